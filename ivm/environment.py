@@ -1,0 +1,37 @@
+"""What a value's text form, or a function's result, may depend on besides its arguments."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from msgspec import Struct
+
+
+class Locale(Struct, frozen=True):
+    """The settings that change results. A view keeps those it was made under."""
+
+    time_zone: str = "UTC"
+    date_order: str = "MDY"
+    extra_float_digits: int = 1
+
+
+class SessionFacts(Protocol):
+    """The connection that runs a statement. Times are timestamptz values."""
+
+    user: str
+    database: str
+    backend_pid: int
+    transaction_time: int
+    statement_time: int
+
+    def clock(self) -> int: ...
+    def sleep(self, seconds: float) -> None: ...
+    def get_setting(self, name: str) -> str: ...
+    def set_setting(self, name: str, value: str | None, local: bool) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    locale: Locale
+    session: SessionFacts | None = None  # None in a materialized view.
+
+

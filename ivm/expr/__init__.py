@@ -1,0 +1,1 @@
+"""Scalar expressions: their nodes, functions and evaluation."""

@@ -1,0 +1,38 @@
+"""How the evaluator sees a function."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import pyarrow as pa
+
+
+class Volatility(IntEnum):
+    IMMUTABLE = 0
+    LOCALE = 1  # Depends on the Locale alone, which a view captures.
+    STABLE = 2  # Depends on the session or the statement's time.
+    VOLATILE = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Implementation:
+    """`row` defines the function; `vector` is a faster way to the same answer.
+
+    `row` takes and returns working values, and raises SqlError. If it returns a set, it returns an
+    iterable of tuples, one item for each output column.
+
+    `vector` takes an Arrow array for each argument that varies and a working value for each that does not
+    (at least one varies, and a strict function's constants are not None). It returns an array of the result's
+    kind; for a set, the index of each output row's input row and a list of arrays, in an iterator of bounded
+    batches. It returns None or raises ArrowInvalid to have `row` run instead, so it need not tell which row
+    failed, or why.
+    """
+
+    row: Callable[..., Any]
+    vector: Callable[..., pa.Array | None] | None = None
+    strict: bool = True  # A null argument gives null (or no rows) without calling `row`.
+    can_raise: bool = True
+    volatility: Volatility = Volatility.IMMUTABLE
+    uses_environment: bool = False  # Both forms then take an Environment first.
+    blocks: bool = False  # It may take long on a single row, so it stays off the event loop.

@@ -1,0 +1,206 @@
+"""Query plans. Immutable, and stored as they are with each materialized view.
+
+Every node has `columns`, its output. Expressions refer to an input's columns by id, never by position.
+A column keeps its id through the nodes that only pass it on.
+"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from ivm.expr.nodes import Call, Column, Expr
+
+Columns: TypeAlias = tuple[Column, ...]
+
+
+class SortKey(Struct, frozen=True):
+    column: Column
+    descending: bool = False
+    nulls_first: bool = False
+
+
+class _Node(Struct, frozen=True, tag=True, tag_field="node", omit_defaults=True, cache_hash=True):
+    pass
+
+
+class Bound(Struct, frozen=True):
+    value: Expr
+    inclusive: bool
+
+
+class Seek(Struct, frozen=True):
+    """The rows of an index whose first key columns equal `equal`, and whose next lies within the bounds.
+
+    The expressions refer to no column, and have the key columns' types (any integer type for an integer
+    column). A null among them, or in a bounded column, matches nothing. Only in one-shot queries.
+    """
+
+    index: int
+    equal: tuple[Expr, ...]
+    lower: Bound | None = None
+    upper: Bound | None = None
+
+
+class Scan(_Node, frozen=True):
+    """A table or materialized view. `positions` gives each column's place in the relation's stored columns."""
+
+    relation: int
+    columns: Columns
+    positions: tuple[int, ...]
+    seek: Seek | None = None
+
+
+class Values(_Node, frozen=True):
+    """The expressions refer to no column. A SELECT with no FROM reads one row of no columns."""
+
+    columns: Columns
+    rows: tuple[tuple[Expr, ...], ...]
+
+
+class Filter(_Node, frozen=True):
+    input: Plan
+    predicate: Expr  # NULL drops the row, as false does.
+
+    @property
+    def columns(self) -> Columns:
+        return self.input.columns
+
+
+class Project(_Node, frozen=True):
+    input: Plan
+    columns: Columns
+    exprs: tuple[Expr, ...]
+
+
+class Expand(_Node, frozen=True):
+    """Each input row beside each row that set-returning calls give for it.
+
+    Several calls advance together, and the shorter ones are padded with nulls.
+    """
+
+    input: Plan
+    calls: tuple[Call, ...]
+    outputs: tuple[Columns, ...]  # For each call.
+    ordinality: Column | None = None
+
+    @property
+    def columns(self) -> Columns:
+        added = tuple(column for output in self.outputs for column in output)
+        return self.input.columns + added + ((self.ordinality,) if self.ordinality else ())
+
+
+class JoinKind(StrEnum):
+    INNER = "inner"
+    LEFT = "left"  # A right join is a left join with its sides swapped.
+    FULL = "full"
+    SEMI = "semi"  # The left rows that have a match.
+    ANTI = "anti"  # The left rows that have none.
+    MARK = "mark"  # Every left row, with `mark` true or false (never null) for whether it has one.
+
+
+class JoinKey(Struct, frozen=True):
+    """Both columns have one type, or both are integers, or both are text or varchar."""
+
+    left: Column
+    right: Column
+    nulls_equal: bool = False
+
+
+class Join(_Node, frozen=True):
+    """Rows match if their keys are equal and the condition holds. A one-shot query keeps only the right side."""
+
+    kind: JoinKind
+    left: Plan
+    right: Plan
+    keys: tuple[JoinKey, ...] = ()
+    condition: Expr | None = None
+    mark: Column | None = None
+
+    @property
+    def columns(self) -> Columns:
+        if self.kind in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
+            return self.left.columns + ((self.mark,) if self.mark else ())
+        return self.left.columns + self.right.columns
+
+
+class Fold(StrEnum):
+    """The few ways to accumulate. Every SQL aggregate is an expression over some of these."""
+
+    COUNT = "count"  # Rows in which no argument is null, as a bigint.
+    SUM = "sum"  # Of smallint or integer: bigint. Of bigint or numeric: numeric. Of double precision: the same.
+    MIN = "min"
+    MAX = "max"
+    COLLECT = "collect"  # `function` of all the group's rows, in order; computed again when the group changes.
+
+
+class Accumulator(Struct, frozen=True, omit_defaults=True):
+    """SUM, MIN and MAX skip nulls and give null if nothing is left; so does COLLECT for no rows at all."""
+
+    fold: Fold
+    output: Column
+    args: Columns
+    filter: Column | None = None
+    distinct: bool = False
+    order: tuple[SortKey, ...] = ()
+    function: str | None = None  # A registry key. Its `row` takes a list of working values for each argument.
+
+
+class Aggregate(_Node, frozen=True):
+    """With no keys there is always exactly one output row."""
+
+    input: Plan
+    keys: Columns
+    accumulators: tuple[Accumulator, ...]
+
+    @property
+    def columns(self) -> Columns:
+        return self.keys + tuple(accumulator.output for accumulator in self.accumulators)
+
+
+class TopN(_Node, frozen=True):
+    """The first rows of each partition: LIMIT and OFFSET, DISTINCT, DISTINCT ON, and a bounded row_number().
+
+    `limit` and `offset` are bigints that refer to no column. Absent or null means none.
+    """
+
+    input: Plan
+    partition: Columns
+    order: tuple[SortKey, ...]
+    limit: Expr | None
+    offset: Expr | None = None
+    number: Column | None = None  # Receives each row's place, from 1.
+
+    @property
+    def columns(self) -> Columns:
+        return self.input.columns + ((self.number,) if self.number else ())
+
+
+class Union(_Node, frozen=True):
+    """UNION ALL. The inputs' columns correspond by position."""
+
+    inputs: tuple[Plan, ...]
+    columns: Columns
+
+
+class Shared(_Node, frozen=True):
+    """Equal Shared nodes are computed once. Rewrites do not reach across one; a Project renames each use."""
+
+    input: Plan
+
+    @property
+    def columns(self) -> Columns:
+        return self.input.columns
+
+
+Plan: TypeAlias = Scan | Values | Filter | Project | Expand | Join | Aggregate | TopN | Union | Shared
+
+
+class Query(Struct, frozen=True):
+    """A plan with what a reader gets from it: these columns, under their names, in this order."""
+
+    plan: Plan
+    columns: Columns
+    order: tuple[SortKey, ...] = ()

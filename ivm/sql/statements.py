@@ -1,0 +1,249 @@
+"""Bound statements: names resolved, types checked, plans not yet optimised."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from ivm.catalog import Attribute, IndexKey
+from ivm.expr.nodes import Expr
+from ivm.plan.nodes import Columns, Query
+
+# Reading and writing rows
+
+
+@dataclass(frozen=True, slots=True)
+class Select:
+    query: Query
+
+
+@dataclass(frozen=True, slots=True)
+class Returning:
+    row: Columns  # Stands for the table's attributes, as written (for DELETE: as they were).
+    columns: Columns
+    exprs: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class OnConflict:
+    arbiters: tuple[int, ...]  # Unique indexes; all of the table's if no target was named.
+    existing: Columns = ()  # Stand for the attributes of the stored row,
+    excluded: Columns = ()  # and of the proposed one.
+    update: tuple[Expr, ...] | None = None  # Every attribute's new value. None is DO NOTHING.
+    condition: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Insert:
+    table: int
+    source: Query  # One column for each attribute, with defaults filled in and cast to its type.
+    on_conflict: OnConflict | None = None
+    returning: Returning | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    table: int
+    # The old row's stored columns (row number included), then every attribute's new value.
+    # With FROM, an old row comes at most once.
+    source: Query
+    returning: Returning | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Delete:
+    table: int
+    source: Query  # The stored columns (row number included) of each row to delete, once.
+    returning: Returning | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Truncate:
+    tables: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CopyOptions:
+    """Checked, with the format's defaults filled in."""
+
+    format: Literal["text", "csv", "binary"]
+    delimiter: str
+    null: str
+    header: Literal["none", "present", "match"]
+    quote: str
+    escape: str
+    # Places among the copied columns.
+    force_quote: frozenset[int] = frozenset()
+    force_not_null: frozenset[int] = frozenset()
+    force_null: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class CopyFrom:
+    table: int
+    columns: Columns  # The fields of the input, under their attributes' names and types, without typmods.
+    row: tuple[Expr, ...]  # Every attribute's value from those columns: typmods applied, defaults filled in.
+    options: CopyOptions
+
+
+@dataclass(frozen=True, slots=True)
+class Subscribe:
+    query: Query  # A named relation is `SELECT *` from it.
+    snapshot: bool = True
+    progress: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CopyTo:
+    source: Select | Subscribe | Insert | Update | Delete
+    options: CopyOptions
+
+
+# Definitions. Name clashes and dependencies are checked when they run.
+
+Options: TypeAlias = dict[str, str]  # A bare option has the value "true".
+
+
+@dataclass(frozen=True, slots=True)
+class KeyConstraint:
+    name: str | None
+    positions: tuple[int, ...]
+    primary: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CreateTable:
+    name: str
+    attributes: tuple[Attribute, ...]  # Primary key columns are already not_null.
+    keys: tuple[KeyConstraint, ...] = ()
+    options: Options = field(default_factory=dict)
+    if_not_exists: bool = False
+    source: Query | None = None  # CREATE TABLE AS, unless WITH NO DATA.
+
+
+@dataclass(frozen=True, slots=True)
+class CreateView:
+    name: str
+    materialized: bool
+    query: Query  # Its columns have the view's column names, each once.
+    sql: str
+    depends_on: tuple[int, ...]
+    options: Options = field(default_factory=dict)
+    if_not_exists: bool = False
+    replace: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CreateIndex:
+    name: str | None
+    relation: int
+    keys: tuple[IndexKey, ...]
+    unique: bool = False
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    kind: Literal["table", "view", "materialized view", "index"]
+    names: tuple[str, ...]
+    if_exists: bool = False
+    cascade: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Refresh:
+    view: int
+
+
+@dataclass(frozen=True, slots=True)
+class SetOptions:
+    """ALTER MATERIALIZED VIEW ... SET (...)."""
+
+    relation: int
+    options: Options
+
+
+Definition: TypeAlias = CreateTable | CreateView | CreateIndex | Drop | Refresh | SetOptions | Truncate
+
+
+@dataclass(frozen=True, slots=True)
+class Explain:
+    subject: Select | Insert | Update | Delete | CreateView | Subscribe | int  # Or a materialized view's id.
+
+
+# The session
+
+
+@dataclass(frozen=True, slots=True)
+class TransactionMode:
+    isolation: str | None = None  # In lower case: "read committed".
+    read_only: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Begin:
+    mode: TransactionMode
+    tag: str = "BEGIN"
+
+
+@dataclass(frozen=True, slots=True)
+class End:
+    commit: bool
+    chain: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Savepoint:
+    action: Literal["define", "release", "rollback"]
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class SetTransaction:
+    mode: TransactionMode
+    session: bool  # SET SESSION CHARACTERISTICS
+
+
+@dataclass(frozen=True, slots=True)
+class Set:
+    name: str | None  # In lower case. None is RESET ALL.
+    value: str | None  # A list is joined by ", ". None is the default.
+    local: bool = False
+    tag: str = "SET"
+
+
+@dataclass(frozen=True, slots=True)
+class Show:
+    name: str | None  # None is SHOW ALL.
+
+
+@dataclass(frozen=True, slots=True)
+class Declare:
+    name: str
+    source: Select | Subscribe
+    hold: bool = False
+    binary: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Fetch:
+    """Forward only."""
+
+    name: str
+    count: int | None  # None is ALL.
+    move: bool = False
+    timeout: float | None = None  # Seconds.
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    """CLOSE, DEALLOCATE, UNLISTEN or DISCARD. No name means all."""
+
+    what: Literal["cursor", "statement", "listener", "session"]
+    name: str | None = None
+
+
+Control: TypeAlias = Begin | End | Savepoint | SetTransaction | Set | Show | Declare | Fetch | Release
+Statement: TypeAlias = (
+    Select | Insert | Update | Delete | CopyFrom | CopyTo | Subscribe | Explain | Definition | Control
+)

@@ -1,0 +1,1 @@
+"""SQL types, each defined once."""

@@ -1,0 +1,134 @@
+"""Z-sets: batches of rows with a weight each. +1 inserts a row, -1 retracts it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from storage.kernel.columns import ARROW_TYPES, numeric_as_text, to_array, to_list
+from storage.kinds import Kind
+
+Ints: TypeAlias = NDArray[np.int64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+# One column of a batch, in physical values. An Arrow call costs microseconds and drops the GIL however
+# little it does, so a handful of values travel as a list. Anything that takes a Vector takes both.
+Vector: TypeAlias = pa.Array | list[Any]
+
+
+class Sizes:
+    """Read at each use, so that tests can shrink them and reach every path with little data."""
+
+    small = 24  # Up to this many rows, columns are lists and expressions run row by row.
+    batch_rows = 65_536
+    batch_bytes = 16 << 20
+
+
+def as_array(vector: Vector, kind: Kind) -> pa.Array:
+    return to_array(vector, kind) if isinstance(vector, list) else vector
+
+
+def as_list(vector: Vector, kind: Kind) -> list[Any]:
+    return vector if isinstance(vector, list) else to_list(vector, kind)
+
+
+def from_numbers(numbers: Ints | Mask) -> Vector:
+    return numbers.tolist() if len(numbers) <= Sizes.small else pa.array(numbers)
+
+
+def as_ints(vector: Vector) -> Ints:
+    """A vector of bigints that has no nulls."""
+    return np.array(vector, np.int64) if isinstance(vector, list) else vector.to_numpy()
+
+
+def is_true(vector: Vector) -> Mask:
+    if isinstance(vector, list):
+        return np.array(vector, np.bool_)
+    mask: Mask = (vector.fill_null(False) if vector.null_count else vector).to_numpy(zero_copy_only=False)
+    return mask
+
+
+def present(vector: Vector) -> Mask | None:
+    """Which values are not null, or None if all."""
+    if isinstance(vector, list):
+        return np.array([value is not None for value in vector]) if None in vector else None
+    return is_true(vector.is_valid()) if vector.null_count else None
+
+
+def nulls(count: int, kind: Kind) -> Vector:
+    return [None] * count if count <= Sizes.small else pa.nulls(count, ARROW_TYPES[kind])
+
+
+def repeat(value: Any, count: int, kind: Kind) -> Vector:
+    if count <= Sizes.small:
+        return [value] * count
+    return to_array([value], kind).take(np.zeros(count, np.int64))
+
+
+def take(vector: Vector, indices: Ints, kind: Kind) -> Vector:
+    if isinstance(vector, list) and len(indices) <= Sizes.small:
+        return [vector[index] for index in indices.tolist()]
+    return as_array(vector, kind).take(indices)
+
+
+def concat(vectors: Sequence[Vector], kind: Kind) -> Vector:
+    if sum(map(len, vectors)) <= Sizes.small:
+        return [value for vector in vectors for value in as_list(vector, kind)]
+    arrays = [as_array(vector, kind) for vector in vectors if len(vector)]
+    if kind is Kind.NUMERIC and len({array.type for array in arrays}) > 1:
+        arrays = [numeric_as_text(array) for array in arrays]
+    return pa.concat_arrays(arrays)
+
+
+class ZSet:
+    """Never changed once made. The same row may appear more than once."""
+
+    __slots__ = ("columns", "kinds", "weights")
+
+    def __init__(self, columns: Sequence[Vector], kinds: Sequence[Kind], weights: Ints) -> None:
+        self.columns = columns
+        self.kinds = kinds
+        self.weights = weights
+
+    @staticmethod
+    def of(columns: Sequence[Vector], kinds: Sequence[Kind], count: int) -> ZSet:
+        """`count` rows, each inserted once."""
+        weights = np.empty(count, np.int64)
+        weights.fill(1)
+        return ZSet(columns, kinds, weights)
+
+    @staticmethod
+    def concat(parts: Sequence[ZSet]) -> ZSet:
+        if len(parts) == 1:
+            return parts[0]
+        kinds = parts[0].kinds
+        columns = [concat([part.columns[at] for part in parts], kind) for at, kind in enumerate(kinds)]
+        return ZSet(columns, kinds, np.concatenate([part.weights for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def with_weights(self, weights: Ints) -> ZSet:
+        return ZSet(self.columns, self.kinds, weights)
+
+    def select(self, positions: Sequence[int]) -> ZSet:
+        columns, kinds = self.columns, self.kinds
+        return ZSet([columns[at] for at in positions], [kinds[at] for at in positions], self.weights)
+
+    def extend(self, columns: Sequence[Vector], kinds: Sequence[Kind]) -> ZSet:
+        return ZSet([*self.columns, *columns], [*self.kinds, *kinds], self.weights)
+
+    def take(self, indices: Ints) -> ZSet:
+        columns = [take(column, indices, kind) for column, kind in zip(self.columns, self.kinds, strict=True)]
+        return ZSet(columns, self.kinds, self.weights[indices])
+
+    def filter(self, mask: Mask) -> ZSet:
+        indices = mask.nonzero()[0]
+        return self if len(indices) == len(mask) else self.take(indices)
+
+    def slice(self, start: int, stop: int) -> ZSet:
+        return ZSet([column[start:stop] for column in self.columns], self.kinds, self.weights[start:stop])

@@ -1,0 +1,1 @@
+"""Byte rows, traces and their pages in LMDB. Internal."""

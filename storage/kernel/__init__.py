@@ -1,0 +1,1 @@
+"""Byte loops in Cython. They drop the GIL for large inputs only."""

@@ -1,0 +1,1 @@
+"""The PostgreSQL protocol as bytes in and messages out. Internal; no sockets, no SQL."""
