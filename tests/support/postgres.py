@@ -1,0 +1,129 @@
+"""A throwaway PostgreSQL, the reference for every answer. `python -m tests.support.postgres` says where it is."""
+
+import os
+import pwd
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from functools import cache
+from pathlib import Path
+
+import psycopg
+
+MAJOR_VERSION = 15  # Tidewell follows this version's results and messages.
+PRIVATE_INSTALL = Path(__file__).resolve().parents[2] / ".venv/postgres/bin"
+
+
+class PostgresMissing(Exception):
+    pass
+
+
+@cache
+def programs():
+    """The directory that holds initdb, postgres, psql and pgbench."""
+    on_path = shutil.which("initdb")
+    candidates = [
+        os.environ.get("TIDEWELL_TEST_POSTGRES"),
+        f"/usr/lib/postgresql/{MAJOR_VERSION}/bin",
+        f"/usr/pgsql-{MAJOR_VERSION}/bin",
+        f"/opt/homebrew/opt/postgresql@{MAJOR_VERSION}/bin",
+        PRIVATE_INSTALL,
+        on_path and Path(on_path).resolve().parent,
+    ]
+    for directory in map(Path, filter(None, candidates)):
+        if all((directory / name).exists() for name in ("initdb", "postgres", "psql", "pgbench")):
+            version = subprocess.check_output([directory / "postgres", "--version"], text=True)
+            if f") {MAJOR_VERSION}." in version:
+                return directory
+    raise PostgresMissing(
+        f"PostgreSQL {MAJOR_VERSION} was not found. Run `make postgres`, "
+        "or set TIDEWELL_TEST_POSTGRES to the directory that holds its initdb."
+    )
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def unprivileged():
+    """Arguments for subprocess: PostgreSQL refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+class Postgres:
+    """A cluster in a temporary directory, in the C locale, UTF8 and UTC. A context manager."""
+
+    def __init__(self, **settings):
+        self.settings = {"timezone": "UTC", "jit": "off", "unix_socket_directories": "", **settings}
+        self.host = "127.0.0.1"
+
+    def __enter__(self):
+        self.directory = Path(tempfile.mkdtemp(prefix="tidewell-postgres-"))
+        try:
+            self._start()
+        except BaseException:
+            shutil.rmtree(self.directory)
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._process.send_signal(signal.SIGQUIT)
+        self._process.wait()
+        shutil.rmtree(self.directory)
+
+    def connect(self, **options):
+        return psycopg.connect(self.dsn, **{"autocommit": True, **options})
+
+    def _start(self):
+        owner = unprivileged()
+        if owner:
+            os.chown(self.directory, owner["user"], owner["group"])
+        data, log = self.directory / "data", self.directory / "log"
+        self.port = free_port()
+        self.dsn = f"postgresql://postgres@{self.host}:{self.port}/postgres"
+        initdb = [
+            programs() / "initdb",
+            data,
+            "-U",
+            "postgres",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "-N",
+        ]
+        server = [programs() / "postgres", "-D", data, "-h", self.host, "-p", str(self.port)]
+        server += [f"--{name}={value}" for name, value in self.settings.items()]
+        with log.open("w") as output:
+            options = {"cwd": self.directory, "stdout": output, "stderr": output, **owner}
+            if subprocess.run(initdb, **options).returncode:
+                raise RuntimeError(f"initdb failed:\n{log.read_text()}")
+            self._process = subprocess.Popen(server, **options)
+        while self._process.poll() is None:
+            try:
+                self.connect().close()
+                return
+            except psycopg.OperationalError:
+                time.sleep(0.05)
+        raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+
+
+def empty(connection):
+    connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+
+if __name__ == "__main__":
+    try:
+        print(programs())
+    except PostgresMissing as error:
+        sys.exit(str(error))

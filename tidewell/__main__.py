@@ -1,0 +1,3 @@
+from tidewell.cli import main
+
+main(prog_name="tidewell")
