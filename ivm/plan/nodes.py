@@ -121,19 +121,21 @@ class Join(_Node, frozen=True):
 
     @property
     def columns(self) -> Columns:
-        if self.kind in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
-            return self.left.columns + ((self.mark,) if self.mark else ())
-        return self.left.columns + self.right.columns
+        return _joined_columns(self)
 
 
 class Fold(StrEnum):
     """The few ways to accumulate. Every SQL aggregate is an expression over some of these."""
 
     COUNT = "count"  # Rows in which no argument is null, as a bigint.
-    SUM = "sum"  # Of smallint or integer: bigint. Of bigint or numeric: numeric. Of double precision: the same.
+    SUM = (
+        "sum"  # Of smallint or integer: bigint. Of bigint or numeric: numeric. Of double precision: the same.
+    )
     MIN = "min"
     MAX = "max"
-    COLLECT = "collect"  # `function` of all the group's rows, in order; computed again when the group changes.
+    COLLECT = (
+        "collect"  # `function` of all the group's rows, in order; computed again when the group changes.
+    )
 
 
 class Accumulator(Struct, frozen=True, omit_defaults=True):
@@ -195,7 +197,121 @@ class Shared(_Node, frozen=True):
         return self.input.columns
 
 
-Plan: TypeAlias = Scan | Values | Filter | Project | Expand | Join | Aggregate | TopN | Union | Shared
+class FrameUnit(StrEnum):
+    ROWS = "rows"
+    RANGE = "range"
+    GROUPS = "groups"
+
+
+class FrameEdge(StrEnum):
+    UNBOUNDED_PRECEDING = "unbounded preceding"
+    PRECEDING = "preceding"
+    CURRENT_ROW = "current row"
+    FOLLOWING = "following"
+    UNBOUNDED_FOLLOWING = "unbounded following"
+
+
+class FrameExclusion(StrEnum):
+    NO_OTHERS = "no others"
+    CURRENT_ROW = "current row"
+    GROUP = "group"
+    TIES = "ties"
+
+
+class FrameBound(Struct, frozen=True, omit_defaults=True):
+    edge: FrameEdge
+    # With PRECEDING and FOLLOWING; refers to no column. A bigint, or for RANGE a distance between sort keys.
+    offset: Expr | None = None
+
+
+class Frame(Struct, frozen=True, omit_defaults=True):
+    unit: FrameUnit = FrameUnit.RANGE
+    start: FrameBound = FrameBound(FrameEdge.UNBOUNDED_PRECEDING)
+    end: FrameBound = FrameBound(FrameEdge.CURRENT_ROW)
+    exclusion: FrameExclusion = FrameExclusion.NO_OTHERS
+
+
+class WindowCall(Struct, frozen=True, omit_defaults=True):
+    """A window function by its SQL name ("rank", "lag"), or the value of a Fold over the frame."""
+
+    function: str
+    output: Column
+    args: Columns = ()
+    filter: Column | None = None
+    frame: Frame = Frame()
+    collect: str | None = None  # For Fold.COLLECT: as `Accumulator.function`.
+
+
+class Window(_Node, frozen=True):
+    input: Plan
+    partition: Columns
+    order: tuple[SortKey, ...]
+    calls: tuple[WindowCall, ...]
+
+    @property
+    def columns(self) -> Columns:
+        return self.input.columns + tuple(call.output for call in self.calls)
+
+
+class Recursive(_Node, frozen=True):
+    """WITH RECURSIVE: the rows of `base`, and of `step` over the previous round's rows until there are none.
+
+    The columns of `base`, `step` and the RecursiveInput of this id correspond to `columns` by position.
+    """
+
+    id: int  # Drawn from the same numbers as column ids.
+    base: Plan
+    step: Plan
+    columns: Columns
+    distinct: bool  # UNION, not UNION ALL.
+
+
+class RecursiveInput(_Node, frozen=True):
+    id: int
+    columns: Columns
+
+
+class Apply(_Node, frozen=True):
+    """A join whose right side may refer to the left's columns, and to those of enclosing Applys' left sides.
+
+    LATERAL is an INNER or LEFT one; `ivm.plan.subqueries` builds the others. None survives optimisation.
+    """
+
+    kind: JoinKind  # Never FULL.
+    left: Plan
+    right: Plan
+    condition: Expr | None = None
+    mark: Column | None = None
+    three_valued: bool = False  # As for ANY: with no match, the mark is null if the condition ever was.
+    guard: Expr | None = None  # Unless this holds, a left row's result is unused and must raise no error.
+
+    @property
+    def columns(self) -> Columns:
+        return _joined_columns(self)
+
+
+def _joined_columns(join: Join | Apply) -> Columns:
+    if join.kind in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
+        return join.left.columns + ((join.mark,) if join.mark else ())
+    return join.left.columns + join.right.columns
+
+
+Plan: TypeAlias = (
+    Scan
+    | Values
+    | Filter
+    | Project
+    | Expand
+    | Join
+    | Aggregate
+    | TopN
+    | Union
+    | Shared
+    | Window
+    | Recursive
+    | RecursiveInput
+    | Apply
+)
 
 
 class Query(Struct, frozen=True):
