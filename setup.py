@@ -1,5 +1,6 @@
 """Builds the Cython kernels. Everything else about the package is in pyproject.toml."""
 
+import os
 from pathlib import Path
 
 import numpy
@@ -18,4 +19,7 @@ extensions = [
     for package in ("storage", "wire", "ivm")
     for source in sorted(Path(package).rglob("*.pyx"))
 ]
-setup(ext_modules=cythonize(extensions, compiler_directives=DIRECTIVES, build_dir="build/cython"))
+setup(
+    ext_modules=cythonize(extensions, compiler_directives=DIRECTIVES, build_dir="build/cython"),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)

@@ -1,4 +1,4 @@
-"""A throwaway PostgreSQL, the reference for every answer. `python -m tests.support.postgres` says where it is."""
+"""A throwaway PostgreSQL, the reference for every answer. Running this module installs one if need be."""
 
 import os
 import pwd
@@ -15,7 +15,10 @@ from pathlib import Path
 import psycopg
 
 MAJOR_VERSION = 15  # Tidewell follows this version's results and messages.
-PRIVATE_INSTALL = Path(__file__).resolve().parents[2] / ".venv/postgres/bin"
+# Where `make postgres` puts conda-forge's build. Root's home is closed to the user that runs the server.
+CACHE = Path("/opt") if os.geteuid() == 0 else Path.home() / ".cache"
+PRIVATE_INSTALL = CACHE / "tidewell-postgres"
+ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C"}  # Without the caller's PG* variables or sanitizer.
 
 
 class PostgresMissing(Exception):
@@ -31,7 +34,7 @@ def programs():
         f"/usr/lib/postgresql/{MAJOR_VERSION}/bin",
         f"/usr/pgsql-{MAJOR_VERSION}/bin",
         f"/opt/homebrew/opt/postgresql@{MAJOR_VERSION}/bin",
-        PRIVATE_INSTALL,
+        PRIVATE_INSTALL / "bin",
         on_path and Path(on_path).resolve().parent,
     ]
     for directory in map(Path, filter(None, candidates)):
@@ -105,7 +108,7 @@ class Postgres:
         server = [programs() / "postgres", "-D", data, "-h", self.host, "-p", str(self.port)]
         server += [f"--{name}={value}" for name, value in self.settings.items()]
         with log.open("w") as output:
-            options = {"cwd": self.directory, "stdout": output, "stderr": output, **owner}
+            options = {"cwd": self.directory, "env": ENVIRONMENT, "stdout": output, "stderr": output, **owner}
             if subprocess.run(initdb, **options).returncode:
                 raise RuntimeError(f"initdb failed:\n{log.read_text()}")
             self._process = subprocess.Popen(server, **options)
@@ -122,8 +125,31 @@ def empty(connection):
     connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 
 
+def install_commands():
+    """Ways to get PostgreSQL on this machine, best first."""
+    if shutil.which("apt-get"):
+        as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
+        script = f"apt-get update -q && apt-get install -qy postgresql-{MAJOR_VERSION}"
+        yield [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script]
+    for conda in ("micromamba", "mamba", "conda"):
+        channel = ["--override-channels", "-c", "conda-forge"]
+        yield [conda, "create", "-y", "-p", PRIVATE_INSTALL, *channel, f"postgresql={MAJOR_VERSION}"]
+
+
+def install():
+    for command in install_commands():
+        if shutil.which(command[0]) and subprocess.run(command).returncode == 0:
+            return
+    sys.exit(
+        f"Could not install PostgreSQL {MAJOR_VERSION}, which the tests compare with. Install it (Debian: "
+        f"postgresql-{MAJOR_VERSION}; Homebrew: postgresql@{MAJOR_VERSION}) or micromamba, and try again. "
+        "If it is in an unusual place, set TIDEWELL_TEST_POSTGRES to the directory that holds its initdb."
+    )
+
+
 if __name__ == "__main__":
     try:
-        print(programs())
-    except PostgresMissing as error:
-        sys.exit(str(error))
+        programs()
+    except PostgresMissing:
+        install()
+    print(f"PostgreSQL {MAJOR_VERSION} is in {programs()}")

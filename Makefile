@@ -1,0 +1,62 @@
+# Each target installs what it needs into .venv. Pass arguments on with ARGS:
+#   make test ARGS="tests/views -k join"        make bench ARGS="--quick point-reads"
+
+PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.12 python3.13 python3.14,\
+	$(shell $(name) -c 'import sys; assert sys.version_info >= (3, 11); print(sys.executable)' 2>/dev/null)))
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
+
+.PHONY: run test lint format bench asan postgres clean
+
+run: .venv/kernels.stamp
+	@$(BIN)/tidewell demo $(ARGS)
+
+test: .venv/kernels.stamp .venv/tools.stamp postgres
+	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+lint: .venv/tools.stamp
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/tools.stamp
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+bench: .venv/kernels.stamp .venv/tools.stamp postgres
+	$(BIN)/python -m bench $(ARGS)
+
+# The kernels' tests under AddressSanitizer.
+asan: .venv/tools.stamp postgres
+	bash .ci/asan $(ARGS)
+
+# The reference that tests and benchmarks compare with.
+postgres: .venv/package.stamp
+	@$(BIN)/python -m tests.support.postgres
+
+clean:
+	rm -rf build dist .venv/kernels.stamp
+	find ivm storage wire -name '*.so' -delete
+
+$(BIN)/python:
+	@test -n "$(PYTHON)" || { echo "Tidewell needs Python 3.11 or later: try make PYTHON=/path/to/python" >&2; exit 1; }
+	@command -v $(CC) >/dev/null || { echo "Tidewell needs a C compiler (Debian: build-essential)" >&2; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
+
+# An editable install builds the kernels too.
+.venv/package.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
+	@echo "Installing Tidewell into .venv and compiling its kernels; this takes a minute or two."
+	$(PIP) install --constraint requirements-dev.txt setuptools cython numpy
+	$(PIP) install --constraint requirements-dev.txt --no-build-isolation --editable .
+	@touch $@ .venv/kernels.stamp
+
+.venv/kernels.stamp: $(KERNELS) setup.py | .venv/package.stamp
+	@if [ ! -e $@ ] || [ -n "$$(find $^ -newer $@)" ]; then \
+		echo "Compiling the kernels."; $(BIN)/python setup.py --quiet build_ext --inplace; fi
+	@touch $@
+
+.venv/tools.stamp: requirements-dev.txt | .venv/package.stamp
+	$(PIP) install --requirement requirements-dev.txt
+	@touch $@
