@@ -1,1 +1,98 @@
 """SQL types, each defined once."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.types import binary, boolean, datetimes, floats, integers, interval, numeric, pseudo, strings
+from ivm.types.base import SqlType, TypeDefinition
+from ivm.types.interval import Interval
+
+__all__ = ["Interval", "SqlType", "TypeDefinition"]
+
+_FAMILIES = (boolean, integers, floats, numeric, strings, binary, datetimes, interval, pseudo)
+_BY_OID: dict[int, TypeDefinition] = {each.oid: each for family in _FAMILIES for each in family.DEFINITIONS}
+_BY_NAME = {each.name: each for each in _BY_OID.values()}
+
+# PostgreSQL has these, so naming one is not the user's mistake.
+_UNSUPPORTED = frozenset(
+    """aclitem bit box cid cidr circle datemultirange daterange inet int2vector int4multirange int4range
+    int8multirange int8range json jsonb jsonpath line lseg macaddr macaddr8 money nummultirange numrange
+    oidvector path pg_lsn pg_snapshot point polygon record refcursor regclass regcollation regconfig
+    regdictionary regnamespace regoper regoperator regproc regprocedure regrole tid timetz tsmultirange
+    tsquery tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit xid xid8 xml""".split()  # noqa: SIM905
+)
+
+
+def definitions() -> Iterable[TypeDefinition]:
+    return _BY_OID.values()
+
+
+@lru_cache(maxsize=4096)
+def _modified(type: SqlType) -> TypeDefinition:
+    return _BY_OID[type.oid].modified(type.typmod)
+
+
+def definition(type: SqlType) -> TypeDefinition:
+    return _BY_OID[type.oid] if type.typmod < 0 else _modified(type)
+
+
+def find_type(name: str) -> SqlType | None:
+    """By its name in pg_type."""
+    found = _BY_NAME.get(name)
+    return SqlType(found.oid) if found else None
+
+
+def type_named(name: str, modifiers: Sequence[int] = (), array: bool = False) -> SqlType:
+    found = _BY_NAME.get(name)
+    if found is None:
+        if name.removeprefix("_") in _UNSUPPORTED or name.removeprefix("_") in _BY_NAME:
+            raise unsupported(f"type {name}")
+        raise SqlError(SqlState.UNDEFINED_OBJECT, f'type "{name}{"[]" if array else ""}" does not exist')
+    type = SqlType(found.oid, found.typmod(modifiers) if modifiers else -1)
+    return array_of(type) if array else type
+
+
+def type_with_oid(oid: int) -> SqlType:
+    if oid not in _BY_OID:
+        raise unsupported(f"the type with OID {oid}")
+    return SqlType(oid)
+
+
+def array_of(element: SqlType) -> SqlType:
+    form = definition(element)
+    if not form.array_oid:
+        raise SqlError(SqlState.UNDEFINED_OBJECT, f"could not find array type for data type {form.sql_name}")
+    if form.array_oid not in _BY_OID:
+        raise unsupported(f"type {form.sql_name}[]")
+    return SqlType(form.array_oid, element.typmod)
+
+
+def describe(type: SqlType) -> str:
+    """As format_type() does: "character varying(10)"."""
+    form = _BY_OID[type.oid]
+    return form.sql_name if type.typmod < 0 else form.describe(type.typmod)
+
+
+BOOL = type_named("bool")
+INT2 = type_named("int2")
+INT4 = type_named("int4")
+INT8 = type_named("int8")
+OID = type_named("oid")
+FLOAT4 = type_named("float4")
+FLOAT8 = type_named("float8")
+NUMERIC = type_named("numeric")
+TEXT = type_named("text")
+VARCHAR = type_named("varchar")
+BPCHAR = type_named("bpchar")
+NAME = type_named("name")
+CHAR = type_named("char")
+BYTEA = type_named("bytea")
+UUID = type_named("uuid")
+DATE = type_named("date")
+TIME = type_named("time")
+TIMESTAMP = type_named("timestamp")
+TIMESTAMPTZ = type_named("timestamptz")
+INTERVAL = type_named("interval")
+UNKNOWN = type_named("unknown")
+VOID = type_named("void")

@@ -7,13 +7,14 @@ columns hold. The *working* one is what functions take and return: the same, unl
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
 from msgspec import Struct
 
 from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState
 from storage.kinds import Kind
 
 
@@ -28,6 +29,8 @@ class TypeDefinition:
     name: str  # In pg_type: "int4".
     sql_name: str  # In messages: "integer".
     oid: int
+    array_oid: int = 0  # pg_type.typarray
+    element: SqlType | None = None  # Of an array type.
     size: int  # pg_type.typlen
     category: str  # pg_type.typcategory
     preferred: bool = False
@@ -64,3 +67,56 @@ class TypeDefinition:
 
     def send_column(self, values: pa.Array) -> pa.Array | None:
         return None
+
+    # Type modifiers, for the types that take them.
+
+    def typmod(self, modifiers: Sequence[int]) -> int:
+        raise SqlError(SqlState.SYNTAX_ERROR, f'type modifier is not allowed for type "{self.name}"')
+
+    def describe(self, typmod: int) -> str:
+        return self.sql_name
+
+    def modified(self, typmod: int) -> TypeDefinition:
+        """The definition under a modifier. It differs only where the modifier changes what text means."""
+        return self
+
+    def fit(self, value: Any, typmod: int, explicit: bool) -> Any:
+        """Rounds, pads or cuts a value as the modifier demands. An explicit cast may cut more."""
+        return value
+
+    def fit_column(self, values: pa.Array, typmod: int, explicit: bool) -> pa.Array | None:
+        return None
+
+    def invalid(self, text: str) -> SqlError:
+        return SqlError(
+            SqlState.INVALID_TEXT_REPRESENTATION, f'invalid input syntax for type {self.sql_name}: "{text}"'
+        )
+
+
+SPACE = " \t\n\r\v\f"  # What input functions skip around a value.
+
+
+def check_length(data: bytes, expected: int) -> None:
+    """For a value's binary form."""
+    if len(data) < expected:
+        raise SqlError(SqlState.PROTOCOL_VIOLATION, "insufficient data left in message")
+    if len(data) > expected:
+        raise SqlError(SqlState.INVALID_BINARY_REPRESENTATION, "incorrect binary data format")
+
+
+def out_of_range(message: str, detail: str | None = None) -> SqlError:
+    return SqlError(SqlState.NUMERIC_VALUE_OUT_OF_RANGE, message, detail=detail)
+
+
+def invalid_parameter(message: str) -> SqlError:
+    return SqlError(SqlState.INVALID_PARAMETER_VALUE, message)
+
+
+def division_by_zero() -> SqlError:
+    return SqlError(SqlState.DIVISION_BY_ZERO, "division by zero")
+
+
+def only_modifier(modifiers: Sequence[int]) -> int:
+    if len(modifiers) != 1:
+        raise invalid_parameter("invalid type modifier")
+    return modifiers[0]

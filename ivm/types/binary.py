@@ -1,0 +1,82 @@
+"""bytea and uuid."""
+
+import re
+
+import pyarrow as pa
+
+from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState
+from ivm.types.base import TypeDefinition, check_length, invalid_parameter
+from ivm.types.buffers import fixed_records
+from storage.kinds import Kind
+
+_HEX_PAIRS = re.compile(r"(?:[ \t\r\n]*+[0-9a-fA-F]{2})*+[ \t\r\n]*+[0-9a-fA-F]?")
+_ESCAPE = re.compile(rb"\\(\\|[0-3][0-7]{2})?")
+_UUID = re.compile(r"(\{)?((?:[0-9a-fA-F]{4}-?){7}[0-9a-fA-F]{4})(?(1)\})")
+
+
+def decode_hex(text: str) -> bytes:
+    valid = _HEX_PAIRS.match(text)
+    if valid and valid.end() < len(text):
+        raise invalid_parameter(f'invalid hexadecimal digit: "{text[valid.end()]}"')
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        raise invalid_parameter("invalid hexadecimal data: odd number of digits") from None
+
+
+def _unescape(match: re.Match[bytes]) -> bytes:
+    if match[1] is None:
+        raise SqlError(SqlState.INVALID_TEXT_REPRESENTATION, "invalid input syntax for type bytea")
+    return b"\\" if match[1] == b"\\" else bytes([int(match[1], 8)])
+
+
+def decode_escapes(text: str) -> bytes:
+    return _ESCAPE.sub(_unescape, text.encode())
+
+
+class Bytea(TypeDefinition):
+    name, sql_name, oid, array_oid = "bytea", "bytea", 17, 1001
+    size, category, kind = -1, "U", Kind.BYTES
+
+    def parse(self, text: str, locale: Locale) -> bytes:
+        return decode_hex(text[2:]) if text.startswith("\\x") else decode_escapes(text)
+
+    def format(self, value: bytes, locale: Locale) -> str:
+        return "\\x" + value.hex()
+
+    def receive(self, data: bytes) -> bytes:
+        return bytes(data)
+
+    def send(self, value: bytes) -> bytes:
+        return value
+
+    def receive_column(self, data: pa.Array) -> pa.Array | None:
+        return data.cast(pa.large_binary())
+
+    def send_column(self, values: pa.Array) -> pa.Array:
+        return values
+
+
+class Uuid(Bytea):
+    name, sql_name, oid, array_oid, size = "uuid", "uuid", 2950, 2951, 16
+
+    def parse(self, text: str, locale: Locale) -> bytes:
+        match = _UUID.fullmatch(text)
+        if match is None:
+            raise self.invalid(text)
+        return bytes.fromhex(match[2].replace("-", ""))
+
+    def format(self, value: bytes, locale: Locale) -> str:
+        digits = value.hex()
+        return f"{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
+
+    def receive(self, data: bytes) -> bytes:
+        check_length(data, self.size)
+        return bytes(data)
+
+    def receive_column(self, data: pa.Array) -> pa.Array | None:
+        return None if fixed_records(data, f"V{self.size}") is None else super().receive_column(data)
+
+
+DEFINITIONS: tuple[TypeDefinition, ...] = (Bytea(), Uuid())
