@@ -1,0 +1,94 @@
+"""How a batch's columns are laid out in a trace's byte rows: the key first, then whatever it does not hold."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ivm.errors import SqlError, SqlState
+from ivm.types import SqlType, definition
+from ivm.zset import Sizes, Vector, ZSet, as_list
+from storage.kernel.codec import Codec, RowTooLarge
+from storage.kernel.rows import Rows
+from storage.kinds import Kind
+
+_FOLDED_KINDS = (Kind.FLOAT32, Kind.FLOAT64, Kind.NUMERIC, Kind.INTERVAL)
+
+
+class Key(NamedTuple):
+    position: int
+    descending: bool = False
+    nulls_first: bool = False
+
+
+def has_equal_forms(type: SqlType) -> bool:
+    """Whether two values can be equal but not identical, as 1.0 and 1.00 are."""
+    form = definition(type)
+    return form.kind in _FOLDED_KINDS or form.sort_key is not None
+
+
+def kinds_of(types: Sequence[SqlType]) -> tuple[Kind, ...]:
+    return tuple(definition(type).kind for type in types)
+
+
+class Layout:
+    """Rows sort by `key`, then by `order`. Only `key` is what lookups and filters go by."""
+
+    def __init__(self, types: tuple[SqlType, ...], key: tuple[Key, ...], order: tuple[Key, ...]) -> None:
+        self.kinds = kinds_of(types)
+        self.key = key
+        self._types = types
+        self._derived: list[int] = []  # Columns whose type makes its own sort keys.
+        self._field_of: dict[int, int] = {}
+        fields: list[tuple[int, Kind, bool, bool, bool]] = []
+        for position, descending, nulls_first in key + order:
+            kind = self.kinds[position]
+            if definition(types[position]).sort_key is not None:
+                fields.append((len(types) + len(self._derived), Kind.BYTES, descending, nulls_first, False))
+                self._derived.append(position)
+                continue
+            if kind not in _FOLDED_KINDS:
+                self._field_of[position] = len(fields)
+            fields.append((position, kind, descending, nulls_first, kind in _FOLDED_KINDS))
+        for position, kind in enumerate(self.kinds):
+            if position not in self._field_of:
+                self._field_of[position] = len(fields)
+                fields.append((position, kind, False, False, False))
+        self._all_fields = [self._field_of[position] for position in range(len(types))]
+        self._codec = Codec(fields, len(key))
+        self._key_codec = Codec(fields[: len(key)], len(key))
+
+    def encode(self, batch: ZSet) -> Rows:
+        try:
+            return self._codec.encode(self._with_sort_keys(batch), batch.weights)
+        except RowTooLarge as error:
+            raise SqlError(SqlState.PROGRAM_LIMIT_EXCEEDED, str(error)) from None
+
+    def encode_keys(self, batch: ZSet) -> Rows:
+        return self._key_codec.encode(self._with_sort_keys(batch), batch.weights)
+
+    def decode(self, rows: Rows, positions: Sequence[int] | None = None) -> ZSet:
+        as_lists = len(rows) <= Sizes.small
+        if positions is None:
+            return ZSet(self._codec.decode(rows, self._all_fields, as_lists), self.kinds, rows.weights)
+        columns = self._codec.decode(rows, [self._field_of[at] for at in positions], as_lists)
+        return ZSet(columns, [self.kinds[at] for at in positions], rows.weights)
+
+    def _with_sort_keys(self, batch: ZSet) -> Sequence[Vector]:
+        if not self._derived:
+            return batch.columns
+        columns = list(batch.columns[: len(self._types)])
+        for position in self._derived:
+            sort_key = definition(self._types[position]).sort_key
+            assert sort_key is not None
+            values = as_list(columns[position], self.kinds[position])
+            columns.append([None if value is None else sort_key(value) for value in values])
+        return columns
+
+
+@lru_cache(maxsize=4096)
+def layout(types: tuple[SqlType, ...], key: tuple[Key, ...] = (), order: tuple[Key, ...] = ()) -> Layout:
+    return Layout(types, key, order)
+
+
+def keys_at(positions: Sequence[int]) -> tuple[Key, ...]:
+    return tuple(map(Key, positions))

@@ -1,0 +1,6 @@
+from storage.kernel.buffer cimport Buffer
+
+
+cdef class Memory:
+    cdef Buffer buffer
+    cdef int check(self) except -1

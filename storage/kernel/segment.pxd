@@ -1,0 +1,64 @@
+from cpython.ref cimport PyObject
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
+
+from storage.kernel.memory cimport Memory
+
+cdef extern from * nogil:
+    """
+    #define load_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
+    #define store_release(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+    """
+    const uint8_t* load_acquire(const uint8_t** place)
+    void store_release(const uint8_t** place, const uint8_t* value)
+
+cdef enum:
+    BOUND_BYTES = 96  # Of the first and last rows, kept for telling what a segment may hold.
+    FENCE_BYTES = 16  # The first 12 bytes of a row, and its offset.
+    MAX_HEADER = 20
+
+cdef struct Shape:
+    const uint8_t* base  # All the bytes while they are in memory; then NULL, and `pages` has them.
+    const uint8_t** pages  # Each is NULL until first used.
+    uint32_t page_size
+    uint32_t rows_end
+    uint32_t fences_at, fences
+    uint32_t filter_at, filter_words
+    const uint8_t* first
+    const uint8_t* last
+    uint32_t first_size, last_size
+    PyObject* segment
+
+
+cdef class Segment:
+    cdef Shape shape
+    cdef Memory page_table
+    cdef readonly object data
+    cdef readonly object pages
+    cdef public object home
+    cdef readonly Py_ssize_t rows, retractions, size
+    cdef readonly bytes first, last
+    cdef int find_pages(self, uint32_t page, uint32_t count) except -1
+
+
+cdef class Run:
+    cdef Memory table
+    cdef Shape** shapes
+    cdef Py_ssize_t count
+    cdef readonly tuple segments
+    cdef readonly Py_ssize_t rows, retractions, size
+    cdef readonly bytes first, last
+
+
+cdef object reading_epoch()
+
+
+cdef inline uint64_t filter_bits(uint64_t hashed) noexcept nogil:
+    cdef uint64_t bits = 0
+    cdef int at
+    for at in range(5):
+        bits |= 1ULL << (hashed >> 6 * at & 63)
+    return bits
+
+
+cdef inline uint32_t filter_word(uint64_t hashed, uint32_t words) noexcept nogil:
+    return (hashed >> 32) * words >> 32

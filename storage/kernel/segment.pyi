@@ -1,0 +1,34 @@
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from storage.kernel.rows import Rows
+
+_Description: TypeAlias = tuple[int, int, bytes, bytes, int, int, int]
+
+class Segment:
+    rows: int
+    retractions: int
+    size: int
+    first: bytes  # The start of its first row, and of its last.
+    last: bytes
+    data: Any  # A buffer of its bytes; None once they are only in pages.
+    home: Any  # The store's record of it, if it has one.
+    def __init__(self, description: _Description, data: bytes | None) -> None: ...
+    @staticmethod
+    def build(rows: Rows, limit: int) -> Segment:
+        """From as many of these consolidated rows as fill about `limit` bytes."""
+    @property
+    def description(self) -> _Description: ...
+    def move_to(self, pages: Callable[[int, int], Iterable[memoryview]], page_size: int) -> None:
+        """Gives up `data`. `pages(start, stop)` must give memory that stays put while this segment lives."""
+
+class Run:
+    """Segments in order, each wholly before the next."""
+
+    segments: tuple[Segment, ...]
+    rows: int
+    retractions: int
+    size: int
+    first: bytes
+    last: bytes
+    def __init__(self, segments: Iterable[Segment]) -> None: ...

@@ -1,0 +1,175 @@
+"""Segments and runs: sorted, consolidated, immutable rows, in the form in which they are stored.
+
+A segment's bytes are its rows (three varints: size, key size, weight; then the row), a fence for every few
+rows to search by, and a Bloom filter of its keys. They are cut into pages with no regard for where rows end.
+Fences and filter words are aligned so that none lies across two pages.
+"""
+
+from libc.string cimport memcpy, memset
+
+from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, reserve, take_gil
+from storage.kernel.rows cimport Row, Rows
+
+cdef enum:
+    FENCE_ROWS = 16
+    FENCE_SPAN = 1024
+    FILTER_BITS_PER_KEY = 12
+
+# Bytes that a segment has given up may still be in use by a loop that runs without the GIL. Each such loop
+# holds the epoch in which it began, and an epoch holds what was given up during it, and the next epoch.
+cdef list epoch = []
+
+
+cdef object reading_epoch():
+    return epoch
+
+
+cdef inline void put_varint(Buffer* out, uint64_t number) noexcept nogil:
+    while number >= 0x80:
+        out.data[out.size] = <uint8_t>number | 0x80
+        out.size += 1
+        number >>= 7
+    out.data[out.size] = number
+    out.size += 1
+
+
+cdef inline bint starts_key(const Row* rows, size_t at) noexcept nogil:
+    return at == 0 or compare(rows[at - 1].data, rows[at - 1].key_size, rows[at].data, rows[at].key_size) != 0
+
+
+cdef size_t write_rows(const Row* rows, size_t count, size_t limit, Buffer* out, Buffer* fences) noexcept nogil:
+    cdef uint8_t[FENCE_BYTES] fence
+    cdef uint32_t fenced_at = 0
+    cdef size_t at, fenced = 0
+    for at in range(count):
+        if out.size >= limit or not reserve(out, MAX_HEADER + rows[at].size):
+            return at
+        if at == 0 or at - fenced >= FENCE_ROWS or out.size - fenced_at >= FENCE_SPAN:
+            fenced, fenced_at = at, out.size
+            memset(fence, 0, FENCE_BYTES)
+            memcpy(fence, rows[at].data, min(rows[at].size, 12))
+            memcpy(&fence[12], &fenced_at, 4)
+            append(fences, fence, FENCE_BYTES)
+        put_varint(out, rows[at].size)
+        put_varint(out, rows[at].key_size)
+        put_varint(out, <uint64_t>rows[at].weight << 1 ^ <uint64_t>(rows[at].weight >> 63))
+        append(out, rows[at].data, rows[at].size)
+    return count
+
+
+cdef void append_zeros(Buffer* out, size_t size) noexcept nogil:
+    if reserve(out, size):
+        memset(out.data + out.size, 0, size)
+        out.size += size
+
+
+cdef uint32_t write_filter(const Row* rows, size_t count, Buffer* out) noexcept nogil:
+    cdef size_t at, keys = 0, start = out.size
+    cdef uint64_t hashed
+    for at in range(count):
+        keys += starts_key(rows, at)
+    cdef uint32_t words = (keys * FILTER_BITS_PER_KEY + 63) // 64
+    append_zeros(out, 8 * words)
+    for at in range(0 if out.failed else count):
+        hashed = hash_bytes(rows[at].data, rows[at].key_size)
+        (<uint64_t*>(out.data + start))[filter_word(hashed, words)] |= filter_bits(hashed)
+    return words
+
+
+cdef class Segment:
+    def __init__(self, tuple description, data):
+        cdef const uint8_t[::1] view
+        self.rows, self.retractions, self.first, self.last = description[:4]
+        self.shape.rows_end, self.shape.fences, self.shape.filter_words = description[4:]
+        finish(self)
+        if data is not None:
+            view = data
+            if view.shape[0] != self.size:
+                raise ValueError("a segment's bytes do not match its description")
+            self.data, self.shape.base = data, &view[0]
+
+    @staticmethod
+    def build(Rows rows not None, size_t limit):
+        if not rows.consolidated or not rows.count or not limit:
+            raise ValueError("a segment needs consolidated rows")
+        cdef Segment self = Segment.__new__(Segment)
+        cdef Memory data = Memory.__new__(Memory), fences = Memory.__new__(Memory)
+        cdef Buffer* out = &data.buffer
+        cdef size_t at, expected = min(<size_t>rows.count * (rows.rows[0].size + 6), limit)
+        thread = drop_gil(rows.count)
+        reserve(out, expected + expected // 8)
+        cdef size_t count = write_rows(rows.rows, rows.count, limit, out, &fences.buffer)
+        self.shape.rows_end = out.size
+        append_zeros(out, -out.size % FENCE_BYTES)
+        append(out, fences.buffer.data, fences.buffer.size)
+        self.shape.filter_words = write_filter(rows.rows, count, out)
+        for at in range(count):
+            self.retractions += rows.rows[at].weight < 0
+        take_gil(thread)
+        data.check()
+        fences.check()
+        self.rows, self.shape.fences = count, fences.buffer.size // FENCE_BYTES
+        self.first = rows.rows[0].data[:min(rows.rows[0].size, <uint32_t>BOUND_BYTES)]
+        self.last = rows.rows[count - 1].data[:min(rows.rows[count - 1].size, <uint32_t>BOUND_BYTES)]
+        self.data, self.shape.base = data, out.data
+        finish(self)
+        return self
+
+    @property
+    def description(self):
+        cdef Shape* shape = &self.shape
+        return self.rows, self.retractions, self.first, self.last, shape.rows_end, shape.fences, shape.filter_words
+
+    def move_to(self, pages, uint32_t page_size):
+        global epoch
+        cdef size_t table_size = (self.size + page_size - 1) // page_size * sizeof(uint8_t*)
+        if self.pages is not None or page_size % FENCE_BYTES:
+            raise ValueError("a segment moves once, to pages that hold whole fences")
+        self.page_table = Memory()
+        append_zeros(&self.page_table.buffer, table_size)
+        self.page_table.check()
+        self.pages, self.shape.page_size = pages, page_size
+        self.shape.pages = <const uint8_t**>self.page_table.buffer.data
+        store_release(&self.shape.base, NULL)
+        cdef list following = []
+        epoch += [self.data, following]
+        epoch, self.data = following, None
+
+    cdef int find_pages(self, uint32_t page, uint32_t count) except -1:
+        cdef const uint8_t[::1] view
+        cdef uint32_t total = self.page_table.buffer.size // sizeof(uint8_t*)
+        for view in self.pages(page, min(page + count, total)):
+            if view.shape[0] != self.shape.page_size or page >= total:
+                raise ValueError("a stored page has the wrong size")
+            store_release(self.shape.pages + page, &view[0])
+            page += 1
+        return 0
+
+
+cdef int finish(Segment self) except -1:
+    cdef Shape* shape = &self.shape
+    shape.fences_at = shape.rows_end + -shape.rows_end % FENCE_BYTES
+    shape.filter_at = shape.fences_at + shape.fences * FENCE_BYTES
+    shape.first, shape.first_size = self.first, len(self.first)
+    shape.last, shape.last_size = self.last, len(self.last)
+    shape.segment = <PyObject*>self
+    self.size = shape.filter_at + 8 * shape.filter_words
+    return 0
+
+
+cdef class Run:
+    def __init__(self, segments):
+        cdef Segment segment
+        cdef Shape* shape
+        self.segments, self.table = tuple(segments), Memory.__new__(Memory)
+        if not self.segments:
+            raise ValueError("a run needs a segment")
+        for segment in self.segments:
+            shape = &segment.shape
+            append(&self.table.buffer, &shape, sizeof(Shape*))
+            self.rows += segment.rows
+            self.retractions += segment.retractions
+            self.size += segment.size
+        self.table.check()
+        self.shapes, self.count = <Shape**>self.table.buffer.data, len(self.segments)
+        self.first, self.last = (<Segment>self.segments[0]).first, segment.last

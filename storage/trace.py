@@ -1,0 +1,198 @@
+"""The trace: a sorted multiset of byte rows, and the only structure that holds state.
+
+A trace is an immutable value, the sum of a few sorted runs. Adding rows gives a new trace that shares the old
+one's runs, so a snapshot or a savepoint is just a reference. The order of the runs never affects a result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from storage.kernel import merge
+from storage.kernel.rows import Rows
+from storage.kernel.segment import Run, Segment
+
+_ALL = 1 << 62
+_FAN_IN = 4  # Runs of one size tier that merge into one of the next.
+
+
+class Sizes:
+    """Read at each use, so that tests can shrink them and reach every path with little data."""
+
+    segment_bytes = 2 << 20
+    tiny_bytes = 1024  # A last run below this takes new rows in, rather than gain a neighbour.
+    inline_merge_bytes = 512 << 10  # About the most that `Trace.add` merges by itself.
+    spill_bytes = 8 << 20  # Private rows beyond this leave memory for pages.
+
+
+class Trace:
+    __slots__ = ("runs",)
+
+    def __init__(self, runs: tuple[Run, ...] = ()) -> None:
+        self.runs = runs  # Oldest first.
+
+    @staticmethod
+    def of_segments(segments: Iterable[Segment]) -> Trace:
+        """Chains each segment to the one before it, where it can."""
+        chains: list[list[Segment]] = []
+        for segment in segments:
+            if chains and _precedes(chains[-1][-1].last, segment.first):
+                chains[-1].append(segment)
+            else:
+                chains.append([segment])
+        return Trace(tuple(sorted(map(Run, chains), key=lambda run: -run.size)))
+
+    @property
+    def size(self) -> int:
+        return sum(run.size for run in self.runs)
+
+    @property
+    def stored_rows(self) -> int:
+        """Rows that will cancel at a later merge count too."""
+        return sum(run.rows for run in self.runs)
+
+    def segments(self) -> Iterator[Segment]:
+        for run in self.runs:
+            yield from run.segments
+
+    def add(self, rows: Rows) -> Trace:
+        runs = self.runs
+        if not rows:
+            return self
+        if runs and runs[-1].size < Sizes.tiny_bytes and len(rows) < 64:
+            tiny, _ = merge.scan(runs[-1:], (), b"", None, _ALL, _ALL)
+            rows, runs = Rows.concat([tiny, rows]), runs[:-1]
+        rows = rows.consolidate()
+        if not rows:
+            return Trace(runs)
+        run = Run(_cut(rows))
+        if run.size < Sizes.tiny_bytes:
+            return Trace((*runs, run))
+        return Trace(_placed(runs, run, len(runs)))._merge_small_runs()
+
+    def plus(self, other: Trace) -> Trace:
+        """Shares the other's runs, except tiny ones."""
+        total = self
+        for run in other.runs:
+            if run.size < Sizes.tiny_bytes:
+                total = total.add(merge.scan((run,), (), b"", None, _ALL, _ALL)[0])
+            else:
+                total = Trace(_placed(total.runs, run, len(total.runs)))._merge_small_runs()
+        return total
+
+    def lookup(
+        self, keys: Rows, *, limit: int | None = None, whole_keys: bool = True, max_rows: int = _ALL
+    ) -> tuple[Rows, NDArray[np.int64]]:
+        """See `merge.lookup`."""
+        return merge.lookup(self.runs, keys, whole_keys, limit, max_rows)
+
+    def weights_of(self, rows: Rows) -> NDArray[np.int64]:
+        return merge.weights_of(self.runs, rows)
+
+    def scan(
+        self, start: bytes = b"", stop: bytes | None = None, *, max_rows: int, max_bytes: int
+    ) -> Iterator[Rows]:
+        return _scan(self.runs, (), start, stop, max_rows, max_bytes)
+
+    def since(self, earlier: Trace, *, max_rows: int, max_bytes: int) -> Iterator[Rows]:
+        """This trace minus an earlier version of it. Segments that both have are not read."""
+        shared = set(self.segments()) & set(earlier.segments())
+        return _scan(_without(self.runs, shared), _without(earlier.runs, shared), b"", None, max_rows, max_bytes)
+
+    def forget_before(self, key: bytes) -> Trace:
+        """Drops the segments that lie wholly before the key. For logs, whose readers start at or after it."""
+        gone = {segment for segment in self.segments() if _precedes(segment.last, key)}
+        return Trace(_without(self.runs, gone)) if gone else self
+
+    def large_runs_to_merge(self, busy: frozenset[Segment] = frozenset()) -> tuple[Run, ...]:
+        """The merge that `add` leaves to its caller, apart from runs that hold a busy segment."""
+        large = [run for run in self.runs if not _is_small(run)]
+        free = [run for run in large if not busy or busy.isdisjoint(run.segments)]
+        return _worth_merging(free, whole=len(free) == len(large))
+
+    def replace(self, inputs: Sequence[Run], output: Sequence[Segment]) -> Trace:
+        """Swaps runs for their merge, unless the trace has lost any part of them in the meantime."""
+        merged = {segment for run in inputs for segment in run.segments}
+        if not merged.issubset(self.segments()):
+            return self
+        place = next(at for at, run in enumerate(self.runs) if not merged.isdisjoint(run.segments))
+        runs = _without(self.runs, merged)
+        return Trace(_placed(runs, Run(output), place) if output else runs)
+
+    def _merge_small_runs(self) -> Trace:
+        trace = self
+        while len(trace.runs) > 1:
+            small = [run for run in trace.runs if _is_small(run)]
+            inputs = _worth_merging(small, whole=len(small) == len(trace.runs))
+            if not inputs:
+                break
+            output = list(merged(inputs))
+            rest = tuple(run for run in trace.runs if run not in inputs)
+            trace = Trace(_placed(rest, Run(output), trace.runs.index(inputs[0])) if output else rest)
+        return trace
+
+
+EMPTY = Trace()
+
+
+def merged(runs: tuple[Run, ...]) -> Iterator[Segment]:
+    """One segment's worth of work at a time."""
+    for rows in _scan(runs, (), b"", None, _ALL, Sizes.segment_bytes):
+        yield Segment.build(rows, _ALL)
+
+
+def _scan(
+    runs: tuple[Run, ...], negated: tuple[Run, ...], start: bytes, stop: bytes | None, rows: int, size: int
+) -> Iterator[Rows]:
+    more = True
+    while more:
+        found, more = merge.scan(runs, negated, start, stop, rows, size)
+        if more:
+            start = found[len(found) - 1][0] + b"\0"
+        if found:
+            yield found
+
+
+def _cut(rows: Rows) -> list[Segment]:
+    segments = [Segment.build(rows, Sizes.segment_bytes)]
+    while segments[-1].rows < len(rows):
+        rows = rows.slice(segments[-1].rows, len(rows))
+        segments.append(Segment.build(rows, Sizes.segment_bytes))
+    return segments
+
+
+def _precedes(last: bytes, first: bytes) -> bool:
+    """A segment's bounds may be cut short, so only a byte that differs settles it."""
+    shared = min(len(last), len(first))
+    return last[:shared] < first[:shared]
+
+
+def _is_small(run: Run) -> bool:
+    return run.size * _FAN_IN < Sizes.inline_merge_bytes
+
+
+def _placed(runs: tuple[Run, ...], new: Run, place: int) -> tuple[Run, ...]:
+    """Chains a large run to one that it follows, which spares appends any rewriting."""
+    if not _is_small(new):
+        for at, run in enumerate(runs):
+            if not _is_small(run) and _precedes(run.last, new.first):
+                return (*runs[:at], Run(run.segments + new.segments), *runs[at + 1 :])
+    return (*runs[:place], new, *runs[place:])
+
+
+def _without(runs: tuple[Run, ...], gone: set[Segment]) -> tuple[Run, ...]:
+    rests = ((run, [segment for segment in run.segments if segment not in gone]) for run in runs)
+    return tuple(run if len(rest) == len(run.segments) else Run(rest) for run, rest in rests if rest)
+
+
+def _worth_merging(runs: list[Run], *, whole: bool) -> tuple[Run, ...]:
+    """A full size tier; or all, once enough rows have been retracted since the oldest run was made."""
+    if whole and _FAN_IN * sum(run.retractions for run in runs[1:]) > sum(run.rows for run in runs):
+        return tuple(runs)
+    tiers: dict[int, list[Run]] = {}
+    for run in runs:
+        tiers.setdefault(max(run.size, Sizes.tiny_bytes).bit_length() // 2, []).append(run)
+    return next((tuple(tier) for _, tier in sorted(tiers.items()) if len(tier) >= _FAN_IN), ())

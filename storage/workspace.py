@@ -1,0 +1,52 @@
+"""A private, changeable set of traces: a transaction's writes, a query's state, a tick in the making."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from storage.kernel.rows import Rows
+from storage.kernel.segment import Segment
+from storage.trace import EMPTY, Sizes, Trace, merged
+
+Spill = Callable[[Iterable[Segment]], None]
+
+
+class Workspace:
+    """Reads through to `base`, and never changes it.
+
+    With `spill`, it writes rows out to pages as they mount up, and does the large merges of any trace that has
+    more than `max_runs` runs. Without, it never touches the disk.
+    """
+
+    __slots__ = ("base", "changed", "max_runs", "spill", "unspilled")
+
+    def __init__(self, base: Mapping[int, Trace], spill: Spill | None = None, max_runs: int = 8) -> None:
+        self.base = base
+        self.changed: dict[int, Trace] = {}
+        self.spill = spill
+        self.max_runs = max_runs
+        self.unspilled = 0
+
+    def __getitem__(self, trace_id: int) -> Trace:
+        return self.changed.get(trace_id) or self.base.get(trace_id, EMPTY)
+
+    def add(self, trace_id: int, rows: Rows) -> None:
+        if not rows:
+            return
+        trace = self.changed[trace_id] = self[trace_id].add(rows)
+        self.unspilled += rows.size
+        if self.spill is None:
+            return
+        if len(trace.runs) > self.max_runs:
+            self._merge(trace_id, self.spill)
+        if self.unspilled > Sizes.spill_bytes:
+            self.unspilled = 0
+            self.spill(segment for trace in self.changed.values() for segment in trace.segments())
+
+    def _merge(self, trace_id: int, spill: Spill) -> None:
+        while inputs := self[trace_id].large_runs_to_merge():
+            fits = sum(run.size for run in inputs) <= Sizes.spill_bytes
+            output = []
+            for segment in merged(inputs):
+                output.append(segment)
+                if not fits:
+                    spill([segment])
+            self.changed[trace_id] = self[trace_id].replace(inputs, output)
