@@ -1,0 +1,137 @@
+"""Evaluates expressions over batches, and ahead of time where they are constant."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from ivm.environment import Environment, Locale
+from ivm.errors import SqlError
+from ivm.expr.analysis import can_raise, implementation_of, volatility
+from ivm.expr.evaluate_arrays import Frame
+from ivm.expr.evaluate_rows import Bindings, RowFunction, compile_physical, compile_working
+from ivm.expr.implementation import Volatility
+from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Relabel, rewrite
+from ivm.expr.resolve import set_columns
+from ivm.types import BOOL, definition
+from ivm.zset import Sizes, Vector, ZSet, as_array, as_list
+
+__all__ = ["Evaluator", "as_filter", "can_raise", "evaluate_constant", "fold_constants", "volatility"]
+
+_FALSE = Const(BOOL, False)
+
+
+class Evaluator:
+    """Some expressions over batches that have the given columns."""
+
+    def __init__(self, exprs: Sequence[Expr], columns: Sequence[Column]) -> None:
+        self.kinds = [definition(expr.type).kind for expr in exprs]
+        self._positions = {column.id: position for position, column in enumerate(columns)}
+        # An expression that only names a column passes it on untouched.
+        self._sources = [self._positions[expr.id] if isinstance(expr, Column) else None for expr in exprs]
+        self._computed = [expr for expr in exprs if not isinstance(expr, Column)]
+
+    def __call__(
+        self, batch: ZSet, bindings: Bindings, on_error: Callable[[int, SqlError], None] | None = None
+    ) -> list[Vector]:
+        """A row that fails is reported by its index, and gives nulls. With no `on_error`, it raises."""
+        if not self._computed:
+            computed: list[Vector] = []
+        elif len(batch) <= Sizes.small:
+            computed = self._by_row(batch, bindings, on_error)
+        else:
+            try:
+                computed = self._by_column(batch, bindings)
+            except SqlError:
+                computed = self._by_row(batch, bindings, on_error)
+        computed.reverse()
+        return [computed.pop() if source is None else batch.columns[source] for source in self._sources]
+
+    @cached_property
+    def _functions(self) -> list[RowFunction]:
+        return [compile_physical(expr, self._positions) for expr in self._computed]
+
+    def _by_row(
+        self, batch: ZSet, bindings: Bindings, on_error: Callable[[int, SqlError], None] | None
+    ) -> list[Vector]:
+        functions, results = self._functions, []
+        rows = zip(*map(as_list, batch.columns, batch.kinds), strict=True) if batch.columns else [()] * len(batch)
+        for index, row in enumerate(rows):
+            try:
+                results.append([function(row, bindings) for function in functions])
+            except SqlError as error:
+                if on_error is None:
+                    raise
+                on_error(index, error)
+                results.append([None] * len(functions))
+        return list(map(list, zip(*results, strict=True))) if results else [[] for _ in functions]
+
+    def _by_column(self, batch: ZSet, bindings: Bindings) -> list[Vector]:
+        def column(wanted: Column) -> Any:
+            position = self._positions[wanted.id]
+            return as_array(batch.columns[position], batch.kinds[position])
+
+        frame = Frame(column, len(batch), bindings)
+        return [frame.array(expr) for expr in self._computed]
+
+
+def as_filter(predicate: Expr) -> Expr:
+    """In a filter, a null conjunct guards those after it just as a false one does."""
+    if not isinstance(predicate, And) or not any(map(can_raise, predicate.args[1:])):
+        return predicate
+    guards = tuple(Coalesce(BOOL, (arg, _FALSE)) for arg in predicate.args[:-1])
+    return And(BOOL, (*guards, predicate.args[-1]))
+
+
+@dataclass(slots=True)
+class _Given:
+    params: Sequence[Any]
+    environment: Environment
+
+    def expect_delay(self) -> None:
+        pass
+
+
+_DEFAULT_ENVIRONMENT = Environment(Locale())
+
+
+def evaluate_constant(expr: Expr, params: Sequence[Any] = (), environment: Environment | None = None) -> Any:
+    return compile_working(expr, {})((), _Given(params, environment or _DEFAULT_ENVIRONMENT))
+
+
+def fold_constants(expr: Expr) -> Expr:
+    """What would raise is left alone: no row may ever reach it."""
+    return rewrite(expr, _fold)
+
+
+def _fold(expr: Expr) -> Expr:
+    match expr:
+        case And() | Or():
+            return _fold_connective(expr)
+        case Case(args=(Const(stored=holds), result, *rest)):
+            if holds:
+                return result
+            return rest[0] if len(rest) == 1 else _fold(Case(expr.type, tuple(rest)))
+        case Call():
+            found = implementation_of(expr)
+            if found.volatility is not Volatility.IMMUTABLE or found.blocks or set_columns(expr):
+                return expr
+        case Not() | IsNull() | Coalesce() | Relabel():
+            pass
+        case _:
+            return expr
+    if not all(isinstance(arg, Const) for arg in expr.args):
+        return expr
+    try:
+        return Const.of(evaluate_constant(expr), expr.type)
+    except SqlError:
+        return expr
+
+
+def _fold_connective(expr: And | Or) -> Expr:
+    decisive, neutral = Const(BOOL, isinstance(expr, Or)), Const(BOOL, isinstance(expr, And))
+    if decisive in expr.args:
+        return decisive
+    args = [inner for arg in expr.args for inner in (arg.args if isinstance(arg, type(expr)) else (arg,))]
+    args = [arg for arg in args if arg != neutral]
+    return type(expr)(BOOL, tuple(args)) if len(args) > 1 else args[0] if args else neutral
