@@ -61,3 +61,8 @@ def assert_same(tidewell, postgres, statement, params=None, *, ordered=False, me
     problem = difference(got, want, ordered=ordered, messages=messages)
     assert problem is None, f"{statement}\n{problem}"
     return got
+
+
+def recomputed(definitions):
+    """The same definitions for PostgreSQL, where only a plain view is always current."""
+    return definitions.replace("WITH (append_only = true)", "").replace("MATERIALIZED VIEW", "VIEW")
