@@ -105,7 +105,8 @@ def test_rows_past_retention_leave_the_table_but_not_its_views(retention, tidewe
     tidewell.execute(f"""
         CREATE TABLE log (k int, n int) WITH (append_only = true, retention = '{retention}');
         CREATE TABLE names (k int PRIMARY KEY, name text);
-        CREATE MATERIALIZED VIEW v AS SELECT name, sum(n), max(n) FROM log JOIN names USING (k) GROUP BY name""")
+        CREATE MATERIALIZED VIEW v AS
+        SELECT name, sum(n), max(n) FROM log JOIN names USING (k) GROUP BY name""")
     tidewell.execute("INSERT INTO log VALUES (1, 10), (1, 20)")
     eventually(lambda: rows(tidewell, "SELECT * FROM log") == [])
     tidewell_server.restart()

@@ -51,7 +51,8 @@ class Feed:
     def until_progress(self):
         """The (diff, *row) changes before the next progress row."""
         changes, times = [], []
-        for time, progress, diff, *row in self.rows:
+        while True:
+            time, progress, diff, *row = next(self.rows)
             if progress == "t":
                 assert diff is None and set(row) == {None}
                 assert all(self.time < seen <= int(time) for seen in times) and int(time) >= self.time
@@ -108,8 +109,8 @@ def test_table_gives_a_snapshot_then_net_changes(subscribe, tidewell):
         tidewell.execute("BEGIN; INSERT INTO t VALUES (9, 'rolled back'); ROLLBACK")
         tidewell.execute("UPDATE t SET n = n")
         tidewell.execute("""
-            INSERT INTO t VALUES (3, 'brief'); DELETE FROM t WHERE n > 1; INSERT INTO t VALUES (2, NULL), (0, 'z');
-            UPDATE t SET note = 'b' WHERE n = 1""")
+            INSERT INTO t VALUES (3, 'brief'); DELETE FROM t WHERE n > 1;
+            INSERT INTO t VALUES (2, NULL), (0, 'z'); UPDATE t SET note = 'b' WHERE n = 1""")
         changes = feed.next_changes()
         assert net(changes) == {("1", "a"): -2, ("1", "b"): 2, ("0", "z"): 1}
         assert {change[1:] for change in changes} == set(net(changes))

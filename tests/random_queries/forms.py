@@ -138,13 +138,14 @@ def window(g, depth):
 
 def recursion(g, depth):
     """Walks a graph that may have cycles: UNION ends it, or else a count of steps."""
+    pairs = shaped_like(g, ("int", "int"), depth)
     edges, walk = g.name("e"), g.name("w")
     if g.chance(0.6):
         operator, steps, bound = "UNION", "w.c2", ""
     else:
         operator, steps, bound = g.choice(["UNION", "UNION ALL"]), "w.c2 + 1", " WHERE w.c2 < 2"
     sql = (
-        f"WITH RECURSIVE {edges} AS (SELECT DISTINCT * FROM ({shaped_like(g, ('int', 'int'), depth).sql}) e), "
+        f"WITH RECURSIVE {edges} AS (SELECT DISTINCT * FROM ({pairs.sql}) e), "
         f"{walk} AS (SELECT c0, c1, 0 AS c2 FROM {edges} {operator} "
         f"SELECT w.c0, e.c1, {steps} FROM {walk} w JOIN {edges} e ON e.c0 = w.c1{bound}) SELECT * FROM {walk}"
     )
@@ -191,7 +192,7 @@ SETS = [
 ]
 AGGREGATES = [partial(aggregate, functions=expressions.MORE_AGGREGATES), grouping_sets]
 
-# Name -> the query forms and the subquery forms to draw from. A form that is listed twice comes twice as often.
+# Name -> the query forms and subquery forms to draw from. A form listed twice comes twice as often.
 FAMILIES = {
     "basic": (BASIC, []),
     "subqueries": (BASIC + [project] * 5 + [lateral] * 2, SUBQUERIES),

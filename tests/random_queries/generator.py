@@ -94,7 +94,7 @@ class Generator:
         return re.sub(r"\{(same_)?(\w+)\}", argument, template)
 
     def call(self, templates, scope):
-        """An aggregate or window function. It uses no outer column, which could move it to the outer query."""
+        """An aggregate or window call. It has no outer column, which could move it to the outer query."""
         type, template = self.choice(templates)
         drawn_type = self.choice([column.type for column in scope if column.type in ORDERED_TYPES] or ["int"])
         return Column(self.fill(template, drawn_type, scope, 1), type.replace("T", drawn_type))

@@ -71,54 +71,49 @@ class Postgres:
 
     def __enter__(self):
         self.directory = Path(tempfile.mkdtemp(prefix="tidewell-postgres-"))
+        self._log = self.directory / "log"
+        self.port = free_port()
+        self.dsn = f"postgresql://postgres@{self.host}:{self.port}/postgres"
         try:
-            self._start()
+            if owner := unprivileged():
+                os.chown(self.directory, owner["user"], owner["group"])
+            initdb = self._spawn("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N")
+            if initdb.wait():
+                raise RuntimeError(f"initdb failed:\n{self._log.read_text()}")
+            self.start()
         except BaseException:
             shutil.rmtree(self.directory)
             raise
         return self
 
     def __exit__(self, *_):
-        self._process.send_signal(signal.SIGQUIT)
-        self._process.wait()
+        self.stop(signal.SIGQUIT)
         shutil.rmtree(self.directory)
 
     def connect(self, **options):
         return psycopg.connect(self.dsn, **{"autocommit": True, **options})
 
-    def _start(self):
-        owner = unprivileged()
-        if owner:
-            os.chown(self.directory, owner["user"], owner["group"])
-        data, log = self.directory / "data", self.directory / "log"
-        self.port = free_port()
-        self.dsn = f"postgresql://postgres@{self.host}:{self.port}/postgres"
-        initdb = [
-            programs() / "initdb",
-            data,
-            "-U",
-            "postgres",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--locale=C",
-            "-N",
-        ]
-        server = [programs() / "postgres", "-D", data, "-h", self.host, "-p", str(self.port)]
-        server += [f"--{name}={value}" for name, value in self.settings.items()]
-        with log.open("w") as output:
-            options = {"cwd": self.directory, "env": ENVIRONMENT, "stdout": output, "stderr": output, **owner}
-            if subprocess.run(initdb, **options).returncode:
-                raise RuntimeError(f"initdb failed:\n{log.read_text()}")
-            self._process = subprocess.Popen(server, **options)
-        while self._process.poll() is None:
+    def start(self):
+        settings = [f"--{name}={value}" for name, value in self.settings.items()]
+        self.process = self._spawn("postgres", "-h", self.host, "-p", str(self.port), *settings)
+        while self.process.poll() is None:
             try:
                 self.connect().close()
                 return
             except psycopg.OperationalError:
-                time.sleep(0.05)
-        raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+                time.sleep(0.01)
+        raise RuntimeError(f"PostgreSQL did not start:\n{self._log.read_text()}")
+
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
+        self.process.wait()
+
+    def _spawn(self, program, *arguments):
+        with self._log.open("a") as log:
+            command = [programs() / program, "-D", self.directory / "data", *arguments]
+            return subprocess.Popen(
+                command, cwd=self.directory, env=ENVIRONMENT, stdout=log, stderr=log, **unprivileged()
+            )
 
 
 def empty(connection):

@@ -1,0 +1,46 @@
+import os
+import platform
+import sys
+
+import click
+
+from bench import bulk_load, large_groups, small_statements, stored_size
+from bench.harness import Bench
+from bench.results import print_table
+from bench.tpch import refresh
+from tests.support.postgres import Postgres
+
+BENCHMARKS = {
+    "copy-q4": bulk_load.copy_q4,
+    "copy-q17": bulk_load.copy_q17,
+    "inserts": small_statements.inserts,
+    "point-reads": small_statements.point_reads,
+    "stored-size": stored_size.writes_and_start,
+    "tpch": refresh.against_refresh,
+    "max": large_groups.delete_the_maximum,
+    "lag": large_groups.change_under_lag,
+}
+# fsync and synchronous commit stay on. The rest gives PostgreSQL the room that a real installation has.
+POSTGRES_SETTINGS = {"shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size": "8GB"}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.option("--quick", is_flag=True, help="Little data and one repeat: shows that they work, not how fast.")
+@click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--query", "queries", type=click.IntRange(1, 22), multiple=True, help="Only this TPC-H query.")
+def main(names, quick, repeats, queries):
+    """Run the named benchmarks, or all. Fails if an answer is wrong, or a full run misses a target."""
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, fsync on")
+    results = []
+    for name in names or BENCHMARKS:
+        print(f"\n{name}", flush=True)
+        with Postgres(**POSTGRES_SETTINGS) as postgres:
+            for result in BENCHMARKS[name](Bench(postgres, quick, 1 if quick else repeats, queries)):
+                print(f"  {result}", flush=True)
+                results.append(result)
+    print_table(results)
+    sys.exit(0 if quick or all(result.met is not False for result in results) else 1)
+
+
+main(prog_name="python -m bench")
