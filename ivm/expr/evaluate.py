@@ -55,7 +55,11 @@ class Evaluator:
         self, batch: ZSet, bindings: Bindings, on_error: Callable[[int, SqlError], None] | None
     ) -> list[Vector]:
         functions, results = self._functions, []
-        rows = zip(*map(as_list, batch.columns, batch.kinds), strict=True) if batch.columns else [()] * len(batch)
+        rows = (
+            zip(*map(as_list, batch.columns, batch.kinds), strict=True)
+            if batch.columns
+            else [()] * len(batch)
+        )
         for index, row in enumerate(rows):
             try:
                 results.append([function(row, bindings) for function in functions])

@@ -44,6 +44,10 @@ class TypeDefinition:
     def parse(self, text: str, locale: Locale) -> Any:
         raise NotImplementedError
 
+    def parse_at(self, text: str, locale: Locale, now: int) -> Any:
+        """For text on which `parse` raises NeedsClock. `now` is a timestamptz."""
+        return self.parse(text, locale)
+
     def format(self, value: Any, locale: Locale) -> str:
         raise NotImplementedError
 
@@ -120,3 +124,10 @@ def only_modifier(modifiers: Sequence[int]) -> int:
     if len(modifiers) != 1:
         raise invalid_parameter("invalid type modifier")
     return modifiers[0]
+
+
+class NeedsClock(SqlError):
+    """The text says "now" or "today", which a type cannot read by itself."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(SqlState.FEATURE_NOT_SUPPORTED, f'the relative time "{text}" is not supported here')

@@ -1,0 +1,1 @@
+"""Functions, operators and casts, one family a module. The registry loads every module here."""
