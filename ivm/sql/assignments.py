@@ -1,0 +1,133 @@
+"""Values on their way into a table's columns: target lists, defaults, SET and RETURNING."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ivm.catalog import Attribute, Relation, RelationKind
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.nodes import Const, Expr, columns_in
+from ivm.expr.resolve import CastContext
+from ivm.plan.nodes import Columns
+from ivm.sql.binder import Binder, type_name
+from ivm.sql.containers import row_fields
+from ivm.sql.names import find_relation
+from ivm.sql.scope import Clause, Item, Scope, named_columns
+from ivm.sql.select import target_list
+from ivm.sql.statements import Returning
+from ivm.sql.subquery import row_values, subquery
+from ivm.sql.tree import Node, bodies, error_at, start_of
+from ivm.types import SqlType, describe
+
+_RETURNING = Clause("RETURNING", subqueries=False, computes=False)
+
+
+def target_table(range_var: Node, scope: Scope, verb: str) -> Relation:
+    relation = find_relation(scope.binder.catalog, range_var)
+    if relation.kind is RelationKind.MATERIALIZED_VIEW:
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'cannot change materialized view "{relation.name}"')
+    if relation.kind is RelationKind.VIEW:
+        raise unsupported(f'{verb} view "{relation.name}"')
+    return relation
+
+
+def target_item(range_var: Node, table: Relation, columns: Columns) -> Item:
+    return Item(range_var.get("alias", {}).get("aliasname", table.name), named_columns(columns), table)
+
+
+def attribute_position(table: Relation, name: str, location: int | None = None) -> int:
+    for position, attribute in enumerate(table.attributes):
+        if attribute.name == name:
+            return position
+    raise error_at(
+        location, SqlState.UNDEFINED_COLUMN, f'column "{name}" of relation "{table.name}" does not exist'
+    )
+
+
+def target_position(table: Relation, target: Node) -> int:
+    position = attribute_position(table, target["name"], target.get("location"))
+    if "indirection" in target:
+        raise unsupported("assignment to a part of a column", position=target.get("location"))
+    return position
+
+
+def duplicate_column(name: str, location: int | None = None) -> SqlError:
+    return error_at(location, SqlState.DUPLICATE_COLUMN, f'column "{name}" specified more than once')
+
+
+def default_of(attribute: Attribute) -> Expr:
+    return Const(attribute.type, None) if attribute.default is None else attribute.default
+
+
+def assign(binder: Binder, expr: Expr, attribute: Attribute, noun: str = "expression") -> Expr:
+    value = binder.coerce(expr, attribute.type, CastContext.ASSIGNMENT)
+    if value is None:
+        raise error_at(
+            binder.locate(expr) if noun == "expression" else None,
+            SqlState.DATATYPE_MISMATCH,
+            f'column "{attribute.name}" is of type {describe(SqlType(attribute.type.oid))}'
+            f" but {noun} is of type {type_name(expr)}",
+            hint="You will need to rewrite or cast the expression.",
+        )
+    return value
+
+
+def assigned_value(node: Node, attribute: Attribute, scope: Scope) -> Expr:
+    return (
+        default_of(attribute) if "SetToDefault" in node else assign(scope.binder, scope.expr(node), attribute)
+    )
+
+
+def bind_set(targets: Sequence[Node], table: Relation, old: Columns, scope: Scope) -> tuple[Expr, ...]:
+    """Every attribute's new value."""
+    values: dict[int, Expr] = {}
+    row: Sequence[Expr | None] = ()
+    for target in bodies(targets):
+        part = target["val"].get("MultiAssignRef")
+        if part is not None and part["colno"] == 1:
+            row = _assigned_row(part["source"], part["ncolumns"], scope)
+        if part is not None:
+            value = row[part["colno"] - 1]
+        else:
+            value = None if "SetToDefault" in target["val"] else scope.expr(target["val"])
+        position = target_position(table, target)
+        attribute = table.attributes[position]
+        if position in values:
+            raise SqlError(SqlState.SYNTAX_ERROR, f'multiple assignments to same column "{attribute.name}"')
+        values[position] = default_of(attribute) if value is None else assign(scope.binder, value, attribute)
+    return tuple(values.get(position, column) for position, column in enumerate(old))
+
+
+def _assigned_row(source: Node, width: int, scope: Scope) -> Sequence[Expr | None]:
+    """The right side of SET (a, b) = .... None stands for DEFAULT."""
+    row: list[Expr | None] = []
+    if "RowExpr" in source:
+        for node in source["RowExpr"].get("args", ()):
+            row += (
+                [None]
+                if "SetToDefault" in node
+                else [expr for _, expr in row_fields({"args": [node]}, scope)]
+            )
+    elif source.get("SubLink", {}).get("subLinkType") == "EXPR_SUBLINK":
+        row += row_values(scope.binder, subquery(source["SubLink"], scope))
+    else:
+        message = "source for a multiple-column UPDATE item must be a sub-SELECT or ROW() expression"
+        raise error_at(source, SqlState.FEATURE_NOT_SUPPORTED, message)
+    if len(row) != width:
+        raise error_at(source, SqlState.SYNTAX_ERROR, "number of columns does not match number of values")
+    return row
+
+
+def bind_returning(body: Node, row: Columns, items: Sequence[Item], outer: Scope) -> Returning | None:
+    """`row` has the columns of the first item, which is the target table."""
+    if "returningClause" not in body:
+        return None
+    clause, binder, scope = body["returningClause"], outer.binder, outer.at(_RETURNING, items)
+    if "options" in clause:
+        raise unsupported("RETURNING WITH", position=start_of(clause))
+    targets = target_list(clause["exprs"], scope)
+    exprs = tuple(binder.typed(target.bind(scope)) for target in targets)
+    if not columns_in(*exprs) <= set(row):
+        raise unsupported("RETURNING a column of another table", position=start_of(clause))
+    columns = (binder.ids.new(target.name, expr.type) for target, expr in zip(targets, exprs, strict=True))
+    return Returning(row, tuple(columns), exprs)

@@ -1,0 +1,218 @@
+"""What all the parts of one statement share while it is bound."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from ivm.catalog import Catalog
+from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState
+from ivm.expr.nodes import Call, Column, Const, Expr, Param, columns_in, walk
+from ivm.expr.resolve import CastContext, Resolver
+from ivm.plan.ids import ColumnIds
+from ivm.plan.nodes import Expand, Plan, Project
+from ivm.plan.subqueries import Subqueries
+from ivm.sql import limits
+from ivm.sql.tree import Node, error_at, start_of
+from ivm.types import BOOL, TEXT, UNKNOWN, SqlType, describe
+
+if TYPE_CHECKING:
+    from ivm.sql.scope import Scope
+    from ivm.sql.selection import Selection
+
+# A literal is read first and fitted to a length or precision later, so these errors point nowhere.
+_UNPLACED = ("value too long", "numeric field overflow")
+
+
+class Reference(NamedTuple):
+    """One mention of a column."""
+
+    column: Column
+    scope: Scope  # Where it was found.
+    label: str  # "table.column"
+    location: int | None
+    outer: bool  # Whether a subquery of that scope made it.
+
+
+class Deferred(NamedTuple):
+    """A value that an expression reads as a column, because a plan node has to compute it first."""
+
+    expr: Expr
+    returns_set: bool
+    depth: int  # One more than that of any deferred value within it.
+
+
+@dataclass(frozen=True, slots=True)
+class Grammar:
+    """Expressions and queries contain each other. Their modules meet here, and so need no import cycle."""
+
+    expression: Callable[[Node, Scope], Expr]
+    query: Callable[[Node, Scope], Selection]
+
+
+class Binder(Resolver):
+    """A resolver that knows where each expression stands in the text, and says so in its errors."""
+
+    def __init__(
+        self, grammar: Grammar, catalog: Catalog, locale: Locale, param_types: list[SqlType | None]
+    ) -> None:
+        super().__init__(locale, param_types)
+        self.grammar = grammar
+        self.catalog = catalog
+        self.allow_params = False
+        self.uses_params = False
+        self.ids = ColumnIds()
+        self.subqueries = Subqueries(self.ids, self)
+        self.references: list[Reference] = []  # Outside aggregates, in the order of binding.
+        self.relations: dict[int, None] = {}  # The ids of those named, in order.
+        self.deferred: dict[Column, Deferred] = {}
+        self.untyped_params: list[Param] = []  # Used where nothing gives them a type.
+        self.nesting = 0
+        self.query_blocks = 0
+        self._expansion = 0
+        self._origins: dict[int, tuple[Expr, Node]] = {}
+
+    def note_origin(self, expr: Expr, node: Node) -> None:
+        self._origins[id(expr)] = expr, node  # Holding the expression keeps its id from being reused.
+
+    def alike(self, original: Expr, substitute: Expr) -> Expr:
+        """The substitute, which errors will place where the original stands."""
+        if id(original) in self._origins and id(substitute) not in self._origins:
+            self.note_origin(substitute, self._origins[id(original)][1])
+        return substitute
+
+    def locate(self, expr: Expr) -> int | None:
+        origin = self._origins.get(id(expr))
+        return start_of(origin[1]) if origin else None
+
+    def expand(self, size: int) -> None:
+        """Accounts for copying, which nested constructs could otherwise make exponential."""
+        self._expansion += size
+        if self._expansion > limits.MAX_EXPANSION:
+            raise limits.too_complex(f"It expands to more than {limits.MAX_EXPANSION} nodes.")
+
+    def repeat(self, expr: Expr, times: int = 2) -> Expr:
+        """The expression, for a caller that will use it several times."""
+        if not isinstance(expr, Column | Const | Param):
+            self.expand((times - 1) * sum(1 for _ in walk(expr)))
+        return expr
+
+    def coerce(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
+        try:
+            return super().coerce(expr, target, context)
+        except SqlError as error:
+            if error.position is None and not error.message.startswith(_UNPLACED):
+                error.position = self.locate(expr)
+            raise
+
+    def unify(self, exprs: Sequence[Expr], construct: str) -> list[Expr]:
+        try:
+            return super().unify(exprs, construct)
+        except SqlError as error:
+            if error.position is None:
+                error.position = self._first_misfit(exprs, construct)
+            raise
+
+    def _first_misfit(self, exprs: Sequence[Expr], construct: str) -> int | None:
+        distinct = list({expr.type.oid: expr for expr in reversed(exprs)}.values())
+        order = {id(expr): place for place, expr in enumerate(exprs)}
+        distinct.sort(key=lambda expr: order[id(expr)])
+        for count in range(2, len(distinct) + 1):
+            if self.shared_type(distinct[:count]) is None:
+                return self.locate(distinct[count - 1])
+        common = self.common_type(exprs, construct)
+        misfits = (expr for expr in distinct if self.coerce(expr, common, CastContext.IMPLICIT) is None)
+        return next(map(self.locate, misfits), None)
+
+    def shared_type(self, exprs: Sequence[Expr]) -> SqlType | None:
+        try:
+            return self.common_type(exprs, "")
+        except SqlError:
+            return None
+
+    def require(self, expr: Expr, target: SqlType, construct: str) -> Expr:
+        """As the argument of a clause that takes one type only."""
+        coerced = expr if expr.type == target else self.coerce(expr, target, CastContext.ASSIGNMENT)
+        if coerced is None:
+            message = f"argument of {construct} must be type {describe(target)}, not type {type_name(expr)}"
+            raise error_at(self.locate(expr), SqlState.DATATYPE_MISMATCH, message)
+        return coerced
+
+    def cast(self, expr: Expr, target: SqlType) -> Expr:
+        result = self.coerce(expr, target, CastContext.EXPLICIT)
+        if result is None:
+            message = f"cannot cast type {type_name(expr)} to {describe(SqlType(target.oid))}"
+            raise SqlError(SqlState.CANNOT_COERCE, message)
+        return result
+
+    def boolean(self, expr: Expr, construct: str) -> Expr:
+        return self.require(expr, BOOL, construct)
+
+    def typed(self, expr: Expr) -> Expr:
+        """A literal or parameter that nothing gave a type is text."""
+        return self.require(expr, TEXT, "a result") if expr.type == UNKNOWN else expr
+
+    def defer(self, expr: Expr, name: str, *, returns_set: bool) -> Column:
+        depth = max((self.deferred[column].depth for column in self._deferred_in([expr])), default=0)
+        column = self.ids.new(name, expr.type)
+        self.deferred[column] = Deferred(expr, returns_set, depth + 1)
+        return column
+
+    def _deferred_in(self, exprs: Sequence[Expr]) -> set[Column]:
+        used = columns_in(*exprs).union(*map(self.subqueries.outer_columns, exprs))
+        return used & self.deferred.keys()
+
+    def _needed(self, exprs: Sequence[Expr], ready: Iterable[Column]) -> list[Column]:
+        """The deferred columns that the expressions depend on, innermost first."""
+        known, needed = set(ready), []
+        while found := self._deferred_in(exprs) - known:
+            known |= found
+            needed += found
+            exprs = [self.deferred[column].expr for column in found]
+        return sorted(needed, key=lambda column: (self.deferred[column].depth, column.id))
+
+    def supply_sets(self, plan: Plan, exprs: Sequence[Expr]) -> Plan:
+        """Adds the deferred columns. Set-returning calls of one depth advance together, as in PostgreSQL."""
+        if not self.deferred:
+            return plan
+        rounds: dict[tuple[int, bool], dict[Column, Expr]] = {}
+        for column in self._needed(exprs, plan.columns):
+            expr, returns_set, depth = self.deferred[column]
+            rounds.setdefault((depth, returns_set), {})[column] = expr
+        for (_, returns_set), values in rounds.items():
+            plan = self.subqueries.attach(plan, values.values())
+            if returns_set:
+                calls = tuple(call for call in values.values() if isinstance(call, Call))
+                plan = Expand(plan, calls, tuple((column,) for column in values))
+            else:
+                plan = Project(plan, (*plan.columns, *values), (*plan.columns, *values.values()))
+        return plan
+
+    def supply(self, plan: Plan, exprs: Sequence[Expr]) -> Plan:
+        """The plan with all that the expressions read beyond its columns: deferred values and subqueries."""
+        return self.subqueries.attach(self.supply_sets(plan, exprs), exprs)
+
+    def extend(self, plan: Plan, values: Iterable[tuple[Column, Expr]]) -> Plan:
+        """The plan with these columns added."""
+        added = {column: expr for column, expr in values if column != expr}
+        if not added:
+            return plan
+        plan = self.supply(plan, list(added.values()))
+        return Project(plan, (*plan.columns, *added), (*plan.columns, *added.values()))
+
+    def materialize(self, plan: Plan, exprs: Sequence[Expr]) -> tuple[Plan, dict[Expr, Column]]:
+        """The plan with a column for each expression."""
+        plan = self.supply(plan, exprs)
+        present = set(plan.columns)  # An outer query's column is not, and gets a copy.
+        columns = {
+            expr: expr if isinstance(expr, Column) and expr in present else self.ids.new("key", expr.type)
+            for expr in dict.fromkeys(exprs)
+        }
+        return self.extend(plan, ((column, expr) for expr, column in columns.items())), columns
+
+
+def type_name(expr: Expr) -> str:
+    """As messages give it, without a length or precision."""
+    return describe(SqlType(expr.type.oid))

@@ -1,0 +1,189 @@
+"""Function calls: plain, set-returning and aggregate. Window calls go on to `windows`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.aggregates import Grouping, is_aggregate
+from ivm.expr.nodes import Call, Const, Expr
+from ivm.expr.resolve import set_columns
+from ivm.sql import limits, windows
+from ivm.sql.binder import Binder, type_name
+from ivm.sql.names import builtin_name
+from ivm.sql.scope import Clause, Scope
+from ivm.sql.selection import comparable
+from ivm.sql.sorting import Sort, sort_direction
+from ivm.sql.tree import Node, bodies, error_at, strings
+
+LATERAL_HINT = "You might be able to move the set-returning function into a LATERAL FROM item."
+
+_FILTER = Clause("FILTER")
+_AGGREGATE_SYNTAX = {
+    "agg_star": "{}(*)",
+    "agg_distinct": "DISTINCT",
+    "agg_within_group": "WITHIN GROUP",
+    "agg_order": "ORDER BY",
+    "agg_filter": "FILTER",
+}
+_ORDERED_SET = ("percentile_cont", "percentile_disc", "mode")
+
+
+def call(body: Node, scope: Scope) -> Expr:
+    name = function_name(body)
+    if "over" in body:
+        return _window_call(name, body, scope)
+    if is_aggregate(name) or ("agg_within_group" in body and name in windows.FUNCTIONS):
+        return _aggregate(name, body, scope)
+    expr = plain_call(name, body, scope)
+    outputs = set_columns(expr) if isinstance(expr, Call) else None
+    if outputs is None:
+        return expr
+    if not scope.clause.sets:
+        message = f"set-returning functions are not allowed in {scope.clause.name}"
+        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, message)
+    if len(outputs) > 1:
+        raise unsupported(f"{name}() outside FROM", hint=LATERAL_HINT)
+    level, expr = scope.level, scope.over_groups(expr)
+    level.set_calls.append(body["location"])
+    if expr not in level.set_columns:
+        level.set_columns[expr] = scope.binder.defer(expr, name, returns_set=True)
+    return level.set_columns[expr]
+
+
+def function_name(body: Node) -> str:
+    if len(body.get("args", ())) > limits.MAX_FUNCTION_ARGUMENTS:
+        message = f"cannot pass more than {limits.MAX_FUNCTION_ARGUMENTS} arguments to a function"
+        raise error_at(body.get("location"), SqlState.TOO_MANY_ARGUMENTS, message)
+    if "func_variadic" in body:
+        raise unsupported("VARIADIC", position=body.get("location"))
+    return builtin_name(strings(body["funcname"]), body.get("location"))
+
+
+def plain_call(name: str, body: Node, scope: Scope) -> Expr:
+    """A call that is neither an aggregate's nor a window function's. It may return a set."""
+    args = scope.exprs(body.get("args"))
+    if name in windows.FUNCTIONS:
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"window function {name} requires an OVER clause")
+    expr = scope.binder.function(name, args)
+    for field, syntax in _AGGREGATE_SYNTAX.items():
+        if field in body:
+            message = f"{syntax.format(name)} specified, but {name} is not an aggregate function"
+            raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
+    return expr
+
+
+def _filter(body: Node, scope: Scope) -> Expr | None:
+    return scope.at(_FILTER).condition(body["agg_filter"], "FILTER") if "agg_filter" in body else None
+
+
+def _check_star(name: str, body: Node) -> None:
+    if name == "count" and "args" not in body and "agg_star" not in body:
+        message = "count(*) must be used to call a parameterless aggregate function"
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
+
+
+def _refuse_nested(scope: Scope, kind: str, sets: int, window_calls: int) -> None:
+    """Fails if the level has gained set-returning or window calls since it had so many."""
+    level = scope.level
+    if len(level.set_calls) > sets:
+        message = f"{kind} function calls cannot contain set-returning function calls"
+        raise error_at(level.set_calls[sets], SqlState.FEATURE_NOT_SUPPORTED, message, hint=LATERAL_HINT)
+    if len(level.window_calls) > window_calls:
+        location = level.window_calls[window_calls]
+        if kind == "window":
+            raise error_at(location, SqlState.WINDOWING_ERROR, "window function calls cannot be nested")
+        message = "aggregate function calls cannot contain window function calls"
+        raise error_at(location, SqlState.GROUPING_ERROR, message)
+
+
+def _window_call(name: str, body: Node, scope: Scope) -> Expr:
+    level = scope.level
+    sets, window_calls = len(level.set_calls), len(level.window_calls)
+    args, condition = scope.exprs(body.get("args")), _filter(body, scope)
+    if name not in windows.FUNCTIONS and not is_aggregate(name):
+        scope.binder.function(name, args)
+        message = f"OVER specified, but {name} is not a window function nor an aggregate function"
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
+    if name in _ORDERED_SET and "agg_within_group" in body:
+        raise SqlError(
+            SqlState.FEATURE_NOT_SUPPORTED, f"OVER is not supported for ordered-set aggregate {name}"
+        )
+    for field, syntax in (("agg_distinct", "DISTINCT"), ("agg_order", "aggregate ORDER BY")):
+        if field in body:
+            raise SqlError(
+                SqlState.FEATURE_NOT_SUPPORTED, f"{syntax} is not implemented for window functions"
+            )
+    if condition is not None and name in windows.FUNCTIONS:
+        message = "FILTER is not implemented for non-aggregate window functions"
+        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, message)
+    _check_star(name, body)
+    _refuse_nested(scope, "window", sets, window_calls)
+    if not scope.clause.windows:
+        raise SqlError(SqlState.WINDOWING_ERROR, f"window functions are not allowed in {scope.clause.name}")
+    level.window_calls.append(body["location"])
+    args = [scope.over_groups(arg) for arg in args]
+    return windows.window_value(name, args, condition and scope.over_groups(condition), body["over"], scope)
+
+
+def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
+    binder, level = scope.binder, scope.level
+    within_group = "agg_within_group" in body
+    # An ordered-set aggregate's direct arguments are evaluated once for each group.
+    direct = [scope.over_groups(arg) for arg in scope.exprs(body.get("args"))] if within_group else []
+    earlier = {id(each.level): len(each.level.aggregate_calls) for each in scope.outward()}
+    first, sets, window_calls = len(binder.references), len(level.set_calls), len(level.window_calls)
+
+    # Whether an aggregate may stand here depends on the query that it belongs to, which its arguments decide.
+    inside = scope.at(scope.clause, in_aggregate=True)
+    args = [] if within_group else inside.exprs(body.get("args"))
+    order = [
+        Sort(comparable(binder, inside.expr(each["node"]), ordering=True), *sort_direction(each))
+        for each in bodies(body.get("agg_order"))
+    ]
+    condition = _filter(body, scope)
+    owner = scope.owner_of_aggregate(first)
+
+    nested = owner.level.aggregate_calls[earlier[id(owner.level)] :]
+    if nested:
+        raise error_at(nested[0], SqlState.GROUPING_ERROR, "aggregate function calls cannot be nested")
+    _refuse_nested(scope, "aggregate", sets, window_calls)
+    _check_star(name, body)
+    distinct = "agg_distinct" in body
+    if within_group:
+        args = [each.expr for each in order]
+    elif distinct:
+        _check_distinct(binder, args, order)
+    elif not order and name.endswith("_agg"):
+        # What a sorted subquery hands to array_agg and its kin stays in that order.
+        order = [Sort(key.column, key.descending, key.nulls_first) for key in owner.level.input_order]
+    if within_group != (name in _ORDERED_SET):
+        raise _wrong_form(name, [*direct, *args], within_group)
+
+    grouping = owner.level.grouping = owner.level.grouping or Grouping(binder.ids, binder)
+    value = grouping.call(name, args, distinct=distinct, filter=condition, order=order, direct_args=direct)
+    if not owner.clause.aggregates:
+        raise SqlError(SqlState.GROUPING_ERROR, f"aggregate functions are not allowed in {owner.clause.name}")
+    owner.level.aggregate_calls.append(body["location"])
+    return value
+
+
+def _check_distinct(binder: Binder, args: Sequence[Expr], order: Sequence[Sort]) -> None:
+    keys = [comparable(binder, arg) for arg in args if not isinstance(arg, Const)]
+    for each in order:
+        if each.expr not in keys and each.expr not in args:
+            message = "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list"
+            raise error_at(binder.locate(each.expr), SqlState.INVALID_COLUMN_REFERENCE, message)
+
+
+def _wrong_form(name: str, args: Sequence[Expr], within_group: bool) -> SqlError:
+    if name in windows.FUNCTIONS:
+        return unsupported(f"the hypothetical-set aggregate {name}")
+    if within_group:
+        message = f"{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP"
+    elif len(args) == (1 if name == "mode" else 2):
+        message = f"WITHIN GROUP is required for ordered-set aggregate {name}"
+    else:
+        signature = ", ".join(map(type_name, args))
+        return SqlError(SqlState.UNDEFINED_FUNCTION, f"function {name}({signature}) does not exist")
+    return SqlError(SqlState.WRONG_OBJECT_TYPE, message)

@@ -1,0 +1,211 @@
+"""A parsed statement to a bound one: the dispatch on its kind, and the statements that wrap another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from pglast.enums import parsenodes as flags
+
+from ivm.catalog import Catalog, RelationKind
+from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql import definitions, limits, tables
+from ivm.sql.binder import Binder, Grammar
+from ivm.sql.control import CONTROL, fetch
+from ivm.sql.copy import check_copy_form, copy_options, copy_relation
+from ivm.sql.expressions import bind_expression
+from ivm.sql.insert import bind_insert
+from ivm.sql.modify import bind_delete, bind_update
+from ivm.sql.options import boolean_option, check_names, option_text
+from ivm.sql.parser import Parsed
+from ivm.sql.queries import bind_query
+from ivm.sql.scope import Level, Scope
+from ivm.sql.statements import (
+    CopyTo,
+    CreateView,
+    Declare,
+    Delete,
+    Explain,
+    Insert,
+    Select,
+    Statement,
+    Subscribe,
+    Update,
+)
+from ivm.sql.tokens import tokenize
+from ivm.sql.tree import Node, bodies, error_at, unwrap
+from ivm.types import UNKNOWN, SqlType
+
+_GRAMMAR = Grammar(bind_expression, bind_query)
+_TAKING_PARAMS = frozenset(
+    (
+        "SelectStmt",
+        "InsertStmt",
+        "UpdateStmt",
+        "DeleteStmt",
+        "DeclareCursorStmt",
+        "ExplainStmt",
+        "CreateTableAsStmt",
+    )
+)
+# Plans carry no costs or counters, so only turning these off asks for what EXPLAIN gives.
+_EXPLAIN_SWITCHES = (
+    "analyze",
+    "verbose",
+    "costs",
+    "settings",
+    "buffers",
+    "wal",
+    "timing",
+    "summary",
+    "generic_plan",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    statement: Statement
+    param_types: tuple[SqlType, ...]
+
+
+def bind(
+    parsed: Parsed,
+    catalog: Catalog,
+    locale: Locale,
+    param_types: Sequence[SqlType | None] = (),
+    *,
+    allow_params: bool = False,
+    clock: int | None = None,
+) -> Bound:
+    """`param_types` has None for those to infer. `clock` is the time that the literal 'now' stands for."""
+    types = [None if type == UNKNOWN else type for type in param_types]
+    try:
+        if parsed.kind in CONTROL:
+            return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))
+        binder = Binder(_GRAMMAR, catalog, locale, types)
+        binder.allow_params = allow_params and parsed.kind in _TAKING_PARAMS
+        statement = _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0)))
+        for param in binder.untyped_params:
+            if types[param.index] is not None:
+                message = f"could not determine data type of parameter ${param.index + 1}"
+                raise error_at(binder.locate(param), SqlState.AMBIGUOUS_PARAMETER, message)
+        return Bound(statement, _settled(types))
+    except RecursionError:
+        raise limits.too_deep() from None
+    except SqlError as error:
+        if error.position is not None:
+            error.position = parsed.source.locate(error.position) + 1 if error.position >= 0 else None
+        raise
+
+
+def _settled(types: Sequence[SqlType | None]) -> tuple[SqlType, ...]:
+    if None in types:
+        message = f"could not determine data type of parameter ${types.index(None) + 1}"
+        raise SqlError(SqlState.INDETERMINATE_DATATYPE, message)
+    return tuple(type for type in types if type is not None)
+
+
+def _statement(kind: str, body: Node, parsed: Parsed, scope: Scope) -> Statement:
+    if kind in _SIMPLE:
+        return _SIMPLE[kind](body, scope)
+    if kind in _TEXTUAL:
+        return _TEXTUAL[kind](body, parsed, scope)
+    raise unsupported(_command_name(parsed))
+
+
+def _command_name(parsed: Parsed) -> str:
+    words = [token.word for token in tokenize(parsed.text)[:6]]
+    if words[0] not in ("create", "alter", "drop"):
+        return "MERGE" if parsed.kind == "MergeStmt" else words[0].upper()
+    qualifiers = (
+        "or",
+        "replace",
+        "temp",
+        "temporary",
+        "materialized",
+        "foreign",
+        "event",
+        "default",
+        "constraint",
+    )
+    length = 2 + len(list(takewhile(qualifiers.__contains__, words[1:])))
+    return " ".join(words[:length]).upper()
+
+
+def _select(body: Node, parsed: Parsed, scope: Scope) -> Statement:
+    if "intoClause" in body and parsed.kind == "SelectStmt" and not parsed.extension.subscribe:
+        query = {"SelectStmt": {field: part for field, part in body.items() if field != "intoClause"}}
+        return definitions.create_from_query({"into": body["intoClause"], "query": query}, parsed, scope)
+    return _reader(body, parsed, scope)
+
+
+def _reader(body: Node, parsed: Parsed, scope: Scope) -> Select | Subscribe:
+    query = scope.query(body).finish(scope.binder)
+    if not parsed.extension.subscribe:
+        return Select(query)
+    options = parsed.extension.options
+    check_names(options, ("snapshot", "progress"), "SUBSCRIBE")
+    return Subscribe(query, **{name: boolean_option(name, value) for name, value in options.items()})
+
+
+def _declare(body: Node, parsed: Parsed, scope: Scope) -> Declare:
+    options = body.get("options", 0)
+    if options & flags.CURSOR_OPT_SCROLL:
+        raise unsupported("a SCROLL cursor")
+    source = _reader(body["query"]["SelectStmt"], parsed, scope)
+    hold, binary = bool(options & flags.CURSOR_OPT_HOLD), bool(options & flags.CURSOR_OPT_BINARY)
+    return Declare(body["portalname"], source, hold, binary)
+
+
+def _copy(body: Node, parsed: Parsed, scope: Scope) -> Statement:
+    check_copy_form(body)
+    if "relation" in body:
+        return copy_relation(body, scope)
+    source = _statement(*unwrap(body["query"]), parsed, scope)
+    if isinstance(source, Select | Subscribe):
+        return CopyTo(source, copy_options(body, source.query.columns))
+    if not isinstance(source, Insert | Update | Delete) or source.returning is None:
+        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, "COPY query must have a RETURNING clause")
+    return CopyTo(source, copy_options(body, source.returning.columns))
+
+
+def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
+    for option in bodies(body.get("options")):
+        name, value = option["defname"], option_text(option)
+        if name not in (*_EXPLAIN_SWITCHES, "format"):
+            raise error_at(option, SqlState.SYNTAX_ERROR, f'unrecognized EXPLAIN option "{name}"')
+        if value != "text" if name == "format" else boolean_option(name, value):
+            raise unsupported(f"EXPLAIN {name.upper()}" + (f" {value.upper()}" if name == "format" else ""))
+    kind, inner = unwrap(body["query"])
+    if parsed.extension.explain_view:
+        name = inner["fromClause"][0]["RangeVar"]
+        return Explain(definitions.relation_of_kind(name, RelationKind.MATERIALIZED_VIEW, scope).id)
+    subject = _statement(kind, inner, parsed, scope)
+    if not isinstance(subject, Select | Insert | Update | Delete | CreateView | Subscribe):
+        raise unsupported("EXPLAIN of this kind of statement")
+    return Explain(subject)
+
+
+_SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
+    "InsertStmt": bind_insert,
+    "UpdateStmt": bind_update,
+    "DeleteStmt": bind_delete,
+    "TruncateStmt": definitions.truncate,
+    "CreateStmt": tables.create_table,
+    "IndexStmt": tables.create_index,
+    "DropStmt": definitions.drop,
+    "RefreshMatViewStmt": definitions.refresh,
+    "AlterTableStmt": definitions.alter,
+}
+# These also need the statement's text, or what the dialect took out of it.
+_TEXTUAL: dict[str, Callable[[Node, Parsed, Scope], Statement]] = {
+    "SelectStmt": _select,
+    "DeclareCursorStmt": _declare,
+    "FetchStmt": lambda body, parsed, scope: fetch(body, parsed.extension.options),
+    "CopyStmt": _copy,
+    "ExplainStmt": _explain,
+    "ViewStmt": definitions.create_view,
+    "CreateTableAsStmt": definitions.create_from_query,
+}

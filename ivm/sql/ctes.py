@@ -1,0 +1,138 @@
+"""WITH clauses, recursive or not."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
+
+from ivm.errors import SqlState, unsupported
+from ivm.plan.nodes import Columns, Project, Query, Recursive, RecursiveInput, Shared, SortKey
+from ivm.sql import limits
+from ivm.sql.binder import Binder, Reference
+from ivm.sql.recursion import check_recursive_form
+from ivm.sql.scope import Scope
+from ivm.sql.selection import Selection
+from ivm.sql.set_operations import branch_plan, match_columns
+from ivm.sql.tree import Node, bodies, error_at, refuse_fields, relation_references, strings
+from ivm.types import describe
+
+
+@dataclass(slots=True)
+class WithQuery:
+    query: Query
+    names: Sequence[str]
+    references: Sequence[Reference] = ()  # To outer queries. Each use makes them again.
+    shared: bool = False
+
+    def use(self, binder: Binder) -> Query:
+        binder.references += self.references
+        if not self.shared:
+            return self.query
+        plan = self.query.plan
+        binder.expand(len(plan.columns))
+        copies = {column: binder.ids.like(column) for column in plan.columns}
+        return Query(
+            Project(Shared(plan), tuple(copies.values()), tuple(copies)),
+            tuple(copies[column] for column in self.query.columns),
+            tuple(SortKey(copies[key.column], key.descending, key.nulls_first) for key in self.query.order),
+        )
+
+
+def bind_with(statement: Node, scope: Scope) -> Scope:
+    """The scope, with the queries of the statement's WITH clause if it has one."""
+    if "withClause" not in statement:
+        return scope
+    binder, clause = scope.binder, statement["withClause"]
+    definitions = _definitions(clause)
+    uses = Counter(reference["relname"] for reference in relation_references(statement, shadowing=False))
+    recursive = "recursive" in clause
+    for name in _dependency_order(definitions) if recursive else definitions:
+        definition, first = definitions[name], len(binder.references)
+        body = definition["ctequery"]["SelectStmt"]
+        if recursive and any(each["relname"] == name for each in relation_references(body)):
+            query = _recursive(definition, body, scope)
+            uses[name] -= 1
+        else:
+            query = scope.query(body).finish(binder)
+        outer = [each for each in binder.references[first:] if each.scope.level.depth < scope.level.depth]
+        del binder.references[first:]
+        distinct = list({each.column: each for each in outer}.values())
+        entry = WithQuery(query, _names(definition, query.columns), distinct, shared=uses[name] > 1)
+        scope = replace(scope, with_queries={**scope.with_queries, name: entry})
+    return scope
+
+
+def _definitions(clause: Node) -> dict[str, Node]:
+    if len(clause["ctes"]) > limits.MAX_WITH_QUERIES:
+        raise limits.too_complex(f"WITH may name at most {limits.MAX_WITH_QUERIES} queries.")
+    definitions = {}
+    for each in bodies(clause["ctes"]):
+        name, location = each["ctename"], each.get("location")
+        if name in definitions:
+            raise error_at(
+                location, SqlState.DUPLICATE_ALIAS, f'WITH query name "{name}" specified more than once'
+            )
+        if "SelectStmt" not in each["ctequery"]:
+            raise unsupported("a data-modifying statement in WITH", position=location)
+        refuse_fields(each, {"search_clause": "SEARCH", "cycle_clause": "CYCLE"})
+        definitions[name] = each
+    return definitions
+
+
+def _dependency_order(definitions: dict[str, Node]) -> list[str]:
+    """Under RECURSIVE a query may read one that is written after it."""
+    needs = {
+        name: [
+            other["relname"]
+            for other in relation_references(each["ctequery"])
+            if other["relname"] in definitions and other["relname"] != name
+        ]
+        for name, each in definitions.items()
+    }
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as cycle:
+        location = min(definitions[name]["location"] for name in cycle.args[1])
+        message = "mutual recursion between WITH items is not implemented"
+        raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message) from None
+
+
+def _names(definition: Node, columns: Columns) -> list[str]:
+    given = strings(definition.get("aliascolnames"))
+    if len(given) > len(columns):
+        message = (
+            f'WITH query "{definition["ctename"]}" has {len(columns)} columns available'
+            f" but {len(given)} columns specified"
+        )
+        raise error_at(definition.get("location"), SqlState.INVALID_COLUMN_REFERENCE, message)
+    return given + [column.name for column in columns[len(given) :]]
+
+
+def _recursive(definition: Node, body: Node, outer: Scope) -> Query:
+    binder, name = outer.binder, definition["ctename"]
+    check_recursive_form(name, body, definition.get("location"))
+    scope = bind_with(body, outer.nested())
+    start = scope.query(body["larg"])
+    base = Selection(
+        start.plan, [output._replace(expr=binder.typed(output.expr)) for output in start.outputs]
+    )
+    columns = tuple(binder.ids.new(label, expr.type) for label, expr in base.outputs)
+    previous = RecursiveInput(binder.ids.number(), tuple(map(binder.ids.like, columns)))
+    entry = WithQuery(Query(previous, previous.columns), _names(definition, columns))
+    step = replace(scope, with_queries={**scope.with_queries, name: entry}).query(body["rarg"])
+    match_columns(binder, base, step, "UNION", "all" in body)
+    for place, (column, expr) in enumerate(zip(columns, base.exprs, strict=True)):
+        if column.type != expr.type:
+            raise error_at(
+                binder.locate(start.exprs[place]),
+                SqlState.DATATYPE_MISMATCH,
+                f'recursive query "{name}" column {place + 1} has type {describe(column.type)}'
+                f" in non-recursive term but type {describe(expr.type)} overall",
+                hint="Cast the output of the non-recursive term to the correct type.",
+            )
+    plan = Recursive(
+        previous.id, branch_plan(binder, base), branch_plan(binder, step), columns, "all" not in body
+    )
+    return Query(plan, columns)

@@ -1,0 +1,219 @@
+"""Tidewell's additions to PostgreSQL's grammar, as edits that leave a statement PostgreSQL can parse.
+
+A rule looks at one statement's tokens. It edits out what the grammar lacks, and records in the statement's
+`Extension` what that meant. A new form is a new function in `_RULES`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql.tokens import Edit, Tokens
+
+
+@dataclass(slots=True)
+class Extension:
+    """What a statement says beyond its parse tree."""
+
+    subscribe: bool = False  # Its query is to be followed, not run once.
+    explain_view: bool = False  # EXPLAIN TABLE v stands for EXPLAIN MATERIALIZED VIEW v.
+    replace: bool = False
+    options: dict[str, str] = field(default_factory=dict)  # Of SUBSCRIBE or FETCH.
+
+
+@dataclass(slots=True)
+class Rewrite:
+    tokens: Tokens
+    edits: list[Edit] = field(default_factory=list)
+    extension: Extension = field(default_factory=Extension)
+
+    def replace(self, first: int, end: int, replacement: str = "") -> None:
+        """Replaces the tokens from `first` up to `end`."""
+        self.edits.append(Edit(self.tokens[first].start, self.tokens[end - 1].end, f" {replacement} "))
+
+    def syntax_error(self, index: int) -> SqlError:
+        if index >= len(self.tokens):
+            position = self.tokens[-1].end + 1
+            return SqlError(SqlState.SYNTAX_ERROR, "syntax error at end of input", position=position)
+        token = self.tokens[index]
+        return SqlError(
+            SqlState.SYNTAX_ERROR, f'syntax error at or near "{token.text}"', position=token.start + 1
+        )
+
+    def expect(self, index: int, word: str) -> int:
+        if self.tokens.word(index) != word:
+            raise self.syntax_error(index)
+        return index + 1
+
+    def atom(self, index: int) -> str:
+        """The value of a word, number, quoted name or plain string."""
+        word = self.tokens.word(index)
+        if word[:1] in ("'", '"'):
+            return self.tokens[index].text[1:-1].replace(word[0] * 2, word[0])
+        if not word.replace("_", "a").replace(".", "").isalnum():
+            raise self.syntax_error(index)
+        return word
+
+    def after_name(self, index: int) -> int:
+        """The index after a name that may have dots."""
+        self.atom(index)
+        while self.tokens.word(index + 1) == ".":
+            index += 2
+            self.atom(index)
+        return index + 1
+
+    def name(self, first: int, end: int) -> str:
+        return ".".join(self.atom(index) for index in range(first, end, 2))
+
+    def take_options(self, start: int) -> int:
+        """Moves `WITH (key [[=] value], ...)` into the extension, and returns the index after it."""
+        tokens, options = self.tokens, self.extension.options
+        if tokens.word(start) != "with":
+            return start
+        index = self.expect(start + 1, "(")
+        while True:
+            end = self.after_name(index)
+            key = self.name(index, end)
+            if key in options:
+                position = tokens[index].start + 1
+                raise SqlError(SqlState.SYNTAX_ERROR, "conflicting or redundant options", position=position)
+            options[key] = "true"
+            if tokens.word(end) not in (",", ")"):
+                end += tokens.word(end) == "="
+                options[key] = self.atom(end)
+                end += 1
+            if tokens.word(end) == ")":
+                self.replace(start, end + 1)
+                return end + 1
+            index = self.expect(end, ",")
+
+    def quote_name(self, index: int) -> None:
+        """Makes one quoted identifier of a dotted name or a string."""
+        end = self.after_name(index)
+        if end > index + 1 or self.tokens[index].is_string:
+            self.replace(index, end, '"' + self.name(index, end).replace('"', '""') + '"')
+
+
+def _explained(tokens: Tokens) -> int:
+    """Where the statement proper starts, after any EXPLAIN and its options."""
+    if tokens.word(0) != "explain":
+        return 0
+    index = tokens.after_group(1) if tokens.word(1) == "(" else 1
+    while tokens.word(index) in ("analyze", "analyse", "verbose"):
+        index += 1
+    return index
+
+
+def _subscribe(rewrite: Rewrite) -> None:
+    """SUBSCRIBE TO v WITH (...) => TABLE v;  SUBSCRIBE (query) => (query)"""
+    tokens = rewrite.tokens
+    if tokens.match(0, "copy ("):
+        start, closer = 2, ")"
+    else:
+        start, closer = tokens.find("for") + 1 if tokens.word(0) == "declare" else _explained(tokens), ""
+    if tokens.word(start) != "subscribe":
+        return
+    rewrite.extension.subscribe = True
+    subject = start + 1 + (tokens.word(start + 1) == "to")
+    is_query = tokens.word(subject) == "("
+    end = tokens.after_group(subject) if is_query else rewrite.after_name(subject)
+    rewrite.replace(start, subject, "" if is_query else "TABLE")
+    end = rewrite.take_options(end)
+    for clause in ("envelope", "after", "up to"):
+        if tokens.match(end, clause):
+            raise unsupported(f"SUBSCRIBE ... {clause.upper()}", position=tokens[end].start + 1)
+    rewrite.expect(end, closer)
+
+
+def _fetch_options(rewrite: Rewrite) -> None:
+    """FETCH n c WITH (TIMEOUT = '1s') => FETCH n c"""
+    if rewrite.tokens.word(0) == "fetch":
+        rewrite.expect(rewrite.take_options(rewrite.tokens.find("with")), "")
+
+
+def _explain_view(rewrite: Rewrite) -> None:
+    """EXPLAIN MATERIALIZED VIEW v => EXPLAIN TABLE v"""
+    start = _explained(rewrite.tokens)
+    if start and rewrite.tokens.match(start, "materialized view"):
+        rewrite.expect(rewrite.after_name(start + 2), "")
+        rewrite.replace(start, start + 2, "TABLE")
+        rewrite.extension.explain_view = True
+
+
+def _replace_view(rewrite: Rewrite) -> None:
+    """CREATE OR REPLACE MATERIALIZED VIEW => CREATE MATERIALIZED VIEW"""
+    start = _explained(rewrite.tokens)
+    if rewrite.tokens.match(start, "create or replace materialized view"):
+        rewrite.replace(start + 1, start + 3)
+        rewrite.extension.replace = True
+
+
+def _option_keys(rewrite: Rewrite) -> None:
+    """WITH ('a.b' = 1, c.d.e = 2) => WITH ("a.b" = 1, "c.d.e" = 2), and likewise SET 'a.b' = 1"""
+    tokens = rewrite.tokens
+    start = _explained(tokens)
+    if tokens.word(start) in ("set", "reset", "show") and tokens.word(start + 1).startswith("'"):
+        rewrite.quote_name(start + 1)
+    if tokens.word(start) not in ("create", "alter"):
+        return
+    index = min(tokens.find(word, start) for word in ("with", "set", "reset", "as"))
+    if tokens.word(index) == "as" or tokens.word(index + 1) != "(":
+        return
+    for place in range(index + 1, min(tokens.after_group(index + 1), len(tokens))):
+        if tokens.word(place) in ("(", ","):
+            rewrite.quote_name(place + 1)
+
+
+_RULES: tuple[Callable[[Rewrite], None], ...] = (
+    _subscribe,
+    _fetch_options,
+    _explain_view,
+    _replace_view,
+    _option_keys,
+)
+
+
+def rewrite_statement(tokens: Tokens) -> Rewrite:
+    rewrite = Rewrite(tokens)
+    for rule in _RULES:
+        rule(rewrite)
+    return rewrite
+
+
+_STREAMING_OBJECTS = ("source", "sink", "job", "model", "subscription")
+_UNSUPPORTED_STATEMENTS = (
+    *(f"{verb} {kind}" for verb in ("create", "alter", "drop") for kind in _STREAMING_OBJECTS),
+    *("start job", "stop job", "flush", "acknowledge", "begin statement set"),
+)
+_UNSUPPORTED_CLAUSES = {
+    "emit on window close": "EMIT ON WINDOW CLOSE",
+    "watermark for": "WATERMARK",
+    "for system_time": "FOR SYSTEM_TIME AS OF",
+    "metadata from": "a METADATA column",
+    "not enforced": "NOT ENFORCED",
+    "as proctime (": "PROCTIME()",
+    "try_cast (": "TRY_CAST",
+    "descriptor (": "a table function with a DESCRIPTOR",
+    "=> table": "a TABLE argument",
+    "= secret": "SECRET",
+    "excluding options": "EXCLUDING OPTIONS",
+    "array <": "ARRAY<...>",
+    "row <": "ROW<...>",
+    "map <": "MAP<...>",
+    "`": "a name in backticks",
+}
+
+
+def unsupported_syntax(tokens: Tokens) -> SqlError | None:
+    """For a statement that does not parse: the streaming SQL in it, if that is the reason."""
+    for phrase in _UNSUPPORTED_STATEMENTS:
+        if tokens.match(0, phrase):
+            return unsupported(phrase.upper(), position=tokens[0].start + 1)
+    for phrase, construct in _UNSUPPORTED_CLAUSES.items():
+        first = phrase.split()[0]
+        for index, word in enumerate(tokens.words):
+            if word == first and tokens.match(index, phrase):
+                return unsupported(construct, position=tokens[index].start + 1)
+    return None

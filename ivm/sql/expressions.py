@@ -1,0 +1,201 @@
+"""Scalar expressions: the dispatch on a node's kind, and the kinds that are neither calls nor predicates."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.nodes import Case, Coalesce, Const, Expr, Param
+from ivm.sql import calls, containers, grouping, limits, predicates, sublinks
+from ivm.sql.names import check_collation, find_type, value_function_name
+from ivm.sql.scope import Scope
+from ivm.sql.tree import Node, bodies, error_at, literal_text, start_of, strings
+from ivm.types import BOOL, INT4, INT8, NUMERIC, UNKNOWN, definition, type_named
+
+_NULL = Const(UNKNOWN, None)
+
+
+def bind_expression(node: Node, scope: Scope) -> Expr:
+    ((kind, body),) = node.items()
+    handler = _HANDLERS.get(kind)
+    if handler is None:
+        raise unsupported(_UNSUPPORTED.get(kind, f"the expression {kind}"), position=start_of(node))
+    binder = scope.binder
+    binder.nesting += 1
+    if binder.nesting > limits.MAX_NESTING:
+        raise limits.too_deep()
+    try:
+        expr = handler(body, scope)
+    except SqlError as error:
+        if error.position is None and error.state.startswith(("42", "0A")) and body.get("location", -1) >= 0:
+            error.position = body["location"]
+        raise
+    binder.nesting -= 1
+    binder.note_origin(expr, body)
+    return expr
+
+
+def _constant(body: Node, scope: Scope) -> Expr:
+    if "ival" in body:
+        return Const(INT4, body["ival"].get("ival", 0))
+    if "boolval" in body:
+        return Const(BOOL, bool(body["boolval"]))
+    literal = Const(UNKNOWN, literal_text(body))
+    if "fval" not in body:
+        return literal
+    whole = _whole_number(literal.stored)
+    if whole is not None and -(2**63) <= whole < 2**63:
+        return Const(INT4 if -(2**31) <= whole < 2**31 else INT8, whole)
+    literal = Const(UNKNOWN, literal.stored.replace("_", "") if whole is None else str(whole))
+    scope.binder.note_origin(literal, body)
+    return scope.binder.cast(literal, NUMERIC)
+
+
+def _whole_number(text: str) -> int | None:
+    """The parser leaves an integer beyond 32 bits as text, in any of its bases."""
+    try:
+        return (
+            int(text, 10 if text.lstrip("-").replace("_", "").isdigit() else 0) if len(text) < 1000 else None
+        )
+    except ValueError:
+        return None
+
+
+def _parameter(body: Node, scope: Scope) -> Expr:
+    binder, number = scope.binder, body.get("number", 0)
+    if not binder.allow_params or not 0 < number <= limits.MAX_PARAMETERS:
+        raise SqlError(SqlState.UNDEFINED_PARAMETER, f"there is no parameter ${number}")
+    binder.uses_params = True
+    binder.param_types.extend([None] * (number - len(binder.param_types)))
+    return Param(binder.param_types[number - 1] or UNKNOWN, number - 1)
+
+
+def _column(body: Node, scope: Scope) -> Expr:
+    location, fields = body.get("location"), body["fields"]
+    if not scope.clause.columns:
+        raise SqlError(
+            SqlState.FEATURE_NOT_SUPPORTED, f"cannot use column reference in {scope.clause.name[:-1]}"
+        )
+    qualifier = strings(fields[:-1])
+    if "A_Star" in fields[-1]:
+        return containers.whole_row(scope, *scope.item(qualifier, location), location)
+    name = fields[-1]["String"]["sval"]
+    if qualifier:
+        return scope.qualified_column(qualifier, name, location)
+    column = scope.find_column(name, location)
+    if column is not None:
+        return column
+    found = scope.find_item([name], location)
+    if found is None:
+        raise scope.undefined_column(name, location)
+    return containers.whole_row(scope, *found, location)
+
+
+def _type_cast(body: Node, scope: Scope) -> Expr:
+    target = find_type(body["typeName"])
+    if "A_ArrayExpr" in body["arg"] and "arrayBounds" in body["typeName"]:
+        return containers.array(body["arg"]["A_ArrayExpr"], scope, target)
+    return scope.binder.cast(scope.expr(body["arg"]), target)
+
+
+def _collate(body: Node, scope: Scope) -> Expr:
+    expr = scope.expr(body["arg"])
+    check_collation(body["collname"], expr.type, body.get("location"))
+    return expr
+
+
+def _refuse_sets(scope: Scope, before: int, construct: str) -> None:
+    if len(scope.level.set_calls) > before:
+        raise error_at(
+            scope.level.set_calls[-1],
+            SqlState.FEATURE_NOT_SUPPORTED,
+            f"set-returning functions are not allowed in {construct}",
+            hint=calls.LATERAL_HINT,
+        )
+
+
+def _case(body: Node, scope: Scope) -> Expr:
+    binder, sets = scope.binder, len(scope.level.set_calls)
+    branches = bodies(body["args"])
+    subject = None
+    if "arg" in body:
+        subject = predicates.evaluated_once(binder.typed(scope.expr(body["arg"])), scope, len(branches))
+    conditions, results = [], []
+    for branch in branches:
+        test = scope.expr(branch["expr"])
+        if subject is not None:
+            test = predicates.compare(binder, "=", subject, test, branch.get("location"))
+        conditions.append(binder.boolean(test, "CASE/WHEN"))
+        results.append(scope.expr(branch["result"]))
+    # PostgreSQL lets ELSE speak first about the type.
+    otherwise, *results = binder.unify(
+        [scope.expr(body["defresult"]) if "defresult" in body else _NULL, *results], "CASE"
+    )
+    _refuse_sets(scope, sets, "CASE")
+    pairs = (part for pair in zip(conditions, results, strict=True) for part in pair)
+    return Case(otherwise.type, (*pairs, otherwise))
+
+
+def _coalesce(body: Node, scope: Scope) -> Expr:
+    sets = len(scope.level.set_calls)
+    args = scope.binder.unify(scope.exprs(body["args"]), "COALESCE")
+    _refuse_sets(scope, sets, "COALESCE")
+    return Coalesce(args[0].type, tuple(args))
+
+
+def _extreme(body: Node, scope: Scope) -> Expr:
+    construct = body["op"].removeprefix("IS_")
+    return scope.binder.function(construct.lower(), scope.binder.unify(scope.exprs(body["args"]), construct))
+
+
+def _value_function(body: Node, scope: Scope) -> Expr:
+    value = scope.binder.function(value_function_name(body), ())
+    if not body["op"].endswith("_N"):
+        return value
+    return scope.binder.cast(value, type_named(definition(value.type).name, [body.get("typmod", 0)]))
+
+
+def _misplaced_default(body: Node, scope: Scope) -> Expr:
+    raise SqlError(SqlState.SYNTAX_ERROR, "DEFAULT is not allowed in this context")
+
+
+_HANDLERS: dict[str, Callable[[Node, Scope], Expr]] = {
+    "A_Const": _constant,
+    "ParamRef": _parameter,
+    "ColumnRef": _column,
+    "TypeCast": _type_cast,
+    "CollateClause": _collate,
+    "CaseExpr": _case,
+    "CoalesceExpr": _coalesce,
+    "MinMaxExpr": _extreme,
+    "SQLValueFunction": _value_function,
+    "SetToDefault": _misplaced_default,
+    "A_Expr": predicates.operation,
+    "BoolExpr": predicates.connective,
+    "NullTest": predicates.null_test,
+    "BooleanTest": predicates.truth_test,
+    "FuncCall": calls.call,
+    "GroupingFunc": grouping.grouping_mask,
+    "SubLink": sublinks.sublink,
+    "A_ArrayExpr": containers.array,
+    "RowExpr": containers.row,
+    "A_Indirection": containers.indirection,
+}
+
+_UNSUPPORTED = {
+    "NamedArgExpr": "a named argument",
+    "CurrentOfExpr": "WHERE CURRENT OF",
+    "XmlExpr": "XML",
+    "XmlSerialize": "XML",
+    "MergeSupportFunc": "MERGE_ACTION()",
+    "JsonObjectConstructor": "JSON_OBJECT",
+    "JsonArrayConstructor": "JSON_ARRAY",
+    "JsonArrayQueryConstructor": "JSON_ARRAY",
+    "JsonObjectAgg": "JSON_OBJECTAGG",
+    "JsonArrayAgg": "JSON_ARRAYAGG",
+    "JsonIsPredicate": "IS JSON",
+    "JsonFuncExpr": "an SQL/JSON query function",
+    "JsonParseExpr": "JSON()",
+    "JsonScalarExpr": "JSON_SCALAR",
+    "JsonSerializeExpr": "JSON_SERIALIZE",
+}

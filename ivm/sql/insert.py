@@ -1,0 +1,197 @@
+"""INSERT, with ON CONFLICT."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ivm.catalog import Attribute, Relation
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.nodes import Const, Expr
+from ivm.plan.nodes import Query
+from ivm.sql.assignments import (
+    assign,
+    assigned_value,
+    bind_returning,
+    bind_set,
+    default_of,
+    duplicate_column,
+    target_item,
+    target_position,
+    target_table,
+)
+from ivm.sql.ctes import bind_with
+from ivm.sql.scope import Clause, Item, Scope, named_columns
+from ivm.sql.selection import Output, Selection
+from ivm.sql.sources import attribute_columns
+from ivm.sql.statements import Insert, OnConflict
+from ivm.sql.tree import Node, bare_name, bodies, error_at
+from ivm.sql.values import VALUES, rows_plan, value_rows
+from ivm.types import INT2, INT4, INT8, TEXT, VARCHAR
+
+_ONE_ROW_VALUES = Clause("VALUES", sets=True)
+_CONFLICT_SET = Clause("UPDATE", subqueries=False, computes=False)
+_CONFLICT_WHERE = Clause("WHERE", subqueries=False, computes=False)
+_QUERY_CLAUSES = {"sortClause", "limitCount", "limitOffset", "withClause", "lockingClause"}
+_INTEGER_BOUNDS = {INT2: 2**15, INT4: 2**31, INT8: 2**63}
+
+
+def bind_insert(body: Node, outer: Scope) -> Insert:
+    scope = bind_with(body, outer)
+    table = target_table(body["relation"], scope, "INSERT into")
+    select = body.get("selectStmt", {}).get("SelectStmt")
+    if select is None:
+        source = _from_values([[]], [], table, scope)
+    elif "valuesLists" in select and not select.keys() & _QUERY_CLAUSES:
+        rows = value_rows(select["valuesLists"])
+        positions = _positions(body, table, len(rows[0]), lambda place: rows[0][place])
+        source = _from_values(rows, positions, table, scope)
+    else:
+        source = _from_query(scope.query(select), body, table, scope)
+    if "onConflictClause" not in body and "returningClause" not in body:
+        return Insert(table.id, source)
+    row = attribute_columns(scope.binder, table)
+    item = target_item(body["relation"], table, row)
+    scope.level.items.append(item)
+    on_conflict = (
+        _on_conflict(body["onConflictClause"], table, item, scope) if "onConflictClause" in body else None
+    )
+    return Insert(table.id, source, on_conflict, bind_returning(body, row, [item], scope))
+
+
+def _positions(
+    body: Node, table: Relation, width: int, locate: Callable[[int], Node | int | None]
+) -> Sequence[int]:
+    """The attribute that each of so many values goes to."""
+    targets = bodies(body.get("cols"))
+    positions: dict[int, None] = {}
+    for target in targets:
+        position = target_position(table, target)
+        if position in positions:
+            raise duplicate_column(target["name"], target.get("location"))
+        positions[position] = None
+    available = len(targets or table.attributes)
+    if width > available:
+        raise error_at(
+            locate(available), SqlState.SYNTAX_ERROR, "INSERT has more expressions than target columns"
+        )
+    if width < len(targets):
+        raise error_at(
+            targets[width], SqlState.SYNTAX_ERROR, "INSERT has more target columns than expressions"
+        )
+    return list(positions) or range(width)
+
+
+def _from_values(
+    rows: Sequence[Sequence[Node]], positions: Sequence[int], table: Relation, outer: Scope
+) -> Query:
+    binder, scope = outer.binder, outer.at(_ONE_ROW_VALUES if len(rows) == 1 else VALUES)
+    given = dict(zip(positions, zip(*rows, strict=True), strict=True))
+    values = [
+        _column_values(given[position], attribute, scope)
+        if position in given
+        else [default_of(attribute)] * len(rows)
+        for position, attribute in enumerate(table.attributes)
+    ]
+    columns = attribute_columns(binder, table)
+    return Query(rows_plan(binder, columns, list(zip(*values, strict=True)) or [()] * len(rows)), columns)
+
+
+def _column_values(nodes: Sequence[Node], attribute: Attribute, scope: Scope) -> list[Expr]:
+    """Literals that are already values of the column's type take a short cut, since there may be very many."""
+    type = attribute.type
+    bound, is_text = _INTEGER_BOUNDS.get(type, 0), type in (TEXT, VARCHAR)
+    null = Const(type, None)
+    values: list[Expr] = []
+    for node in nodes:
+        literal = node.get("A_Const", ())
+        if bound and "ival" in literal and -bound <= (number := literal["ival"].get("ival", 0)) < bound:
+            values.append(Const(type, number))
+        elif is_text and "sval" in literal:
+            values.append(Const(type, literal["sval"].get("sval", "")))
+        elif "isnull" in literal:
+            values.append(null)
+        else:
+            values.append(assigned_value(node, attribute, scope))
+    return values
+
+
+def _from_query(selection: Selection, body: Node, table: Relation, scope: Scope) -> Query:
+    binder, exprs = scope.binder, selection.exprs
+    positions = _positions(body, table, len(exprs), lambda place: binder.locate(exprs[place]))
+    given = dict(zip(positions, exprs, strict=True))
+    outputs = [
+        Output(
+            attribute.name,
+            assign(binder, given[position], attribute) if position in given else default_of(attribute),
+        )
+        for position, attribute in enumerate(table.attributes)
+    ]
+    return Selection(selection.plan, outputs, selection.order).finish(binder)
+
+
+def _on_conflict(clause: Node, table: Relation, item: Item, scope: Scope) -> OnConflict:
+    updates = clause["action"] == "ONCONFLICT_UPDATE"
+    if "infer" in clause:
+        arbiters = _arbiters(clause["infer"], table, scope.at(_CONFLICT_WHERE, [item]))
+    elif updates:
+        raise error_at(
+            clause.get("location"),
+            SqlState.SYNTAX_ERROR,
+            "ON CONFLICT DO UPDATE requires inference specification or constraint name",
+            hint="For example, ON CONFLICT (column_name).",
+        )
+    else:
+        arbiters = tuple(index.id for index in table.indexes if index.unique and index.name is not None)
+    if not updates:
+        return OnConflict(arbiters)
+    existing, excluded = tuple(column for _, column in item.columns), attribute_columns(scope.binder, table)
+    items = [item, Item("excluded", named_columns(excluded))]
+    update = bind_set(clause["targetList"], table, existing, scope.at(_CONFLICT_SET, items))
+    condition = None
+    if "whereClause" in clause:
+        condition = scope.at(_CONFLICT_WHERE, items).condition(clause["whereClause"], "WHERE")
+    return OnConflict(arbiters, existing, excluded, update, condition)
+
+
+def _arbiters(target: Node, table: Relation, scope: Scope) -> tuple[int, ...]:
+    if "conname" in target:
+        name = target["conname"]
+        found = tuple(index.id for index in table.indexes if index.constraint and index.name == name)
+        if not found:
+            raise SqlError(
+                SqlState.UNDEFINED_OBJECT, f'constraint "{name}" for table "{table.name}" does not exist'
+            )
+        return found
+    location, wanted = target.get("location"), set()
+    for element in bodies(target["indexElems"]):
+        for field, default, words in _KEY_ORDER:
+            if element[field] != default:
+                message = f"{words} is not allowed in ON CONFLICT clause"
+                raise error_at(location, SqlState.INVALID_COLUMN_REFERENCE, message)
+        if "collation" in element or "opclass" in element:
+            raise unsupported("a collation or operator class in ON CONFLICT", position=location)
+        name = element.get("name") or bare_name(element["expr"])
+        if name is None:
+            scope.expr(element["expr"])
+        elif scope.find_column(name, location) is None:
+            raise scope.undefined_column(name, location)
+        wanted.add(name)
+    if "whereClause" in target:
+        scope.expr(target["whereClause"])  # No index is partial, so each satisfies any predicate.
+    found = tuple(
+        index.id
+        for index in table.indexes
+        if index.unique
+        and index.name
+        and {table.attributes[key.position].name for key in index.keys} == wanted
+    )
+    if not found:
+        message = "there is no unique or exclusion constraint matching the ON CONFLICT specification"
+        raise SqlError(SqlState.INVALID_COLUMN_REFERENCE, message)
+    return found
+
+
+_KEY_ORDER = (
+    ("ordering", "SORTBY_DEFAULT", "ASC/DESC"),
+    ("nulls_ordering", "SORTBY_NULLS_DEFAULT", "NULLS FIRST/LAST"),
+)

@@ -1,0 +1,114 @@
+"""SQL text to one parse tree for each statement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+from pglast.parser import ParseError, parse_sql_json
+
+from ivm.errors import SqlError, SqlState
+from ivm.sql.dialect import Extension, rewrite_statement, unsupported_syntax
+from ivm.sql.limits import MAX_STATEMENT_CHARACTERS, too_deep
+from ivm.sql.tokens import Source, Tokens, split_statements, tokenize
+from ivm.sql.tree import Node, unwrap
+
+_decode = msgspec.json.Decoder().decode
+_PLAIN = Extension()
+_ENDINGS = ("TRANS_STMT_COMMIT", "TRANS_STMT_ROLLBACK", "TRANS_STMT_ROLLBACK_TO")
+
+# The parser reports no SQLSTATE. These are the grammar's errors that are not syntax errors.
+_STATES = {
+    "frame start": SqlState.WINDOWING_ERROR,
+    "frame end": SqlState.WINDOWING_ERROR,
+    "invalid byte sequence": SqlState.CHARACTER_NOT_IN_REPERTOIRE,
+    "precision for type float": SqlState.INVALID_PARAMETER_VALUE,
+    "UNIQUE predicate": SqlState.FEATURE_NOT_SUPPORTED,
+    "MATCH PARTIAL": SqlState.FEATURE_NOT_SUPPORTED,
+}
+
+
+@dataclass(slots=True)
+class Parsed:
+    kind: str
+    body: Node
+    source: Source
+    location: int
+    length: int | None  # In bytes. None if it runs to the end.
+    extension: Extension
+
+    @property
+    def ends_transaction(self) -> bool:
+        return self.kind == "TransactionStmt" and self.body["kind"] in _ENDINGS
+
+    @property
+    def text(self) -> str:
+        """As the client wrote it."""
+        end = None if self.length is None else self.source.locate(self.location + self.length)
+        return self.source.original[self.source.locate(self.location) : end]
+
+
+def parse(text: str) -> list[Parsed]:
+    if len(text) > MAX_STATEMENT_CHARACTERS:
+        raise SqlError(
+            SqlState.PROGRAM_LIMIT_EXCEEDED, f"SQL text is longer than {MAX_STATEMENT_CHARACTERS} characters"
+        )
+    if "\0" in text:
+        raise SqlError(
+            SqlState.CHARACTER_NOT_IN_REPERTOIRE, 'invalid byte sequence for encoding "UTF8": 0x00'
+        )
+    source = Source(text)
+    try:
+        return _parse(source)
+    except ParseError as failure:
+        # All that the dialect adds is a syntax error to PostgreSQL, so other text is never scanned twice.
+        error = _error(failure, source)
+    if error.state is not SqlState.SYNTAX_ERROR:
+        raise error
+    try:
+        statements = split_statements(tokenize(text))
+    except ParseError:
+        raise error from None
+    return _parse_dialect(text, statements)
+
+
+def _parse(source: Source) -> list[Parsed]:
+    try:
+        tree = _decode(parse_sql_json(source.edited))
+    except RecursionError:
+        raise too_deep() from None
+    except UnicodeError:
+        raise SqlError(
+            SqlState.CHARACTER_NOT_IN_REPERTOIRE, 'invalid byte sequence for encoding "UTF8"'
+        ) from None
+    return [
+        Parsed(*unwrap(each["stmt"]), source, each.get("stmt_location", 0), each.get("stmt_len"), _PLAIN)
+        for each in tree.get("stmts", ())
+    ]
+
+
+def _parse_dialect(text: str, statements: Sequence[Tokens]) -> list[Parsed]:
+    """Each statement by itself, so that none pays for another's edits."""
+    parsed = []
+    for tokens in statements:
+        rewrite = rewrite_statement(tokens)
+        source = Source(text, rewrite.edits, tokens[0].start, tokens.end)
+        try:
+            (statement,) = _parse(source)
+        except ParseError as failure:
+            raise unsupported_syntax(tokens) or _error(failure, source) from None
+        statement.extension = rewrite.extension
+        parsed.append(statement)
+    return parsed
+
+
+def _error(failure: ParseError, source: Source) -> SqlError:
+    message, offset = (*failure.args, None)[:2]
+    if message.startswith(("stack depth limit exceeded", "memory exhausted")):
+        return too_deep()
+    if message.endswith("at end of input"):
+        offset = len(source.edited)
+    state = next((state for start, state in _STATES.items() if message.startswith(start)), None)
+    position = None if offset is None else source.original_offset(offset) + 1
+    return SqlError(state or SqlState.SYNTAX_ERROR, message, position=position)

@@ -1,0 +1,69 @@
+"""A query of any shape: SELECT, VALUES or a set operation, under its WITH clause."""
+
+from __future__ import annotations
+
+from ivm.errors import SqlState, unsupported
+from ivm.expr.nodes import Column
+from ivm.sql import limits
+from ivm.sql.ctes import bind_with
+from ivm.sql.scope import Clause, Item, Scope
+from ivm.sql.select import Target, arrange, bind_order, bind_select
+from ivm.sql.selection import Selection
+from ivm.sql.set_operations import bind_set_operation
+from ivm.sql.tree import Node, bodies, error_at
+from ivm.sql.values import bind_values
+
+
+def bind_query(body: Node, outer: Scope) -> Selection:
+    binder = outer.binder
+    binder.nesting += limits.QUERY_NESTING_COST
+    binder.query_blocks += 1
+    if binder.nesting > limits.MAX_NESTING:
+        raise limits.too_deep()
+    if binder.query_blocks > limits.MAX_QUERY_BLOCKS:
+        raise limits.too_complex(f"It has more than {limits.MAX_QUERY_BLOCKS} queries.")
+    if "intoClause" in body:
+        raise error_at(
+            body["intoClause"]["rel"], SqlState.SYNTAX_ERROR, "SELECT ... INTO is not allowed here"
+        )
+    if "lockingClause" in body:
+        strength = bodies(body["lockingClause"])[0]["strength"]
+        raise unsupported(_LOCKS[strength])
+    scope = bind_with(body, outer.nested())
+    if "valuesLists" in body:
+        selection = _arranged(bind_values(body["valuesLists"], scope), body, scope, "*VALUES*")
+    elif "larg" in body:
+        selection = _arranged(bind_set_operation(body, scope), body, scope, None)
+    else:
+        selection = bind_select(body, scope)
+    binder.nesting -= limits.QUERY_NESTING_COST
+    return selection
+
+
+_LOCKS = {
+    "LCS_FORUPDATE": "FOR UPDATE",
+    "LCS_FORNOKEYUPDATE": "FOR NO KEY UPDATE",
+    "LCS_FORSHARE": "FOR SHARE",
+    "LCS_FORKEYSHARE": "FOR KEY SHARE",
+}
+
+
+def _arranged(selection: Selection, body: Node, scope: Scope, name: str | None) -> Selection:
+    """ORDER BY and LIMIT over VALUES or a set operation, whose outputs are plain columns."""
+    if not body.keys() & {"sortClause", "limitCount", "limitOffset"}:
+        return selection
+    columns = [(label, expr) for label, expr in selection.outputs if isinstance(expr, Column)]
+    targets = [Target(None, label, column) for label, column in columns]
+    scope = scope.at(Clause("ORDER BY"), [Item(name, columns)])
+    order = bind_order(body, targets, scope)
+    if name is None:
+        for each, node in zip(order, body.get("sortClause", ()), strict=True):
+            if each.expr not in selection.exprs:
+                raise error_at(
+                    node,
+                    SqlState.FEATURE_NOT_SUPPORTED,
+                    "invalid UNION/INTERSECT/EXCEPT ORDER BY clause",
+                    detail="Only result column names can be used, not expressions or functions.",
+                    hint="Add the expression/function to every SELECT, or move the UNION into a FROM clause.",
+                )
+    return arrange(selection.plan, targets, order, None, body, scope)

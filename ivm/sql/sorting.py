@@ -1,0 +1,46 @@
+"""Sort specifications, as ORDER BY, aggregates, windows and indexes give them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ivm.errors import SqlState
+from ivm.expr.nodes import Column, Expr
+from ivm.plan.nodes import SortKey
+from ivm.sql.names import builtin_name
+from ivm.sql.tree import Node, error_at, strings
+
+
+class Sort(NamedTuple):
+    expr: Expr
+    descending: bool
+    nulls_first: bool
+
+
+def nulls_first(placement: str, descending: bool) -> bool:
+    return descending if placement == "SORTBY_NULLS_DEFAULT" else placement == "SORTBY_NULLS_FIRST"
+
+
+def sort_direction(sort_by: Node) -> tuple[bool, bool]:
+    """Whether it descends, and whether nulls come first."""
+    descending = sort_by["sortby_dir"] == "SORTBY_DESC"
+    if "useOp" in sort_by:
+        operator = builtin_name(strings(sort_by["useOp"]))
+        if operator not in ("<", ">"):
+            raise error_at(
+                sort_by.get("location"),
+                SqlState.WRONG_OBJECT_TYPE,
+                f"operator {operator} is not a valid ordering operator",
+                hint='Ordering operators must be "<" or ">" members of btree operator families.',
+            )
+        descending = operator == ">"
+    return descending, nulls_first(sort_by["sortby_nulls"], descending)
+
+
+def sort_keys(order: Iterable[Sort], columns: Mapping[Expr, Column]) -> tuple[SortKey, ...]:
+    """A key that comes again changes nothing, and is left out."""
+    keys: dict[Column, SortKey] = {}
+    for each in order:
+        keys.setdefault(columns[each.expr], SortKey(columns[each.expr], each.descending, each.nulls_first))
+    return tuple(keys.values())

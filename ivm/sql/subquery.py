@@ -1,0 +1,45 @@
+"""Binding a query that stands inside an expression."""
+
+from __future__ import annotations
+
+from ivm.errors import SqlState, unsupported
+from ivm.expr.nodes import Expr
+from ivm.plan.ids import instantiate
+from ivm.plan.nodes import Query
+from ivm.plan.tree import free_columns, nodes
+from ivm.sql.binder import Binder
+from ivm.sql.scope import Scope
+from ivm.sql.tree import Node, error_at
+
+
+def subquery(sublink: Node, scope: Scope) -> Query:
+    binder, clause = scope.binder, scope.clause
+    if not clause.subqueries:
+        raise unsupported(f"a subquery in {clause.name}", position=sublink.get("location"))
+    first = len(binder.references)
+    query = scope.query(sublink["subselect"]["SelectStmt"]).finish(binder)
+    keys = scope.group_keys
+    return keys.substitute_in_subquery(query, binder.references[first:]) if keys else query
+
+
+def check_width(query: Query, width: int, sublink: Node) -> None:
+    if len(query.columns) != width:
+        message = f"subquery has too {'many' if len(query.columns) > width else 'few'} columns"
+        raise error_at(sublink.get("location"), SqlState.SYNTAX_ERROR, message)
+
+
+def subquery_row(sublink: Node, scope: Scope, width: int) -> list[Expr]:
+    query = subquery(sublink, scope)
+    check_width(query, width, sublink)
+    return row_values(scope.binder, query)
+
+
+def row_values(binder: Binder, query: Query) -> list[Expr]:
+    """The fields of a subquery's only row."""
+    outer = free_columns(query.plan)
+    binder.expand(len(query.columns) * sum(len(node.columns) for node in nodes(query.plan)))
+    copies = (instantiate(query, binder.ids, outer) for _ in query.columns)
+    return [
+        binder.subqueries.scalar(Query(copy.plan, (copy.columns[place],)))
+        for place, copy in enumerate(copies)
+    ]
