@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -123,22 +123,33 @@ def expressions(plan: Plan) -> Iterable[Expr]:
     return [expr for expr in found if expr is not None]
 
 
+class PerNode(Generic[T]):
+    """Remembers something derived from each node. By identity, since hashing a plan walks all of it."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Plan, T]] = {}
+
+    def __call__(self, plan: Plan) -> T:
+        if id(plan) not in self._known:
+            self._known[id(plan)] = plan, self.derive(plan)
+        return self._known[id(plan)][1]
+
+    def derive(self, plan: Plan) -> T:
+        raise NotImplementedError
+
+
+class FreeColumns(PerNode[set[Column]]):
+    def derive(self, plan: Plan) -> set[Column]:
+        inputs = children(plan)
+        own = columns_in(*expressions(plan)).difference(*(child.columns for child in inputs))
+        if isinstance(plan, Apply):
+            return own | self(plan.left) | self(plan.right).difference(plan.left.columns)
+        return own.union(*map(self, inputs))
+
+
 def free_columns(plan: Plan) -> set[Column]:
     """The columns that a subquery takes from the queries around it."""
-    outer: dict[Plan, set[Column]] = {}
-
-    def visit(node: Plan) -> set[Column]:
-        if isinstance(node, Shared):
-            if node not in outer:
-                outer[node] = visit(node.input)
-            return outer[node]
-        inputs = children(node)
-        own = columns_in(*expressions(node)).difference(*(child.columns for child in inputs))
-        if isinstance(node, Apply):
-            return own | visit(node.left) | visit(node.right).difference(node.left.columns)
-        return own.union(*map(visit, inputs))
-
-    return visit(plan)
+    return FreeColumns()(plan)
 
 
 def map_columns(value: T, change: Callable[[Column], Expr], *, deep: bool = True) -> T:
@@ -172,3 +183,15 @@ def map_columns(value: T, change: Callable[[Column], Expr], *, deep: bool = True
 
 def rename(value: T, names: Mapping[Column, Column], *, deep: bool = True) -> T:
     return map_columns(value, lambda column: names.get(column, column), deep=deep) if names else value
+
+
+def project(plan: Plan, columns: Sequence[Column], sources: Sequence[Expr] | None = None) -> Plan:
+    """Exactly these columns: computed from `sources`, or else passed on."""
+    columns = tuple(columns)
+    exprs = columns if sources is None else tuple(sources)
+    return plan if exprs == columns == plan.columns else Project(plan, columns, exprs)
+
+
+def extend(plan: Plan, added: Mapping[Column, Expr]) -> Plan:
+    kept = plan.columns
+    return Project(plan, (*kept, *added), (*kept, *added.values())) if added else plan

@@ -1,0 +1,243 @@
+"""EXPLAIN: the plan as a tree, with what each operator stores and the key that it stores it under."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from ivm.catalog import Catalog
+from ivm.environment import Locale
+from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param
+from ivm.expr.registry import display_name
+from ivm.plan.nodes import (
+    Accumulator,
+    Aggregate,
+    Expand,
+    Filter,
+    Fold,
+    Frame,
+    Join,
+    Plan,
+    Project,
+    Query,
+    Recursive,
+    RecursiveInput,
+    Scan,
+    Seek,
+    Shared,
+    SortKey,
+    TopN,
+    Union,
+    Values,
+    Window,
+    WindowCall,
+)
+from ivm.plan.properties import insert_only
+from ivm.plan.tree import children
+from ivm.types import BOOL, definition, describe
+
+
+def explain(query: Query, catalog: Catalog, *, maintained: bool) -> list[str]:
+    """The lines for an optimised query."""
+    printer = _Printer(catalog, maintained)
+    tree = printer.tree(query.plan)
+    lines = [f"Output: {printer.exprs(query.columns)}"]
+    if query.order:
+        lines.append(f"Order: {printer.order(query.order)}")
+    return lines + tree
+
+
+class _Printer:
+    def __init__(self, catalog: Catalog, maintained: bool) -> None:
+        self._catalog = catalog
+        self._maintained = maintained
+        self._labels: dict[int, str] = {}
+        self._uses: dict[str, int] = {}
+        self._shared: dict[Plan, int] = {}
+
+    def tree(self, plan: Plan) -> list[str]:
+        if isinstance(plan, Shared) and plan in self._shared:
+            return [f"Shared {self._shared[plan]} (as above)"]
+        inputs = [
+            self.tree(child) for child in children(plan)
+        ]  # First, so that columns are named at their source.
+        title, *details = self._node(plan)
+        lines = [title, *(f"  {detail}" for detail in details)]
+        for first, *rest in inputs:
+            lines += [f"  -> {first}", *(f"     {line}" for line in rest)]
+        return lines
+
+    def _node(self, plan: Plan) -> Iterator[str]:
+        match plan:
+            case Scan():
+                yield f"Scan {self._catalog.relations[plan.relation].name} ({self.exprs(plan.columns)})"
+                if plan.seek:
+                    yield self._seek(plan.relation, plan.seek)
+            case Values():
+                yield f"Values ({self.exprs(plan.columns)}): {len(plan.rows)} row{'s' * (len(plan.rows) != 1)}"
+            case Filter():
+                yield f"Filter {self.expr(plan.predicate)}"
+            case Project():
+                outputs = zip(plan.columns, plan.exprs, strict=True)
+                yield f"Project {', '.join(self._output(column, expr) for column, expr in outputs)}".rstrip()
+            case Expand():
+                added = plan.columns[len(plan.input.columns) :]
+                yield f"Expand {self.exprs(plan.calls)} AS ({self.exprs(added)})"
+            case Join():
+                yield from self._join(plan)
+            case Aggregate():
+                yield from self._aggregate(plan)
+            case TopN():
+                yield from self._top(plan)
+            case Window():
+                yield f"Window {', '.join(map(self._window_call, plan.calls))}"
+                yield from self._state("every row, in order", plan.partition, plan.order)
+            case Union():
+                yield f"Union All ({self.exprs(plan.columns)})"
+            case Shared():
+                yield f"Shared {self._shared.setdefault(plan, len(self._shared) + 1)}"
+            case Recursive():
+                yield f"Recursive Union{'' if plan.distinct else ' All'} ({self.exprs(plan.columns)})"
+                yield from self._state("the rows of each round", plan.columns)
+            case RecursiveInput():
+                yield f"Previous Round ({self.exprs(plan.columns)})"
+
+    def _seek(self, relation_id: int, seek: Seek) -> str:
+        relation = self._catalog.relations[relation_id]
+        index = next(each for each in relation.indexes if each.id == seek.index)
+        names = [relation.attributes[key.position].name for key in index.keys]
+        tests = [f"{name} = {self.expr(value)}" for name, value in zip(names, seek.equal, strict=False)]
+        for sign, bound in ((">", seek.lower), ("<", seek.upper)):
+            if bound:
+                tests.append(
+                    f"{names[len(seek.equal)]} {sign}{'=' * bound.inclusive} {self.expr(bound.value)}"
+                )
+        return f"Index: {index.name or 'row order'} ({' AND '.join(tests)})"
+
+    def _state(self, what: str, key: Iterable[Expr], order: Iterable[SortKey] = ()) -> Iterator[str]:
+        yield f"Key: ({self.exprs(key)})"
+        if ordered := self.order(order):
+            yield f"Order: {ordered}"
+        yield f"State: {what}"
+
+    def _join(self, join: Join) -> Iterator[str]:
+        yield f"{join.kind.title()} Join" + (f" AS {self.expr(join.mark)}" if join.mark else "")
+        pairs = (
+            f"{self.expr(key.left)} {'IS NOT DISTINCT FROM' if key.nulls_equal else '='} {self.expr(key.right)}"
+            for key in join.keys
+        )
+        yield f"Key: ({', '.join(pairs)})"
+        if join.condition is not None:
+            yield f"Condition: {self.expr(join.condition)}"
+        yield f"State: {'the rows of both inputs' if self._maintained else 'the rows of the second input'}"
+
+    def _only_grows(self, plan: Plan) -> bool:
+        return insert_only(plan, self._catalog, maintained=self._maintained)
+
+    def _aggregate(self, plan: Aggregate) -> Iterator[str]:
+        yield (
+            f"Aggregate {', '.join(map(self._accumulator, plan.accumulators))}"
+            if plan.accumulators
+            else "Distinct"
+        )
+        ordered = (Fold.COLLECT,) if self._only_grows(plan.input) else (Fold.COLLECT, Fold.MIN, Fold.MAX)
+        kept = dict.fromkeys(
+            arg for each in plan.accumulators if each.distinct or each.fold in ordered for arg in each.args
+        )
+        values = f", and each group's values of {self.exprs(kept)}" if kept else ""
+        yield from self._state(f"one row for each group{values}", plan.keys)
+
+    def _top(self, plan: TopN) -> Iterator[str]:
+        clauses = {"LIMIT": plan.limit, "OFFSET": plan.offset, "NUMBER AS": plan.number}
+        yield " ".join(["Top", *(f"{word} {self.expr(value)}" for word, value in clauses.items() if value)])
+        what = "the leading rows" if self._only_grows(plan.input) else "every row, in order"
+        yield from self._state(what, plan.partition, plan.order)
+
+    def _accumulator(self, each: Accumulator) -> str:
+        args = ("DISTINCT " if each.distinct else "") + (self.exprs(each.args) or "*")
+        if each.order:
+            args += f" ORDER BY {self.order(each.order)}"
+        name = display_name(each.function) if each.function else each.fold
+        return f"{name}({args}){self._filter(each.filter)} AS {self.expr(each.output)}"
+
+    def _window_call(self, call: WindowCall) -> str:
+        name = display_name(call.collect) if call.collect else call.function
+        frame = "" if call.frame == Frame() else f" OVER ({self._frame(call.frame)})"
+        return (
+            f"{name}({self.exprs(call.args)}){self._filter(call.filter)}{frame} AS {self.expr(call.output)}"
+        )
+
+    def _frame(self, frame: Frame) -> str:
+        start, end = (
+            f"{self.expr(bound.offset)} {bound.edge.upper()}" if bound.offset else bound.edge.upper()
+            for bound in (frame.start, frame.end)
+        )
+        excluded = "" if frame.exclusion == Frame().exclusion else f" EXCLUDE {frame.exclusion.upper()}"
+        return f"{frame.unit.upper()} BETWEEN {start} AND {end}{excluded}"
+
+    def _filter(self, condition: Column | None) -> str:
+        return f" FILTER (WHERE {self.expr(condition)})" if condition else ""
+
+    def _output(self, column: Column, expr: Expr) -> str:
+        return self.expr(column) if column == expr else f"{self.expr(expr)} AS {self.expr(column)}"
+
+    def order(self, keys: Iterable[SortKey]) -> str:
+        def nulls(key: SortKey) -> str:
+            return (
+                ""
+                if key.nulls_first == key.descending
+                else f" NULLS {'FIRST' if key.nulls_first else 'LAST'}"
+            )
+
+        return ", ".join(f"{self.expr(key.column)}{' DESC' * key.descending}{nulls(key)}" for key in keys)
+
+    def exprs(self, exprs: Iterable[Expr]) -> str:
+        return ", ".join(map(self.expr, exprs))
+
+    def _label(self, column: Column) -> str:
+        """The second column to have a name is name#2."""
+        if column.id not in self._labels:
+            count = self._uses[column.name] = self._uses.get(column.name, 0) + 1
+            self._labels[column.id] = column.name if count == 1 else f"{column.name}#{count}"
+        return self._labels[column.id]
+
+    def expr(self, expr: Expr) -> str:
+        match expr:
+            case Column():
+                return self._label(expr)
+            case Const():
+                return _literal(expr)
+            case Param():
+                return f"${expr.index + 1}"
+            case Call():
+                return self._call(expr)
+            case And() | Or():
+                return f"({f' {type(expr).__name__.upper()} '.join(map(self.expr, expr.args))})"
+            case Not():
+                return f"(NOT {self.exprs(expr.args)})"
+            case IsNull():
+                return f"({self.exprs(expr.args)} IS NULL)"
+            case Coalesce():
+                return f"COALESCE({self.exprs(expr.args)})"
+            case Case():
+                *arms, otherwise = map(self.expr, expr.args)
+                whens = " ".join(
+                    f"WHEN {test} THEN {result}" for test, result in zip(arms[::2], arms[1::2], strict=True)
+                )
+                return f"CASE {whens} ELSE {otherwise} END"
+        return f"{self.exprs(expr.args)}::{describe(expr.type)}"
+
+    def _call(self, call: Call) -> str:
+        name, args = display_name(call.function), list(map(self.expr, call.args))
+        if name[0].isalpha():
+            return f"{name}({', '.join(args)})"
+        return f"({args[0]} {name} {args[1]})" if len(args) == 2 else f"({name} {', '.join(args)})"
+
+
+def _literal(constant: Const) -> str:
+    if constant.stored is None:
+        return "NULL"
+    if constant.type == BOOL:
+        return str(constant.stored).lower()
+    form = definition(constant.type)
+    text = form.format(constant.value, Locale())
+    return text if form.category == "N" else "'" + text.replace("'", "''") + "'"

@@ -1,0 +1,102 @@
+"""From a bound query to one that operators can run: a fixed list of passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ivm.catalog import Catalog
+from ivm.errors import SqlError, SqlState
+from ivm.expr.evaluate import volatility
+from ivm.expr.implementation import Volatility
+from ivm.expr.nodes import Call, walk
+from ivm.expr.registry import display_name, implementation
+from ivm.plan.nodes import Aggregate, Apply, Filter, Join, Plan, Project, Query, Scan, Shared, Values, Window
+from ivm.plan.rewrites.constants import fold
+from ivm.plan.rewrites.context import Context
+from ivm.plan.rewrites.decorrelate import decorrelate
+from ivm.plan.rewrites.filters import push_filters
+from ivm.plan.rewrites.groups import simplify_aggregates
+from ivm.plan.rewrites.join_keys import extract_join_keys
+from ivm.plan.rewrites.join_order import order_joins
+from ivm.plan.rewrites.outer_joins import simplify_outer_joins
+from ivm.plan.rewrites.projects import merge_projects
+from ivm.plan.rewrites.prune import prune_columns
+from ivm.plan.rewrites.seeks import choose_seeks
+from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
+from ivm.plan.rewrites.top_n import bound_row_numbers
+from ivm.plan.tree import expressions, nodes
+
+
+class _Pass(NamedTuple):
+    run: Callable[[Plan, Context], Plan]
+    # It is skipped unless the bound plan has one of these nodes, which keeps simple statements cheap.
+    needs: tuple[type, ...] = ()
+
+
+_JOINS = (Join, Apply)
+_PASSES = (
+    _Pass(inline_single_uses, (Shared,)),
+    _Pass(fold),
+    # Filtering the outer rows first keeps the subqueries' domains small, and turns marks into semi joins.
+    _Pass(push_filters, (Apply,)),
+    _Pass(decorrelate, (Apply,)),
+    _Pass(inline_single_uses, (Apply,)),
+    _Pass(prune_columns, (*_JOINS, Window)),
+    _Pass(simplify_outer_joins, _JOINS),
+    _Pass(push_filters, (Filter, *_JOINS)),
+    _Pass(bound_row_numbers, (Window,)),
+    _Pass(order_joins, _JOINS),
+    _Pass(simplify_aggregates, (Aggregate, Apply)),
+    _Pass(extract_join_keys, _JOINS),
+    _Pass(choose_seeks, (Filter, *_JOINS)),
+    _Pass(prune_columns),
+    _Pass(inline_single_uses, (Shared, Apply)),
+    _Pass(merge_projects),
+    _Pass(share_common_subplans, (*_JOINS, Aggregate)),
+)
+
+
+def optimize(query: Query, catalog: Catalog, *, maintained: bool) -> Query:
+    """A `maintained` query is a view's or a subscription's: it runs again on each change."""
+    plan = query.plan
+    if not _is_constant(plan):
+        present = {type(node) for node in nodes(plan)}
+        context = Context(query, catalog, maintained)
+        try:
+            for run, needs in _PASSES:
+                if not needs or not present.isdisjoint(needs):
+                    plan = run(plan, context)
+        except RecursionError:
+            raise SqlError(SqlState.STATEMENT_TOO_COMPLEX, "stack depth limit exceeded") from None
+    if maintained:
+        _check_repeatable(plan)
+    return Query(plan, query.columns, query.order)
+
+
+def _is_constant(plan: Plan) -> bool:
+    """As the source of INSERT ... VALUES is."""
+    return isinstance(plan.input if isinstance(plan, Project) else plan, Values)
+
+
+def _check_repeatable(plan: Plan) -> None:
+    """To retract a row, a view computes it again, and must get what it got the first time."""
+    calls = (
+        part
+        for node in nodes(plan)
+        for expr in expressions(node)
+        for part in walk(expr)
+        if isinstance(part, Call)
+    )
+    for call in calls:
+        level = implementation(call.function, tuple(arg.type for arg in call.args), call.type).volatility
+        if level >= Volatility.STABLE:
+            reason = "from call to call" if level is Volatility.VOLATILE else "with the session or the time"
+            raise SqlError(
+                SqlState.FEATURE_NOT_SUPPORTED,
+                f"{display_name(call.function)}() is not supported in a materialized view or subscription",
+                detail=f"Its result changes {reason}, so the rows could not be kept equal to the query.",
+                hint="Store the value in a table column, or call the function in the query that reads the view.",
+            )

@@ -1,0 +1,26 @@
+"""What the passes over one query share."""
+
+from functools import cached_property
+
+from ivm.catalog import Catalog
+from ivm.expr.nodes import Column
+from ivm.plan.ids import ColumnIds
+from ivm.plan.nodes import Query
+from ivm.plan.properties import Analysis
+
+_FIRST_ID = 1 << 32  # Beyond any that the binder reaches, so the plan need not be searched for the highest.
+
+
+class Context:
+    def __init__(self, query: Query, catalog: Catalog, maintained: bool) -> None:
+        self.catalog = catalog
+        self.maintained = maintained
+        self.wanted: set[Column] = {*query.columns, *(key.column for key in query.order)}
+
+    @cached_property
+    def ids(self) -> ColumnIds:
+        return ColumnIds(_FIRST_ID)
+
+    @cached_property
+    def facts(self) -> Analysis:
+        return Analysis(self.catalog)

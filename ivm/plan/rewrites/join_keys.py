@@ -1,0 +1,72 @@
+"""Join key extraction."""
+
+from ivm.errors import SqlError
+from ivm.expr.nodes import Case, Column, Expr
+from ivm.plan.ids import ColumnIds
+from ivm.plan.nodes import Join, JoinKey, Plan
+from ivm.plan.rewrites.context import Context
+from ivm.plan.scalars import (
+    NOT_DISTINCT,
+    RESOLVER,
+    Comparison,
+    Conjunct,
+    comparable,
+    conjuncts,
+    connect,
+    equality_between,
+    may_fail,
+    null,
+)
+from ivm.plan.tree import extend, project, transform
+
+
+def extract_join_keys(plan: Plan, context: Context) -> Plan:
+    """ON l.a + 1 = r.b AND l.c < r.d => the key (k, r.b), with k = l.a + 1 computed below, and l.c < r.d."""
+    return transform(plan, lambda node: _extract(node, context.ids) if isinstance(node, Join) else node)
+
+
+class _Side:
+    def __init__(self, plan: Plan, ids: ColumnIds) -> None:
+        self.columns = set(plan.columns)
+        self.computed: dict[Column, Expr] = {}
+        self._ids = ids
+
+    def key(self, expr: Expr, earlier: list[Conjunct]) -> Column:
+        """A key that can fail is computed only for rows that pass the earlier tests of this side."""
+        if isinstance(expr, Column):
+            return expr
+        guard = connect(each.expr for each in earlier if each.columns <= self.columns and not each.volatile)
+        if guard is not None and may_fail(expr):
+            expr = Case(expr.type, (guard, expr, null(expr.type)))
+        column = self._ids.new("key", expr.type)
+        self.computed[column] = expr
+        return column
+
+
+def _extract(join: Join, ids: ColumnIds) -> Plan:
+    left, right = _Side(join.left, ids), _Side(join.right, ids)
+    keys: list[JoinKey] = []
+    rest: list[Conjunct] = []
+    for each in conjuncts(join.condition):
+        found = equality_between(each.expr, left.columns, right.columns)
+        if found and (pair := _of_one_type(found)):
+            keys.append(
+                JoinKey(left.key(pair[0], rest), right.key(pair[1], rest), found.operator == NOT_DISTINCT)
+            )
+        else:
+            rest.append(each)
+    sides = extend(join.left, left.computed), extend(join.right, right.computed)
+    keyed = Join(
+        join.kind, *sides, tuple(dict.fromkeys(keys)), connect(each.expr for each in rest), join.mark
+    )
+    return project(keyed, join.columns)
+
+
+def _of_one_type(equality: Comparison) -> list[Expr] | None:
+    pair = [equality.left, equality.right]
+    if comparable(equality.left.type, equality.right.type):
+        return pair
+    try:
+        return RESOLVER.unify(pair, "JOIN")
+    except SqlError:
+        return None

@@ -1,0 +1,236 @@
+"""Building scalar expressions, and reading them as the rewrites need to."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ivm.environment import Locale
+from ivm.expr.evaluate import can_raise, volatility
+from ivm.expr.implementation import Volatility
+from ivm.expr.nodes import (
+    And,
+    Call,
+    Coalesce,
+    Column,
+    Const,
+    Expr,
+    IsNull,
+    Not,
+    Or,
+    Param,
+    Relabel,
+    columns_in,
+    rewrite,
+    walk,
+)
+from ivm.expr.registry import display_name, implementation
+from ivm.expr.resolve import CastContext, Resolver
+from ivm.plan.nodes import Filter, Plan
+from ivm.types import BOOL, INT2, INT4, INT8, TEXT, VARCHAR, SqlType
+
+TRUE, FALSE, UNKNOWN_TRUTH = Const(BOOL, True), Const(BOOL, False), Const(BOOL, None)
+NOT_DISTINCT = "is not distinct from"
+INTEGERS = frozenset({INT2.oid, INT4.oid, INT8.oid})
+_STRINGS = frozenset({TEXT.oid, VARCHAR.oid})
+_MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<=", NOT_DISTINCT: NOT_DISTINCT}
+
+# Everything that it sees is typed already, so it parses no literal and infers no parameter.
+RESOLVER = Resolver(Locale(), [])
+
+
+def bigint(value: int) -> Const:
+    return Const(INT8, value)
+
+
+def null(type: SqlType) -> Const:
+    return Const(type, None)
+
+
+def negate(expr: Expr) -> Expr:
+    return Not(BOOL, (expr,))
+
+
+def not_true(expr: Expr) -> Expr:
+    return negate(Coalesce(BOOL, (expr, FALSE)))
+
+
+def is_null(expr: Expr) -> Expr:
+    return IsNull(BOOL, (expr,))
+
+
+def cast(expr: Expr, type: SqlType) -> Expr:
+    result = RESOLVER.coerce(expr, type, CastContext.EXPLICIT)
+    assert result is not None
+    return result
+
+
+def operate(operator: str, left: Expr, right: Expr) -> Expr:
+    if operator == NOT_DISTINCT:
+        return negate(
+            RESOLVER.function("is_distinct_from", RESOLVER.unify([left, right], "IS DISTINCT FROM"))
+        )
+    return RESOLVER.operator(operator, [left, right])
+
+
+def substitute(expr: Expr, values: Mapping[Column, Expr]) -> Expr:
+    if isinstance(expr, Column):
+        return values.get(expr, expr)
+    return rewrite(expr, lambda node: values.get(node, node) if isinstance(node, Column) else node)
+
+
+def operands(expr: Expr | None, connective: type[And | Or] = And) -> list[Expr]:
+    if expr is None:
+        return []
+    if not isinstance(expr, connective):
+        return [expr]
+    return [operand for arg in expr.args for operand in operands(arg, connective)]
+
+
+def connect(exprs: Iterable[Expr], connective: type[And | Or] = And) -> Expr | None:
+    args = tuple(exprs)
+    return connective(BOOL, args) if len(args) > 1 else next(iter(args), None)
+
+
+def filtered(plan: Plan, predicates: Iterable[Expr]) -> Plan:
+    predicate = connect(predicates)
+    return plan if predicate is None else Filter(plan, predicate)
+
+
+def is_volatile(expr: Expr) -> bool:
+    return not isinstance(expr, Column | Const | Param) and volatility(expr) is Volatility.VOLATILE
+
+
+def may_fail(expr: Expr) -> bool:
+    """Whether it matters which rows this is evaluated for.
+
+    It does not for a part like `now() - interval '1 day'`, which PostgreSQL may compute ahead of any row.
+    """
+    if isinstance(expr, Column | Const | Param) or not can_raise(expr):
+        return False
+
+    def hide_fixed_parts(node: Expr) -> Expr:
+        if isinstance(node, Column | Const | Param):
+            return node
+        if not any(isinstance(part, Column | Param) for part in walk(node)):
+            return Param(node.type, 0)
+        return replace(node, args=tuple(map(hide_fixed_parts, node.args)))
+
+    return can_raise(hide_fixed_parts(expr))
+
+
+def is_movable(expr: Expr) -> bool:
+    """Whether evaluating it for other rows, or more than once, changes nothing."""
+    return not is_volatile(expr) and not may_fail(expr)
+
+
+class Conjunct(NamedTuple):
+    expr: Expr
+    columns: set[Column]
+    fails: bool
+    volatile: bool
+
+    @staticmethod
+    def of(expr: Expr) -> Conjunct:
+        return Conjunct(expr, columns_in(expr), may_fail(expr), is_volatile(expr))
+
+
+def conjuncts(predicate: Expr | None) -> list[Conjunct]:
+    return [Conjunct.of(expr) for expr in operands(predicate) if expr != TRUE]
+
+
+def comparable(one: SqlType, other: SqlType) -> bool:
+    """Whether keys of the two types can be matched without a cast."""
+    oids = {one.oid, other.oid}
+    return len(oids) == 1 or oids <= INTEGERS or oids <= _STRINGS
+
+
+class Comparison(NamedTuple):
+    operator: str
+    left: Expr
+    right: Expr
+
+    @property
+    def is_equality(self) -> bool:
+        return self.operator in ("=", NOT_DISTINCT)
+
+    def mirrored(self) -> Comparison:
+        return Comparison(_MIRRORED[self.operator], self.right, self.left)
+
+
+def comparison(expr: Expr) -> Comparison | None:
+    """Reads =, <, <=, >, >= and IS NOT DISTINCT FROM."""
+    match expr:
+        case Call(function=function, args=(left, right)) if display_name(function) in _MIRRORED:
+            return Comparison(display_name(function), _bare(left), _bare(right))
+        case Not(args=(Call(function=function, args=(left, right)),)):
+            if display_name(function) == "is_distinct_from":
+                return Comparison(NOT_DISTINCT, _bare(left), _bare(right))
+    return None
+
+
+def _bare(expr: Expr) -> Expr:
+    match expr:
+        case Relabel(args=(inner,)) if comparable(inner.type, expr.type):
+            return inner
+    return expr
+
+
+def equality_between(expr: Expr, left: Collection[Column], right: Collection[Column]) -> Comparison | None:
+    """As an equality of something that reads only `left` and something that reads only `right`."""
+    found = comparison(expr)
+    if found is None or not found.is_equality or is_volatile(expr):
+        return None
+    for each in (found, found.mirrored()):
+        sides = (columns_in(each.left), left), (columns_in(each.right), right)
+        if all(read and all(column in side for column in read) for read, side in sides):
+            return each
+    return None
+
+
+class Restriction(NamedTuple):
+    """A column compared with a value that is the same for every row."""
+
+    column: Column
+    operator: str
+    value: Expr
+
+
+def restriction(expr: Expr) -> Restriction | None:
+    found = comparison(expr)
+    if found is None or found.operator == NOT_DISTINCT:
+        return None
+    operator, column, value = found if isinstance(found.left, Column) else found.mirrored()
+    if not isinstance(column, Column) or not comparable(column.type, value.type):
+        return None
+    return None if columns_in(value) or is_volatile(value) else Restriction(column, operator, value)
+
+
+def nulled_by(expr: Expr) -> set[Column]:
+    """The columns that, when null, make this null."""
+    match expr:
+        case Column():
+            return {expr}
+        case Call():
+            if not implementation(expr.function, tuple(arg.type for arg in expr.args), expr.type).strict:
+                return set()
+            return set[Column]().union(*map(nulled_by, expr.args))
+        case Not() | Relabel():
+            return nulled_by(expr.args[0])
+        case And() | Or() | Coalesce():
+            return set.intersection(*map(nulled_by, expr.args))
+    return set()
+
+
+def required_by(predicate: Expr) -> set[Column]:
+    """The columns that are not null wherever this is true."""
+    match predicate:
+        case And():
+            return set[Column]().union(*map(required_by, predicate.args))
+        case Or():
+            return set.intersection(*map(required_by, predicate.args))
+        case Not(args=(IsNull(args=(tested,)),)):
+            return nulled_by(tested)
+    return nulled_by(predicate)
