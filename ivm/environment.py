@@ -33,5 +33,3 @@ class SessionFacts(Protocol):
 class Environment:
     locale: Locale
     session: SessionFacts | None = None  # None in a materialized view.
-
-

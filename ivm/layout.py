@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from ivm.catalog import Index, Relation
 from ivm.errors import SqlError, SqlState
-from ivm.types import SqlType, definition
+from ivm.types import INT8, SqlType, definition
 from ivm.zset import Sizes, Vector, ZSet, as_list
 from storage.kernel.codec import Codec, RowTooLarge
 from storage.kernel.rows import Rows
@@ -23,6 +24,8 @@ class Key(NamedTuple):
 def has_equal_forms(type: SqlType) -> bool:
     """Whether two values can be equal but not identical, as 1.0 and 1.00 are."""
     form = definition(type)
+    if form.kind is Kind.NUMERIC and type.typmod >= 0:
+        return False
     return form.kind in _FOLDED_KINDS or form.sort_key is not None
 
 
@@ -73,6 +76,10 @@ class Layout:
         columns = self._codec.decode(rows, [self._field_of[at] for at in positions], as_lists)
         return ZSet(columns, [self.kinds[at] for at in positions], rows.weights)
 
+    def decode_values(self, row: Rows) -> list[Any]:
+        """One row's physical values."""
+        return [column[0] for column in self._codec.decode(row, self._all_fields, True)]
+
     def _with_sort_keys(self, batch: ZSet) -> Sequence[Vector]:
         if not self._derived:
             return batch.columns
@@ -92,3 +99,12 @@ def layout(types: tuple[SqlType, ...], key: tuple[Key, ...] = (), order: tuple[K
 
 def keys_at(positions: Sequence[int]) -> tuple[Key, ...]:
     return tuple(map(Key, positions))
+
+
+def stored_types(relation: Relation) -> tuple[SqlType, ...]:
+    return tuple(attribute.type for attribute in relation.attributes) + ((INT8,) if relation.numbered else ())
+
+
+def index_layout(relation: Relation, index: Index) -> Layout:
+    keys = tuple(Key(key.position, key.descending, key.nulls_first) for key in index.keys)
+    return layout(stored_types(relation), keys)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from storage.kernel.columns import ARROW_TYPES, numeric_as_text, to_array, to_list
+from storage.kernel.columns import ARROW_TYPES, numeric_as_scaled, numeric_as_text, to_array, to_list
 from storage.kinds import Kind
 
 Ints: TypeAlias = NDArray[np.int64]
@@ -80,8 +80,20 @@ def concat(vectors: Sequence[Vector], kind: Kind) -> Vector:
         return [value for vector in vectors for value in as_list(vector, kind)]
     arrays = [as_array(vector, kind) for vector in vectors if len(vector)]
     if kind is Kind.NUMERIC and len({array.type for array in arrays}) > 1:
-        arrays = [numeric_as_text(array) for array in arrays]
+        return numeric_as_scaled(pa.concat_arrays([numeric_as_text(array) for array in arrays]))
     return pa.concat_arrays(arrays)
+
+
+def spread(vector: Vector, places: Ints, count: int, kind: Kind, otherwise: Vector | None = None) -> Vector:
+    """`count` values: the vector's at these rising places, and elsewhere null or those of `otherwise`."""
+    if len(places) == count:
+        return vector
+    if otherwise is None:
+        otherwise, sources = [None], np.full(count, len(places))
+    else:
+        sources = np.arange(len(places), len(places) + count)
+    sources[places] = np.arange(len(places))
+    return take(concat([vector, otherwise], kind), sources, kind)
 
 
 class ZSet:

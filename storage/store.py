@@ -148,10 +148,17 @@ class Store:
                 yield txn
         except lmdb.Error as error:
             full = isinstance(error, lmdb.MapFullError | lmdb.DiskError) or errno.ENOSPC in error.args
-            raise (DiskFull if full else StoreError)(f"could not write to the data directory: {error}") from error
+            raise (DiskFull if full else StoreError)(
+                f"could not write to the data directory: {error}"
+            ) from error
 
     def _write_trace(
-        self, txn: Any, trace_id: int, trace: Trace, listed: list[tuple[Segment, _Home]], unlisted: list[Segment]
+        self,
+        txn: Any,
+        trace_id: int,
+        trace: Trace,
+        listed: list[tuple[Segment, _Home]],
+        unlisted: list[Segment],
     ) -> None:
         old_runs = self.traces.get(trace_id, EMPTY).runs
         dropped = {segment for run in old_runs if run not in trace.runs for segment in run.segments}

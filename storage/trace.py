@@ -54,6 +54,14 @@ class Trace:
         """Rows that will cancel at a later merge count too."""
         return sum(run.rows for run in self.runs)
 
+    @property
+    def is_tiny(self) -> bool:
+        return len(self.runs) == 1 and self.runs[0].size < Sizes.tiny_bytes
+
+    def rows(self) -> Rows:
+        """All at once, so only for a trace that is known to be small."""
+        return merge.scan(self.runs, (), b"", None, _ALL, _ALL)[0]
+
     def segments(self) -> Iterator[Segment]:
         for run in self.runs:
             yield from run.segments
@@ -63,8 +71,7 @@ class Trace:
         if not rows:
             return self
         if runs and runs[-1].size < Sizes.tiny_bytes and len(rows) < 64:
-            tiny, _ = merge.scan(runs[-1:], (), b"", None, _ALL, _ALL)
-            rows, runs = Rows.concat([tiny, rows]), runs[:-1]
+            rows, runs = Rows.concat([Trace(runs[-1:]).rows(), rows]), runs[:-1]
         rows = rows.consolidate()
         if not rows:
             return Trace(runs)
@@ -78,7 +85,7 @@ class Trace:
         total = self
         for run in other.runs:
             if run.size < Sizes.tiny_bytes:
-                total = total.add(merge.scan((run,), (), b"", None, _ALL, _ALL)[0])
+                total = total.add(Trace((run,)).rows())
             else:
                 total = Trace(_placed(total.runs, run, len(total.runs)))._merge_small_runs()
         return total
@@ -99,8 +106,12 @@ class Trace:
 
     def since(self, earlier: Trace, *, max_rows: int, max_bytes: int) -> Iterator[Rows]:
         """This trace minus an earlier version of it. Segments that both have are not read."""
+        if not earlier.runs:
+            return self.scan(max_rows=max_rows, max_bytes=max_bytes)
         shared = set(self.segments()) & set(earlier.segments())
-        return _scan(_without(self.runs, shared), _without(earlier.runs, shared), b"", None, max_rows, max_bytes)
+        return _scan(
+            _without(self.runs, shared), _without(earlier.runs, shared), b"", None, max_rows, max_bytes
+        )
 
     def forget_before(self, key: bytes) -> Trace:
         """Drops the segments that lie wholly before the key. For logs, whose readers start at or after it."""

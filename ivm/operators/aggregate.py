@@ -1,0 +1,138 @@
+"""GROUP BY.
+
+Delta: for each group that the change touches, its new output minus its old one, unless they are the same.
+State: one row for each group, with its accumulators; some of those keep a trace as well.
+Cost:  one probe for each touched group. No group's rows are read again, except to collect them.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from ivm.errors import SqlError, SqlState
+from ivm.layout import has_equal_forms, keys_at, layout
+from ivm.operators.accumulators import Change, accumulator_for
+from ivm.operators.loops import add_weights
+from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without
+from ivm.pile import Pile, whole_keys
+from ivm.plan import nodes
+from ivm.types import INT8, TEXT
+from ivm.zset import Ints, Vector, ZSet, as_ints, as_list, from_numbers, nulls, present, spread
+from storage.kernel.rows import Rows
+from storage.kinds import Kind
+
+_ONLY_GROUP = Rows.of([(b"", 0, 1)]).consolidate()
+
+
+class Aggregate(Operator):
+    def __init__(
+        self, node: nodes.Aggregate, input: Operator, new_trace: NewTrace, *, insert_only: bool
+    ) -> None:
+        self._node = node
+        self._input = input
+        self._insert_only = insert_only
+        self._trace = new_trace()
+        self._keys = positions_of(node.keys, node.input.columns)
+        self._input_layout = layout(tuple(column.type for column in node.input.columns), keys_at(self._keys))
+        self._key_layout = layout_of(node.keys, len(node.keys))
+        # Of keys that are equal but not identical, the group must show one that is still there.
+        self._keys_vary = any(has_equal_forms(key.type) for key in node.keys)
+        self._key_forms = new_trace() if self._keys_vary and not insert_only else None
+        self._accumulators = [
+            accumulator_for(each, node, new_trace, insert_only) for each in node.accumulators
+        ]
+        self._collects = any(each.fold is nodes.Fold.COLLECT for each in node.accumulators)
+
+        # A group's row: its keys, each accumulator's columns (the first is its result), and its row count.
+        types = [key.type for key in node.keys]
+        self._spans: list[slice] = []
+        for accumulator in self._accumulators:
+            self._spans.append(slice(len(types), len(types) + len(accumulator.types)))
+            types += accumulator.types
+        self._layout = layout((*types, INT8), keys_at(range(len(node.keys))))
+        failures = [
+            span.stop - 1 for span, each in zip(self._spans, self._accumulators, strict=True) if each.may_fail
+        ]
+        self._shown = [*range(len(node.keys)), *(span.start for span in self._spans), *failures]
+        self._output_layout = layout(tuple(column.type for column in node.columns) + (TEXT,) * len(failures))
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        output = step.pile()
+        for batch in self._batches(step):
+            keys, groups, firsts = self._input_layout.encode_keys(batch).group()
+            self._update(step, batch, keys, groups, firsts, output)
+        if step.first and not self._keys and not step.state[self._trace].runs:
+            kinds, none = self._input_layout.kinds, np.empty(0, np.int64)
+            self._update(
+                step, ZSet([nulls(0, kind) for kind in kinds], kinds, none), _ONLY_GROUP, none, none, output
+            )
+        for rows in output:
+            step.pace.spend(len(rows))
+            if batch := self._without_failures(step, self._output_layout.decode(rows)):
+                yield batch
+
+    def _batches(self, step: Step) -> Iterable[ZSet]:
+        if not self._collects:
+            return self._input.changes(step)
+        pile = step.pile()  # In key order, so that each group is collected only once.
+        for batch in self._input.changes(step):
+            pile.add(self._input_layout.encode(batch))
+        return map(self._input_layout.decode, whole_keys(iter(pile)))
+
+    def _update(self, step: Step, batch: ZSet, keys: Rows, groups: Ints, firsts: Ints, output: Pile) -> None:
+        count = len(keys)
+        old_rows, starts = step.state[self._trace].lookup(keys)
+        old, old_groups = self._layout.decode(old_rows), (starts[1:] != starts[:-1]).nonzero()[0]
+        change = Change(batch, groups, keys, old_groups)
+        columns = self._group_keys(step, change, firsts, old)
+        for accumulator, span in zip(self._accumulators, self._spans, strict=True):
+            columns += accumulator.update(step, change, old.columns[span])
+        sizes = np.zeros(count, np.int64)
+        sizes[old_groups] = as_ints(old.columns[-1])
+        add_weights(sizes, groups, batch.weights)
+        new = ZSet.of([*columns, from_numbers(sizes)], self._layout.kinds, count)
+        if self._keys and not sizes.all():
+            # While an update is only half seen, a group with no rows may still have something in its sums.
+            alive = sizes != 0
+            for accumulator, span in zip(self._accumulators, self._spans, strict=True):
+                alive |= accumulator.holds_anything(new.columns[span])
+            new = new.filter(alive)
+        step.state.add(self._trace, Rows.concat([old_rows.negated(), self._layout.encode(new)]))
+        if old:
+            output.add(self._output_layout.encode(old.select(self._shown)).negated())
+        output.add(self._output_layout.encode(new.select(self._shown)))
+
+    def _group_keys(self, step: Step, change: Change, firsts: Ints, old: ZSet) -> list[Vector]:
+        given = change.batch.select(self._keys)
+        if not self._keys:
+            return []
+        newest = given.take(firsts)
+        if not self._keys_vary:
+            return list(newest.columns)
+        if self._key_forms is None:
+            shown, groups = old.select(range(len(self._keys))), change.old_groups
+        else:
+            step.state.add(self._key_forms, self._key_layout.encode(given))
+            rows, starts = step.state[self._key_forms].lookup(change.keys, limit=1)
+            shown, groups = self._key_layout.decode(rows), np.diff(starts).nonzero()[0]
+        return [
+            spread(vector, groups, len(newest), kind, otherwise)
+            for vector, kind, otherwise in zip(shown.columns, shown.kinds, newest.columns, strict=True)
+        ]
+
+    def _without_failures(self, step: Step, batch: ZSet) -> ZSet:
+        width = len(self._node.columns)
+        if len(batch.columns) == width:
+            return batch
+        failures = {
+            index: SqlError(SqlState(text[:5]), text[5:])
+            for vector in batch.columns[width:]
+            if (failed := present(vector)) is None or failed.any()
+            for index, text in enumerate(as_list(vector, Kind.TEXT))
+            if text is not None
+        }
+        batch = batch.select(range(width))
+        if not failures:
+            return batch
+        step.fail(batch.select(range(len(self._keys))), self._node.keys, failures)
+        return without(batch, failures)

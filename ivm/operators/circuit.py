@@ -1,0 +1,103 @@
+"""Builds operators from an optimised plan. Views and plain queries use the same ones."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from ivm.catalog import Catalog
+from ivm.errors import unsupported
+from ivm.operators import linear
+from ivm.operators.aggregate import Aggregate
+from ivm.operators.expand import Expand
+from ivm.operators.join import Join
+from ivm.operators.scan import Scan, Seek, Values
+from ivm.operators.sort import Sort
+from ivm.operators.step import NewTrace, Operator, Step, positions_of, raise_first
+from ivm.operators.top_n import Limit, TopN
+from ivm.plan import nodes
+from ivm.plan.properties import insert_only
+from ivm.plan.tree import nodes as walk
+from ivm.zset import Sizes, ZSet
+
+
+class Circuit:
+    """State traces are drawn from `new_trace` in a fixed order, which a stored view's trace ids rely on."""
+
+    def __init__(
+        self, query: nodes.Query, catalog: Catalog, *, maintained: bool, new_trace: NewTrace | None = None
+    ) -> None:
+        self._catalog = catalog
+        self._maintained = maintained
+        self._new_trace = new_trace or count().__next__
+        self._shared: dict[nodes.Plan, Operator] = {}
+        plan = query.plan
+        self.relations = frozenset(node.relation for node in walk(plan) if isinstance(node, nodes.Scan))
+        self.errors_stand = not maintained and all(map(self._insert_only, walk(plan)))
+        self._root = self.build(plan)
+        if not maintained and (query.order or not self.errors_stand):
+            self._root = Sort(self._root, plan.columns, query.order, stable=self._insert_only(plan))
+        self._output = None if query.columns == plan.columns else positions_of(query.columns, plan.columns)
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        batches = self._root.changes(step)
+        return batches if self._output is None else (batch.select(self._output) for batch in batches)
+
+    def rows(self, step: Step) -> Iterator[ZSet]:
+        """A one-shot query's result, with every weight 1."""
+        for batch in self.changes(step):
+            # Errors are only recorded under a Sort, which has by now read all of its input.
+            raise_first(step.errors or ())
+            if int(batch.weights.sum() if len(batch) > 1 else batch.weights[0]) == len(batch):
+                yield batch
+            else:
+                yield from _copies(step, batch)
+        raise_first(step.errors or ())
+
+    def build(self, plan: nodes.Plan) -> Operator:
+        new_trace = self._new_trace
+        match plan:
+            case nodes.Scan(seek=seek):
+                relation = self._catalog.relations[plan.relation]
+                return Scan(plan, relation) if seek is None else Seek(plan, relation, seek)
+            case nodes.Values():
+                return Values(plan)
+            case nodes.Filter():
+                return linear.Filter(self.build(plan.input), plan.input.columns, plan.predicate)
+            case nodes.Project():
+                return linear.Project(self.build(plan.input), plan.input.columns, plan.exprs)
+            case nodes.Expand():
+                return Expand(plan, self.build(plan.input))
+            case nodes.Union():
+                return linear.Union([self.build(input) for input in plan.inputs])
+            case nodes.Shared():
+                if plan not in self._shared:
+                    self._shared[plan] = linear.Shared(self.build(plan.input), plan.columns)
+                return self._shared[plan]
+            case nodes.Join():
+                inputs = self.build(plan.left), self.build(plan.right)
+                return Join(plan, inputs, self._catalog, new_trace, maintained=self._maintained)
+            case nodes.Aggregate():
+                return Aggregate(
+                    plan, self.build(plan.input), new_trace, insert_only=self._insert_only(plan.input)
+                )
+            case nodes.TopN():
+                only_inserts = self._insert_only(plan.input)
+                if only_inserts and not (self._maintained or plan.partition or plan.order or plan.number):
+                    return Limit(plan, self.build(plan.input))
+                return TopN(plan, self.build(plan.input), new_trace, insert_only=only_inserts)
+            case nodes.Window():
+                raise unsupported("a window function other than row_number() under a bound")
+        raise unsupported("WITH RECURSIVE")
+
+    def _insert_only(self, plan: nodes.Plan) -> bool:
+        return insert_only(plan, self._catalog, maintained=self._maintained)
+
+
+def _copies(step: Step, batch: ZSet) -> Iterator[ZSet]:
+    ends = batch.weights.cumsum()
+    for start in range(0, int(ends[-1]), Sizes.batch_rows):
+        stop = min(start + Sizes.batch_rows, int(ends[-1]))
+        step.pace.spend(stop - start)
+        rows = batch.take(ends.searchsorted(np.arange(start, stop), side="right"))
+        yield ZSet.of(rows.columns, rows.kinds, len(rows))

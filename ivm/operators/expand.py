@@ -1,0 +1,89 @@
+"""Set-returning functions: each input row beside each row that its calls give. Linear, so it has no state."""
+
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from ivm.errors import SqlError
+from ivm.expr.analysis import implementation_of
+from ivm.expr.evaluate import Evaluator
+from ivm.expr.evaluate_arrays import physical_values, try_vector, working_values
+from ivm.layout import kinds_of
+from ivm.operators.step import Operator, Step, without
+from ivm.plan import nodes
+from ivm.zset import Sizes, Vector, ZSet, as_array, present
+
+
+class Expand(Operator):
+    def __init__(self, node: nodes.Expand, input: Operator) -> None:
+        self._node = node
+        self._input = input
+        self._functions = [implementation_of(call) for call in node.calls]
+        self._args = [arg for call in node.calls for arg in call.args]
+        self._evaluator = Evaluator(self._args, node.input.columns)
+        self._types = [column.type for column in node.columns[len(node.input.columns) :]]
+        self._kinds = kinds_of(self._types)
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        for batch in self._input.changes(step):
+            results, failures = step.evaluate(self._evaluator, batch, self._node.input.columns)
+            args = ZSet(results, self._evaluator.kinds, batch.weights)
+            if failures:
+                batch, args = without(batch, failures), without(args, failures)
+            for sources, columns in self._by_column(step, args) or self._by_row(step, batch, args):
+                step.pace.spend(len(sources))
+                if len(sources):
+                    yield batch.take(np.asarray(sources, np.int64)).extend(columns, self._kinds)
+
+    def _by_column(self, step: Step, args: ZSet) -> Iterable[tuple[Any, list[Vector]]] | None:
+        function, *others = self._functions
+        if (
+            others
+            or self._node.ordinality
+            or not args
+            or any(present(arg) is not None for arg in args.columns)
+        ):
+            return None
+        leading = [step.environment] if function.uses_environment else []
+        found: Iterable[tuple[Any, list[Vector]]] | None
+        found = try_vector(function, [*leading, *map(as_array, args.columns, args.kinds)])
+        return found
+
+    def _by_row(self, step: Step, batch: ZSet, args: ZSet) -> Iterator[tuple[Any, list[Vector]]]:
+        columns = [
+            working_values(vector, arg.type) for vector, arg in zip(args.columns, self._args, strict=True)
+        ]
+        sources: list[int] = []
+        rows: list[tuple[Any, ...]] = []
+        limit = step.pace.rows_allowed()
+        for index in range(len(batch)):
+            try:
+                for row in self._rows_for(step, [column[index] for column in columns]):
+                    sources.append(index)
+                    rows.append(row)
+                    if len(rows) >= limit:
+                        yield sources, self._columns(rows)
+                        sources, rows = [], []
+            except SqlError as error:
+                step.fail(batch, self._node.input.columns, {index: error})
+        if rows:
+            yield sources, self._columns(rows)
+
+    def _rows_for(self, step: Step, values: list[Any]) -> Iterator[tuple[Any, ...]]:
+        sets: list[Iterable[tuple[Any, ...]]] = []
+        for call, function in zip(self._node.calls, self._functions, strict=True):
+            own, values = values[: len(call.args)], values[len(call.args) :]
+            leading = [step.environment] if function.uses_environment else []
+            sets.append(
+                () if function.strict and any(v is None for v in own) else function.row(*leading, *own)
+            )
+        paddings = [(None,) * len(output) for output in self._node.outputs]
+        for place, parts in enumerate(zip_longest(*sets), 1):
+            row = [value for part, nulls in zip(parts, paddings, strict=True) for value in part or nulls]
+            yield (*row, place) if self._node.ordinality else tuple(row)
+
+    def _columns(self, rows: list[tuple[Any, ...]]) -> list[Vector]:
+        columns = list(map(physical_values, map(list, zip(*rows, strict=True)), self._types))
+        return columns if len(rows) <= Sizes.small else list(map(as_array, columns, self._kinds))

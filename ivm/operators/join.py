@@ -1,0 +1,191 @@
+"""Joins of every kind.
+
+Delta: ΔR ⋈ L.before + ΔL ⋈ R.after. A side that is *judged* (the left of any but an inner join, both of a full
+       one) also emits according to whether each row has a match, and again whenever that changes.
+State: each side's rows by key, unless an index of the relation already has them. With a condition, a judged
+       side also counts each row's matches; without one, it is enough to see whether the other side has the key.
+Cost:  one probe for each distinct key in the change, and the pairs that it finds.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ivm.catalog import Catalog
+from ivm.expr.evaluate import Evaluator, as_filter
+from ivm.layout import index_layout, keys_at, layout
+from ivm.operators.loops import add_weights, pair_up
+from ivm.operators.step import NewTrace, Operator, Step, positions_of
+from ivm.plan import nodes
+from ivm.plan.nodes import JoinKind
+from ivm.zset import Ints, Mask, ZSet, from_numbers, is_true, nulls, present
+from storage.kernel.rows import Rows
+from storage.kinds import Kind
+from storage.trace import Trace
+
+
+class _Side:
+    def __init__(
+        self, node: nodes.Join, input: Operator, catalog: Catalog, new_trace: NewTrace, *, is_left: bool
+    ) -> None:
+        plan, index_id = (node.left, node.left_index) if is_left else (node.right, node.right_index)
+        keys = positions_of([key.left if is_left else key.right for key in node.keys], plan.columns)
+        self.input = input
+        self.is_left = is_left
+        self.judged = node.kind is JoinKind.FULL or (is_left and node.kind is not JoinKind.INNER)
+        self.strict_keys = [at for at, key in zip(keys, node.keys, strict=True) if not key.nulls_equal]
+        self.layout = self.stored_layout = layout(
+            tuple(column.type for column in plan.columns), keys_at(keys)
+        )
+        self.stored_positions: tuple[int, ...] | None = None
+        self.borrowed = index_id is not None
+        self.trace = new_trace() if index_id is None else index_id
+        if self.borrowed:
+            assert isinstance(plan, nodes.Scan)
+            relation = catalog.relations[plan.relation]
+            index = next(index for index in relation.indexes if index.id == index_id)
+            self.stored_layout, self.stored_positions = index_layout(relation, index), plan.positions
+        self.whole_keys = len(self.stored_layout.key) == len(keys)
+        self.matches = new_trace() if self.judged and node.condition is not None else None
+
+    def before(self, step: Step) -> Trace:
+        """Only until this side's change is taken in."""
+        return step.inputs.earlier(self.trace) if self.borrowed else step.state[self.trace]
+
+    def after(self, step: Step) -> Trace:
+        return step.inputs.after[self.trace] if self.borrowed else step.state[self.trace]
+
+    def has(self, trace: Trace, keys: Rows) -> Mask:
+        _, starts = trace.lookup(keys, limit=1, whole_keys=self.whole_keys)
+        found: Mask = starts[1:] != starts[:-1]
+        return found
+
+    def find(self, step: Step, trace: Trace, keys: Rows) -> Iterator[tuple[Rows, ZSet, int, Ints]]:
+        """The rows under some of the keys at a time: as stored, as columns, the first key, where each starts."""
+        done = 0
+        while done < len(keys):
+            rest = keys.slice(done, len(keys)) if done else keys
+            rows, starts = trace.lookup(rest, whole_keys=self.whole_keys, max_rows=step.pace.rows_allowed())
+            if rows:
+                step.pace.spend(len(rows))
+                yield rows, self.stored_layout.decode(rows, self.stored_positions), done, starts
+            done += len(starts) - 1
+
+
+class Join(Operator):
+    def __init__(
+        self,
+        node: nodes.Join,
+        inputs: tuple[Operator, Operator],
+        catalog: Catalog,
+        new_trace: NewTrace,
+        *,
+        maintained: bool,
+    ) -> None:
+        self._kind = node.kind
+        self._left = _Side(node, inputs[0], catalog, new_trace, is_left=True)
+        self._right = _Side(node, inputs[1], catalog, new_trace, is_left=False)
+        self._keeps_left = maintained or node.kind is JoinKind.FULL
+        self._emits_pairs = node.kind in (JoinKind.INNER, JoinKind.LEFT, JoinKind.FULL)
+        self._pair_columns = node.left.columns + node.right.columns
+        self._condition = node.condition and Evaluator([as_filter(node.condition)], self._pair_columns)
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        left, right = self._left, self._right
+        if not (step.first and right.borrowed and not right.judged):  # It could match nothing yet.
+            yield from filter(None, self._absorb(step, right, left, left.before(step)))
+        yield from filter(None, self._absorb(step, left, right, right.after(step)))
+
+    def _absorb(self, step: Step, this: _Side, other: _Side, others: Trace) -> Iterator[ZSet]:
+        before = this.before(step)
+        keeps = not this.borrowed and (self._keeps_left or not this.is_left)
+        touched = step.pile() if other.judged and not self._condition and others.runs else None
+        for batch in this.input.changes(step):
+            for position in this.strict_keys:
+                if (comparable := present(batch.columns[position])) is not None:
+                    if this.judged:
+                        yield self._verdicts(
+                            this, lost := batch.filter(~comparable), np.zeros(len(lost), bool)
+                        )
+                    batch = batch.filter(comparable)
+            matches = np.zeros(len(batch), np.int64)
+            if keeps or others.runs:
+                rows = this.layout.encode(batch) if keeps else this.layout.encode_keys(batch)
+            if others.runs:
+                keys, groups, _ = rows.group()
+                if self._emits_pairs or self._condition:
+                    yield from self._probe(step, this, other, others, batch, keys, groups, matches)
+                elif this.judged:
+                    matches += other.has(others, keys)[groups]
+                if touched:
+                    touched.add(keys)
+            if keeps:
+                step.state.add(this.trace, rows)
+                if this.matches is not None:
+                    step.state.add(this.matches, rows.with_weights(batch.weights * matches))
+            if this.judged:
+                yield self._verdicts(this, batch, matches != 0)
+        for keys in touched or ():
+            now = this.has(this.after(step), keys)
+            flipped = (now != this.has(before, keys)).nonzero()[0]
+            for _, found, first, starts in other.find(step, others, keys.take(flipped)):
+                matched = np.repeat(now[flipped[first : first + len(starts) - 1]], np.diff(starts))
+                yield from self._new_verdicts(other, found, matched)
+
+    def _probe(
+        self,
+        step: Step,
+        this: _Side,
+        other: _Side,
+        others: Trace,
+        batch: ZSet,
+        keys: Rows,
+        groups: Ints,
+        matches: Ints,
+    ) -> Iterator[ZSet]:
+        """Pairs the batch with the other side, and adds each row's matches up."""
+        for stored, found, first_key, starts in other.find(step, others, keys):
+            gained = np.zeros(len(found), np.int64) if other.matches is not None else None
+            for mine, theirs in pair_up(groups, first_key, starts, step.pace.rows_allowed()):
+                step.pace.spend(len(mine))
+                ours, yours = batch.take(mine), found.take(theirs)
+                left, right = (ours, yours) if this.is_left else (yours, ours)
+                pairs = ZSet(
+                    [*left.columns, *right.columns], [*left.kinds, *right.kinds], ours.weights * yours.weights
+                )
+                if self._condition:
+                    (holds,), _ = step.evaluate(self._condition, pairs, self._pair_columns)
+                    mask = is_true(holds)
+                    pairs, mine, theirs = pairs.filter(mask), mine[mask], theirs[mask]
+                if self._emits_pairs:
+                    yield pairs
+                if this.judged:
+                    # Without a condition, having a match means that the key has a row, whatever its weight.
+                    weights = found.weights[theirs]
+                    add_weights(matches, mine, weights if self._condition else np.abs(weights))
+                if gained is not None:
+                    add_weights(gained, theirs, batch.weights[mine])
+            if other.matches is not None and gained is not None:
+                # A row's entry is its weight times its matches, so that it leaves with the row.
+                old, change = step.state[other.matches].weights_of(stored), gained * found.weights
+                step.state.add(other.matches, stored.with_weights(change))
+                now = old + change != 0
+                flipped = now != (old != 0)
+                yield from self._new_verdicts(other, found.filter(flipped), now[flipped])
+
+    def _new_verdicts(self, side: _Side, rows: ZSet, matched: Mask) -> Iterator[ZSet]:
+        yield self._verdicts(side, rows, matched)
+        yield self._verdicts(side, rows.with_weights(-rows.weights), ~matched)
+
+    def _verdicts(self, side: _Side, rows: ZSet, matched: Mask) -> ZSet:
+        """What a judged side's rows put in the output, apart from their pairs."""
+        if self._kind is JoinKind.MARK:
+            return rows.extend([from_numbers(matched)], [Kind.BOOL])
+        rows = rows.filter(matched if self._kind is JoinKind.SEMI else ~matched)
+        if not self._emits_pairs or not rows:
+            return rows
+        kinds = (self._right if side.is_left else self._left).layout.kinds
+        padding = ZSet([nulls(len(rows), kind) for kind in kinds], kinds, rows.weights)
+        return (
+            rows.extend(padding.columns, kinds) if side.is_left else padding.extend(rows.columns, rows.kinds)
+        )

@@ -1,0 +1,181 @@
+"""One step of a circuit: what has changed, where the state is, and where errors go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ivm.environment import Environment
+from ivm.errors import SqlError, SqlState
+from ivm.expr.evaluate import Evaluator
+from ivm.expr.evaluate_arrays import working_values
+from ivm.expr.nodes import Column
+from ivm.layout import Layout, keys_at, layout
+from ivm.pile import Pile
+from ivm.types import TEXT, definition
+from ivm.zset import Sizes, Vector, ZSet
+from storage.kernel.rows import Rows
+from storage.trace import EMPTY, Trace
+from storage.workspace import Workspace
+
+# SQLSTATE, message, and the failing row as text. Retracting the row fails alike, which cancels the error.
+_ERRORS = layout((TEXT, TEXT, TEXT))
+
+
+class TooMuchWork(Exception):
+    """The step is over its allowance. Nothing has changed, so it can be run again where it may take long."""
+
+
+class Pace:
+    """Told of the work that a step does, so that it can stop it."""
+
+    def spend(self, rows: int) -> None:
+        pass
+
+    def expect_delay(self) -> None:
+        pass
+
+    def rows_allowed(self) -> int:
+        """The most that is worth reading at once."""
+        return Sizes.batch_rows
+
+
+class Allowance(Pace):
+    def __init__(self, rows: int) -> None:
+        self._left = rows
+
+    def spend(self, rows: int) -> None:
+        self._left -= rows
+        if self._left < 0:
+            raise TooMuchWork
+
+    def expect_delay(self) -> None:
+        raise TooMuchWork
+
+    def rows_allowed(self) -> int:
+        return min(self._left + 1, Sizes.batch_rows)
+
+
+class Inputs:
+    """The relations' traces before and after a change. With no `before`, all that they hold is new."""
+
+    __slots__ = ("after", "before", "deltas")
+
+    def __init__(
+        self,
+        after: Workspace,
+        before: Mapping[int, Trace] | None = None,
+        deltas: Mapping[int, Iterable[Rows]] | None = None,
+    ) -> None:
+        self.after = after
+        self.before = before
+        self.deltas = deltas  # If they are known. Otherwise they are worked out from the two versions.
+
+    def earlier(self, trace_id: int) -> Trace:
+        return EMPTY if self.before is None else self.before.get(trace_id, EMPTY)
+
+    def delta(self, trace_id: int, max_rows: int) -> Iterable[Rows]:
+        if self.deltas is not None:
+            return self.deltas.get(trace_id, ())
+        return self.after[trace_id].since(
+            self.earlier(trace_id), max_rows=max_rows, max_bytes=Sizes.batch_bytes
+        )
+
+
+class Step:
+    def __init__(
+        self,
+        inputs: Inputs,
+        state: Workspace,
+        pace: Pace,
+        environment: Environment,
+        params: Sequence[Any] = (),
+        *,
+        errors_stand: bool = False,
+    ) -> None:
+        self.inputs = inputs
+        self.state = state
+        self.pace = pace
+        self.environment = environment
+        self.params = params
+        self.first = inputs.before is None
+        self.errors: Pile | None = None
+        self.shared: dict[Operator, Pile] = {}
+        self._errors_stand = errors_stand  # No row will be retracted, so the first error can be raised.
+
+    def expect_delay(self) -> None:
+        self.pace.expect_delay()
+
+    def pile(self) -> Pile:
+        return Pile(self.state.spill)
+
+    def evaluate(
+        self, evaluator: Evaluator, batch: ZSet, columns: Sequence[Column]
+    ) -> tuple[list[Vector], dict[int, SqlError]]:
+        """Also returns the rows that failed, which it has recorded and given nulls."""
+        failures: dict[int, SqlError] = {}
+        results = evaluator(batch, self, None if self._errors_stand else failures.__setitem__)
+        if failures:
+            self.fail(batch, columns, failures)
+        return results, failures
+
+    def fail(self, batch: ZSet, columns: Sequence[Column], failures: Mapping[int, SqlError]) -> None:
+        for error in failures.values():
+            if self._errors_stand or error.state in (SqlState.QUERY_CANCELED, SqlState.ADMIN_SHUTDOWN):
+                raise error
+        failed = batch.take(np.fromiter(failures, np.int64))
+        fields = [self._texts(vector, column) for vector, column in zip(failed.columns, columns, strict=True)]
+        texts = [", ".join(field[index] for field in fields) for index in range(len(failed))]
+        states = [str(error.state) for error in failures.values()]
+        messages = [error.message.replace("\0", "") for error in failures.values()]
+        self.errors = self.errors or self.pile()
+        self.errors.add(_ERRORS.encode(ZSet([states, messages, texts], _ERRORS.kinds, failed.weights)))
+
+    def _texts(self, vector: Vector, column: Column) -> list[str]:
+        form, locale = definition(column.type), self.environment.locale
+        values = working_values(vector, column.type)
+        return [f"{column.name} = {'null' if each is None else form.format(each, locale)}" for each in values]
+
+
+def raise_first(errors: Iterable[Rows], view: str | None = None) -> None:
+    """Raises the first of some recorded errors, if there is one."""
+    for rows in errors:
+        if standing := rows.signed(+1):
+            state, message, row = _ERRORS.decode_values(standing.slice(0, 1))
+            if view is None:
+                raise SqlError(SqlState(state), message)
+            raise SqlError(
+                SqlState(state),
+                message,
+                detail=f'Materialized view "{view}" cannot compute a row from ({row[:1000]}).',
+                hint="Fix or delete the row, or set the view's on_error option to 'skip'.",
+            )
+
+
+def without(batch: ZSet, failures: Mapping[int, SqlError]) -> ZSet:
+    kept = np.ones(len(batch), np.bool_)
+    kept[list(failures)] = False
+    return batch.filter(kept)
+
+
+class Operator:
+    """Holds no state of its own: that is all in the step's traces, so one circuit serves any number of steps."""
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        """The change to its output, in bounded batches, none empty. Later ones may cancel earlier ones."""
+        raise NotImplementedError
+
+
+NewTrace = Callable[[], int]
+
+
+def positions_of(wanted: Iterable[Column], columns: Sequence[Column]) -> list[int]:
+    places = {column.id: position for position, column in enumerate(columns)}
+    return [places[column.id] for column in wanted]
+
+
+def layout_of(columns: Sequence[Column], key_count: int = 0) -> Layout:
+    """Keyed by the first columns."""
+    return layout(tuple(column.type for column in columns), keys_at(range(key_count)))
