@@ -1,0 +1,1 @@
+"""COPY to and from a client."""

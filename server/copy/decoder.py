@@ -1,0 +1,152 @@
+"""COPY's raw fields to typed batches, with errors that name the line and column at fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ivm.environment import Environment
+from ivm.errors import SqlError
+from ivm.expr.evaluate import evaluate_constant
+from ivm.expr.nodes import Column, Const, columns_in, rewrite
+from ivm.sql.statements import CopyFrom
+from ivm.types import TypeDefinition, definition
+from ivm.zset import Sizes, Vector, ZSet, as_array
+from server.copy.dialect import dialect_of
+from server.reports import as_sql_error
+from server.writes import RowError
+from wire.copy_input import CopyFault, CopyInput, Rows, field_values
+from wire.errors import WireError
+from wire.text import decode_text
+
+_SHOWN_BYTES = 100
+_DATA_EXCEPTION_CLASS = "22"
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    """The rows before the first bad one, and that one's error. They go first, as one may break a constraint."""
+
+    batch: ZSet | None = None
+    rows: Rows | None = None
+    error: SqlError | None = None
+
+
+class CopyDecoder:
+    """Used by one thread at a time."""
+
+    def __init__(self, statement: CopyFrom, table: str, environment: Environment) -> None:
+        self._statement = statement
+        self._table = table
+        self._environment = environment
+        self._binary = statement.options.format == "binary"
+        self._forms = [definition(column.type) for column in statement.columns]
+        names = [column.name for column in statement.columns]
+        self._input = CopyInput(names, dialect_of(statement.options), statement.options.header)
+
+    def decode(self, pieces: Sequence[bytes], final: bool) -> Decoded:
+        try:
+            rows = self._input.feed(pieces, final)
+        except CopyFault as fault:
+            return Decoded(error=self._fault_error(fault))
+        if rows is None:
+            return Decoded()
+        count, error = rows.split.count, rows.fault and self._fault_error(rows.fault)
+        vectors = []
+        for place, (form, fields) in enumerate(zip(self._forms, rows.split.columns, strict=True)):
+            vector = self._whole_column(form, fields, count) if count > Sizes.small else None
+            if vector is None:
+                vector, failure = self._value_by_value(form, field_values(fields, count))
+                if failure is not None:
+                    count = len(vector)
+                    error = self._in_field(failure, rows, count, place)
+            vectors.append(vector)
+        kinds = [form.kind for form in self._forms]
+        batch = ZSet.of([vector[:count] for vector in vectors], kinds, count)
+        return Decoded(batch if count else None, rows, error)
+
+    def _whole_column(
+        self, form: TypeDefinition, fields: tuple[bytes, bytes, bytes], count: int
+    ) -> Vector | None:
+        layout = pa.large_binary() if self._binary else pa.large_string()
+        array = pa.Array.from_buffers(layout, count, [pa.py_buffer(buffer) for buffer in fields])
+        if self._binary:
+            return form.receive_column(array)
+        content = fields[2]
+        if 0 in content:
+            return None
+        if not content.isascii():
+            try:
+                array.validate(full=True)
+            except pa.ArrowInvalid:
+                return None
+        return form.parse_column(array, self._environment.locale)
+
+    def _value_by_value(
+        self, form: TypeDefinition, fields: list[bytes | None]
+    ) -> tuple[Vector, SqlError | None]:
+        values: list[Any] = []
+        failure = None
+        try:
+            for field in fields:
+                value = None if field is None else self._value(form, field)
+                values.append(value if value is None or form.pack is None else form.pack(value))
+        except (SqlError, WireError) as error:
+            failure = as_sql_error(error)
+        return (values if len(values) <= Sizes.small else as_array(values, form.kind)), failure
+
+    def _value(self, form: TypeDefinition, field: bytes) -> Any:
+        return (
+            form.receive(field) if self._binary else form.parse(decode_text(field), self._environment.locale)
+        )
+
+    # Saying where
+
+    def locate(self, error: RowError, rows: Rows) -> SqlError:
+        """For a row that was read well, and refused by the table."""
+        if error.state.startswith(_DATA_EXCEPTION_CLASS):
+            for place, column in enumerate(self._statement.columns):
+                if not self._fits(column, self._forms[place], _field(rows, error.row, place)):
+                    return self._in_field(error, rows, error.row, place)
+        shows_line = not self._binary and error.constraint is None
+        error.context = self._context(
+            rows.line(error.row), None, rows.text(error.row) if shows_line else None
+        )
+        return error
+
+    def _fits(self, column: Column, form: TypeDefinition, field: bytes | None) -> bool:
+        """Whether the value passes its attribute's type modifier."""
+        value = Const.of(None if field is None else self._value(form, field), column.type)
+        try:
+            for expr in self._statement.row:
+                if column in columns_in(expr):
+                    constant = rewrite(expr, lambda node: value if node == column else node)
+                    evaluate_constant(constant, (), self._environment)
+        except SqlError:
+            return False
+        return True
+
+    def _in_field(self, error: SqlError, rows: Rows, row: int, place: int) -> SqlError:
+        text = None if self._binary else _field(rows, row, place)
+        error.context = self._context(rows.line(row), self._statement.columns[place].name, text)
+        return error
+
+    def _fault_error(self, fault: CopyFault) -> SqlError:
+        error = as_sql_error(fault)
+        if fault.line is not None:
+            error.context = self._context(fault.line, fault.column, fault.text)
+        return error
+
+    def _context(self, line: int, column: str | None, text: bytes | None) -> str:
+        context = f"COPY {self._table}, line {line}" + ("" if column is None else f", column {column}")
+        if text is None:
+            return context
+        shown = text[:_SHOWN_BYTES].decode(errors="ignore") + ("..." if len(text) > _SHOWN_BYTES else "")
+        return f'{context}: "{shown}"'
+
+
+def _field(rows: Rows, row: int, place: int) -> bytes | None:
+    return field_values(rows.split.columns[place], row + 1)[row]

@@ -1,0 +1,153 @@
+"""Rows on their way to a client: read in measured amounts, encoded, and sent at the client's pace."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState
+from ivm.plan.nodes import Columns
+from ivm.types import SqlType, definition
+from ivm.zset import Sizes, Vector, ZSet, as_list
+from server.channel import Channel
+from server.execution import Interrupt, RowStream
+from wire import backend
+from wire.frontend import format_codes
+from wire.kernel.rows import data_rows
+
+if TYPE_CHECKING:
+    from wire.kernel.rows import Fields
+
+FLUSH_BYTES = 32 << 10
+
+
+class ColumnEncoder:
+    def __init__(self, type: SqlType, binary: bool, locale: Locale) -> None:
+        self._form = definition(type)
+        self._binary = binary
+        self._locale = locale
+
+    def encode(self, vector: Vector) -> Fields:
+        form, locale = self._form, self._locale
+        if not isinstance(vector, list):
+            if len(vector) > Sizes.small:
+                encoded = form.send_column(vector) if self._binary else form.format_column(vector, locale)
+                if encoded is not None:
+                    return _buffers(encoded)
+            vector = as_list(vector, form.kind)
+        if form.unpack is not None:
+            vector = [None if value is None else form.unpack(value) for value in vector]
+        if self._binary:
+            return [None if value is None else form.send(value) for value in vector]
+        return [None if value is None else form.format(value, locale) for value in vector]
+
+
+def _buffers(strings: pa.Array) -> tuple[Any, Any, Any, int]:
+    strings = strings.cast(pa.large_binary())
+    validity, offsets, data = strings.buffers()
+    return validity, offsets, data, strings.offset
+
+
+class RowEncoder:
+    """Turns batches into messages. `assemble` is one of the kernels of `wire.kernel.rows`."""
+
+    def __init__(
+        self,
+        columns: Columns,
+        binary: Sequence[bool],
+        locale: Locale,
+        assemble: Callable[[list[Fields], int], bytes] = data_rows,
+    ) -> None:
+        formats = list(zip(columns, binary, strict=True))
+        self._encoders = [ColumnEncoder(column.type, flag, locale).encode for column, flag in formats]
+        self._assemble = assemble
+        self.description = backend.row_description(
+            [
+                backend.Field(
+                    column.name, column.type.oid, definition(column.type).size, column.type.typmod, flag
+                )
+                for column, flag in formats
+            ]
+        )
+
+    def encode(self, batch: ZSet, count: int) -> bytes:
+        fields = [encode(vector) for encode, vector in zip(self._encoders, batch.columns, strict=True)]
+        return self._assemble(fields, count)
+
+
+@lru_cache(maxsize=1024)
+def row_encoder(columns: Columns, packed_formats: bytes, locale: Locale) -> RowEncoder:
+    mismatch = "bind message has {} result formats but query has {} columns"
+    return RowEncoder(columns, binary_flags(packed_formats, len(columns), mismatch), locale)
+
+
+@lru_cache(maxsize=256)
+def binary_flags(packed_formats: bytes, count: int, mismatch: str) -> tuple[bool, ...]:
+    """No format code means text, and a single one applies to every value."""
+    codes = format_codes(packed_formats) or (0,)
+    if len(codes) == 1:
+        codes *= count
+    if len(codes) != count:
+        raise SqlError(SqlState.PROTOCOL_VIOLATION, mismatch.format(len(codes), count))
+    for code in codes:
+        if code not in (0, 1):
+            raise SqlError(SqlState.INVALID_PARAMETER_VALUE, f"unsupported format code: {code}")
+    return tuple(map(bool, codes))
+
+
+class RowReader:
+    """Hands out a stream's rows in amounts of the reader's choosing."""
+
+    __slots__ = ("_rest", "_stream", "endless")
+
+    def __init__(self, stream: RowStream) -> None:
+        self._stream: RowStream | None = stream
+        self._rest: ZSet | None = None
+        self.endless = stream.endless
+
+    async def read(self, interrupt: Interrupt, most: int | None, timeout: float | None = None) -> ZSet | None:
+        batch, self._rest = self._rest, None
+        if batch is None:
+            if self._stream is None:
+                return None
+            batch = await self._stream.next(interrupt, timeout)
+            if batch is None:
+                self.close()
+                return None
+        if most is not None and len(batch) > most:
+            batch, self._rest = batch.slice(0, most), batch.slice(most, len(batch))
+        return batch
+
+    def close(self) -> None:
+        stream, self._stream, self._rest = self._stream, None, None
+        if stream is not None:
+            stream.close()
+
+
+async def send_rows(
+    channel: Channel, rows: RowReader, encoder: RowEncoder, interrupt: Interrupt, limit: int | None = None
+) -> int:
+    """Returns how many were sent."""
+    sent = unflushed = 0
+    while sent != limit:
+        if rows.endless or unflushed > FLUSH_BYTES or (sent and channel.step()):
+            await channel.give_way(interrupt)
+            interrupt.check()
+            unflushed = 0
+        batch = await rows.read(interrupt, None if limit is None else limit - sent)
+        if batch is None:
+            break
+        count = len(batch.weights)
+        if count > Sizes.small:
+            messages = await asyncio.to_thread(encoder.encode, batch, count)
+        else:
+            messages = encoder.encode(batch, count)
+        channel.send(messages)
+        sent += count
+        unflushed += len(messages)
+    return sent

@@ -1,0 +1,1 @@
+"""One client's statements: the protocol's flow, transaction blocks, prepared statements and cursors."""

@@ -1,0 +1,167 @@
+"""The statements that act on the session rather than on data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql.statements import Begin, Declare, End, Fetch, Release, Savepoint, Set, SetTransaction, Show
+from ivm.zset import ZSet
+from server.execution import Interrupt, Outcome
+from server.results import RowReader, row_encoder
+from server.session.block import outside_block
+from server.session.portals import FetchedRows, Portal
+from server.session.prepared import Plan
+from server.session.session import Session
+from server.settings.definitions import SETTINGS
+from storage.kinds import Kind
+
+_ALL_BINARY = b"\0\1"
+
+
+async def run_control(session: Session, plan: Plan, portal: Portal) -> Outcome:
+    block = session.block
+    match statement := plan.statement:
+        case Begin(mode, tag):
+            block.begin(mode)
+            return Outcome(tag)
+        case End(commit, chain):
+            return Outcome(await block.end(commit, chain, session.statement_time))
+        case Savepoint("define", name):
+            block.define_savepoint(name)
+            return Outcome("SAVEPOINT")
+        case Savepoint("release", name):
+            block.release_savepoint(name)
+            return Outcome("RELEASE")
+        case Savepoint("rollback", name):
+            block.restore_savepoint(name)
+            return Outcome("ROLLBACK")
+        case SetTransaction():
+            return _set_transaction(session, statement)
+        case Set():
+            return _set(session, statement)
+        case Show(name):
+            return Outcome("SHOW", _show(session, name))
+        case Declare():
+            return await _declare(session, statement, plan, portal)
+        case Fetch():
+            return await _fetch(session, statement, portal)
+        case Release():
+            return Outcome(_release(session, statement))
+    raise AssertionError(f"{statement} does not act on the session")
+
+
+def _in_block(session: Session) -> bool:
+    return session.block.explicit or session.block.in_script
+
+
+def _set_transaction(session: Session, statement: SetTransaction) -> Outcome:
+    mode = statement.mode
+    if not statement.session:
+        if not _in_block(session):
+            session.warn(outside_block("SET TRANSACTION"))
+        session.block.set_mode(mode)
+        return Outcome("SET")
+    if mode.isolation is not None:
+        session.set_setting("default_transaction_isolation", mode.isolation, local=False)
+    if mode.read_only is not None:
+        session.set_setting("default_transaction_read_only", str(mode.read_only), local=False)
+    return Outcome("SET")
+
+
+def _set(session: Session, statement: Set) -> Outcome:
+    if statement.name is None:
+        session.settings.reset_all()
+    else:
+        if statement.local and not _in_block(session):
+            session.warn(outside_block("SET LOCAL"))
+        session.set_setting(statement.name, statement.value, statement.local)
+    return Outcome(statement.tag)
+
+
+class _TextRows:
+    endless = False
+
+    def __init__(self, rows: Sequence[Sequence[str]]) -> None:
+        columns = [list(column) for column in zip(*rows, strict=True)]
+        self._batch: ZSet | None = ZSet.of(columns, [Kind.TEXT] * len(columns), len(rows))
+
+    async def next(self, interrupt: Interrupt, timeout: float | None = None) -> ZSet | None:
+        batch, self._batch = self._batch, None
+        return batch
+
+    def close(self) -> None:
+        self._batch = None
+
+
+def _show(session: Session, name: str | None) -> _TextRows:
+    if name is not None:
+        return _TextRows([[session.get_setting(name)]])
+    return _TextRows(
+        [[each.name, session.get_setting(key), each.description] for key, each in SETTINGS.items()]
+    )
+
+
+async def _declare(session: Session, statement: Declare, plan: Plan, portal: Portal) -> Outcome:
+    if not statement.hold and not _in_block(session):
+        raise outside_block("DECLARE CURSOR")
+    name = statement.name.encode()
+    session.portals.claim(name)
+    transaction, compiled = session.block.transaction, plan.compiled
+    assert transaction is not None and compiled is not None and compiled.columns is not None
+    session.block.has_read = True
+    outcome = await transaction.execute(compiled, session.invocation(portal.params))
+    assert outcome.rows is not None
+    formats = _ALL_BINARY if statement.binary else b""
+    encoder = row_encoder(compiled.columns, formats, plan.locale)
+    session.portals.by_name[name] = Portal(
+        None, (), compiled.columns, encoder, outcome.tag, RowReader(outcome.rows), formats, statement.hold
+    )
+    return Outcome("DECLARE CURSOR")
+
+
+async def _fetch(session: Session, statement: Fetch, portal: Portal) -> Outcome:
+    cursor = session.portals.get(statement.name.encode(), "cursor")
+    if cursor.rows is None:
+        raise unsupported("FETCH from a portal that has not started to return rows")
+    if not statement.move and portal.columns != cursor.columns:
+        raise SqlError(
+            SqlState.INVALID_CURSOR_NAME, f'cursor "{statement.name}" was declared after the FETCH'
+        )
+    rows = FetchedRows(cursor.rows, statement.count, statement.timeout)
+    if not statement.move:
+        return Outcome("FETCH", rows)
+    moved = 0
+    while (batch := await rows.next(session.interrupt)) is not None:
+        moved += len(batch)
+    return Outcome(f"MOVE {moved}")
+
+
+def _release(session: Session, statement: Release) -> str:
+    match statement.what, statement.name:
+        case "cursor", None:
+            session.portals.close_all()
+            return "CLOSE CURSOR ALL"
+        case "cursor", str(name):
+            session.portals.get(name.encode(), "cursor")
+            session.portals.close(name.encode())
+            return "CLOSE CURSOR"
+        case "statement", None:
+            _forget_named_statements(session)
+            return "DEALLOCATE ALL"
+        case "statement", str(name):
+            session.statement(name.encode())
+            del session.statements[name.encode()]
+            return "DEALLOCATE"
+        case "listener", _:
+            return "UNLISTEN"  # There is no LISTEN, so there is never a channel to leave.
+    if _in_block(session):
+        raise SqlError(SqlState.ACTIVE_SQL_TRANSACTION, "DISCARD ALL cannot run inside a transaction block")
+    session.portals.close_all()
+    session.settings.reset_all()
+    _forget_named_statements(session)
+    return "DISCARD ALL"
+
+
+def _forget_named_statements(session: Session) -> None:
+    session.statements = {name: prepared for name, prepared in session.statements.items() if not name}

@@ -1,0 +1,309 @@
+"""The flow of the simple and the extended query protocol: what each message does, and what is answered."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql.statements import CopyFrom, CopyTo, Declare, Delete, Fetch, Insert, Update
+from server.channel import Channel, Disconnected
+from server.copy.inbound import copy_from_client
+from server.copy.outbound import copy_to_client
+from server.execution import Interrupt, Outcome
+from server.reports import as_sql_error, report
+from server.results import RowReader, row_encoder, send_rows
+from server.session.block import in_failed_block
+from server.session.control import run_control
+from server.session.portals import Portal
+from server.session.prepared import Plan, Prepared, StatementCache
+from server.session.session import Session
+from server.settings.definitions import REPORTED
+from server.settings.values import Values
+from wire import backend, frontend
+from wire.errors import FramingError
+from wire.text import decode_text
+
+_COUNTED_TAGS = frozenset(("SELECT", "SUBSCRIBE", "FETCH"))
+_ENDS_IN_READY = frozenset((frontend.QUERY, frontend.SYNC, frontend.FUNCTION_CALL))
+
+
+class Conversation:
+    def __init__(self, channel: Channel, session: Session, cache: StatementCache) -> None:
+        self._channel = channel
+        self._send = channel.send
+        self._session = session
+        self._block = session.block
+        self._portals = session.portals
+        self._cache = cache
+        self._reported: Values | None = None  # The settings as the client knows them.
+        self._idle_timer: asyncio.TimerHandle | None = None
+        self._handlers: dict[int, Callable[[bytes], Awaitable[None] | None]] = {
+            frontend.QUERY: self._query,
+            frontend.PARSE: self._parse,
+            frontend.BIND: self._bind,
+            frontend.DESCRIBE: self._describe,
+            frontend.EXECUTE: self._execute,
+            frontend.CLOSE: self._close,
+            frontend.SYNC: self._sync,
+            frontend.FLUSH: lambda _: channel.flush(),
+            frontend.FUNCTION_CALL: self._function_call,
+            # What a client still sends of a COPY that has failed.
+            **dict.fromkeys((frontend.COPY_DATA, frontend.COPY_DONE, frontend.COPY_FAIL), lambda _: None),
+        }
+
+    async def run(self, key_data: bytes) -> None:
+        """Returns when the client says goodbye. Raises what must end the connection."""
+        channel, session, handlers = self._channel, self._session, self._handlers
+        messages = channel.reader.ready
+        skips_to_sync = False
+        self._report_settings()
+        self._send(key_data)
+        self._ready()
+        while True:
+            if channel.step():
+                await channel.give_way()
+            if not messages:
+                await channel.receive()
+            if self._idle_timer is not None:
+                self._idle_timer.cancel()
+                self._idle_timer = None
+            if session.interrupt.error is not None:
+                session.interrupt = Interrupt()
+            kind, body = messages.popleft()
+            if kind not in handlers:
+                if kind == frontend.TERMINATE:
+                    return
+                raise frontend.unknown_message(kind)
+            if skips_to_sync and kind != frontend.SYNC:
+                continue
+            skips_to_sync = False
+            try:
+                if (pending := handlers[kind](body)) is not None:
+                    await pending
+            except (Disconnected, FramingError):
+                raise
+            except Exception as error:
+                self._fail(error)
+                skips_to_sync = kind not in _ENDS_IN_READY
+            if kind in _ENDS_IN_READY:
+                self._ready()
+
+    def _fail(self, error: Exception) -> None:
+        if self._channel.ended:
+            raise Disconnected
+        self._block.fail()
+        self._send(report("ERROR", as_sql_error(error)))
+        self._channel.flush()
+
+    def _ready(self) -> None:
+        block, values = self._block, self._session.settings.values
+        if values is not self._reported:
+            self._report_settings()
+        if not block.explicit:
+            self._send(backend.READY_IDLE)
+        else:
+            self._send(backend.READY_IN_FAILED_TRANSACTION if block.failed else backend.READY_IN_TRANSACTION)
+        self._channel.corked = block.in_script = False
+        self._channel.flush()
+        if seconds := values.idle_in_transaction_timeout if block.explicit else values.idle_timeout:
+            farewell = _idle_too_long(block.explicit)
+            self._idle_timer = asyncio.get_running_loop().call_later(seconds, self._channel.hang_up, farewell)
+
+    def _report_settings(self) -> None:
+        values = self._session.settings.values
+        for key, name in REPORTED.items():
+            if self._reported is None or self._reported.current[key] != values.current[key]:
+                self._send(backend.parameter_status(name, values.current[key]))
+        self._reported = values
+
+    # The simple protocol
+
+    async def _query(self, body: bytes) -> None:
+        session, block, channel = self._session, self._block, self._channel
+        session.statement_time = session.clock()
+        session.statements.pop(b"", None)
+        self._portals.close(b"")
+        script = await self._cache.statements(frontend.decode_string(body), None)
+        block.in_script = len(script) > 1
+        completion = backend.EMPTY_QUERY
+        for place, prepared in enumerate(script):
+            if place:
+                self._send(completion)
+                if channel.step():
+                    await channel.give_way(session.interrupt)
+                session.interrupt.check()
+            completion = await self._run_simple(prepared)
+        if not block.explicit:
+            session.interrupt.check()
+            await block.commit()
+        self._send(completion)
+
+    async def _run_simple(self, prepared: Prepared) -> bytes:
+        session = self._session
+        plan = session.current_plan(prepared) or await session.replan(prepared)
+        statement, formats = plan.statement, b""
+        if type(statement) is Fetch:
+            formats = self._portals.get(statement.name.encode(), "cursor").formats
+        portal = self._new_portal(prepared, plan, [], formats)
+        source = statement.source if type(statement) is CopyTo else statement
+        # Rows that a write returns would tell the client of something that may yet fail to commit.
+        self._channel.corked = not self._block.explicit and type(source) in (Insert, Update, Delete)
+        try:
+            return await self._run(portal, plan, None, describe=True)
+        finally:
+            portal.close()
+
+    # The extended protocol
+
+    async def _parse(self, body: bytes) -> None:
+        session = self._session
+        name, text, param_oids = frontend.decode_parse(body)
+        if not name:
+            session.statements.pop(name, None)
+        script = await self._cache.statements(text, param_oids)
+        if len(script) > 1:
+            raise SqlError(SqlState.SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement")
+        prepared = None
+        if script:
+            prepared = script[0].for_client(
+                session.current_plan(script[0]) or await session.replan(script[0])
+            )
+        if name in session.statements:
+            message = f'prepared statement "{decode_text(name)}" already exists'
+            raise SqlError(SqlState.DUPLICATE_PREPARED_STATEMENT, message)
+        session.statements[name] = prepared
+        self._send(backend.PARSE_COMPLETE)
+
+    async def _bind(self, body: bytes) -> None:
+        session = self._session
+        name, statement_name, param_formats, data, result_formats = frontend.decode_bind(body)
+        prepared = session.statement(statement_name)
+        plan = prepared and (session.current_plan(prepared) or await session.replan(prepared))
+        required = len(plan.param_types) if plan else 0
+        if len(data) != required:
+            supplied = f"bind message supplies {len(data)} parameters"
+            message = (
+                f'{supplied}, but prepared statement "{decode_text(statement_name)}" requires {required}'
+            )
+            raise SqlError(SqlState.PROTOCOL_VIOLATION, message)
+        self._portals.claim(name)
+        if plan is None:
+            portal = Portal(None, (), None, None)
+        else:
+            portal = self._new_portal(
+                prepared, plan, plan.decode_params(param_formats, data, name), result_formats
+            )
+        self._portals.by_name[name] = portal
+        self._send(backend.BIND_COMPLETE)
+
+    def _new_portal(
+        self, prepared: Prepared | None, plan: Plan, params: list[object], formats: bytes
+    ) -> Portal:
+        columns = self._session.columns(plan)
+        encoder = None if columns is None else row_encoder(columns, formats, plan.locale)
+        return Portal(prepared, params, columns, encoder)
+
+    def _describe(self, body: bytes) -> Awaitable[None] | None:
+        is_portal, name = frontend.decode_target(body, "DESCRIBE")
+        if not is_portal:
+            return self._describe_statement(self._session.statement(name))
+        encoder = self._portals.get(name, "portal").encoder
+        if encoder is not None and self._block.failed:
+            raise in_failed_block()
+        self._send(backend.NO_DATA if encoder is None else encoder.description)
+        return None
+
+    async def _describe_statement(self, prepared: Prepared | None) -> None:
+        session, plan = self._session, prepared and prepared.plan
+        if prepared and plan and session.columns(plan) is not None:
+            plan = session.current_plan(prepared) or await session.replan(prepared)
+        self._send(backend.parameter_description([each.oid for each in plan.param_types] if plan else []))
+        if plan is None or (columns := session.columns(plan)) is None:
+            self._send(backend.NO_DATA)
+        else:
+            self._send(row_encoder(columns, b"", plan.locale).description)
+
+    async def _execute(self, body: bytes) -> None:
+        session = self._session
+        name, limit = frontend.decode_execute(body)
+        portal = self._portals.get(name, "portal")
+        session.statement_time = session.clock()
+        if portal.tag is None:
+            if portal.prepared is None:
+                self._send(backend.EMPTY_QUERY)
+                return
+            plan = session.current_plan(portal.prepared) or await session.replan(portal.prepared)
+            self._send(await self._run(portal, plan, limit))
+        elif self._block.failed:
+            raise in_failed_block()
+        elif portal.rows is None:
+            raise SqlError(
+                SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, f'portal "{decode_text(name)}" cannot be run'
+            )
+        else:
+            self._send(await self._run(portal, None, limit))
+
+    def _close(self, body: bytes) -> None:
+        is_portal, name = frontend.decode_target(body, "CLOSE")
+        if is_portal:
+            self._portals.close(name)
+        else:
+            self._session.statements.pop(name, None)
+        self._send(backend.CLOSE_COMPLETE)
+
+    def _sync(self, body: bytes) -> Awaitable[None] | None:
+        return None if self._block.explicit else self._block.commit()
+
+    def _function_call(self, body: bytes) -> None:
+        raise unsupported("the FunctionCall message")
+
+    # Both
+
+    async def _run(
+        self, portal: Portal, plan: Plan | None, limit: int | None, describe: bool = False
+    ) -> bytes:
+        """Starts the portal if given its plan, and sends rows. Returns the message that should follow them."""
+        session, timer = self._session, None
+        if seconds := session.settings.values.statement_timeout:
+            timer = asyncio.get_running_loop().call_later(seconds, session.cancel, "statement timeout")
+        try:
+            if plan is not None:
+                outcome = await self._start(portal, plan)
+                portal.tag = outcome.tag
+                portal.rows = None if outcome.rows is None else RowReader(outcome.rows)
+            tag = portal.tag
+            assert tag is not None
+            if portal.rows is None or portal.encoder is None:
+                return backend.command_complete(tag)
+            if describe:
+                self._send(portal.encoder.description)
+            count = await send_rows(self._channel, portal.rows, portal.encoder, session.interrupt, limit)
+            if count == limit:
+                return backend.PORTAL_SUSPENDED
+            return backend.command_complete(f"{tag} {count}" if tag in _COUNTED_TAGS else tag)
+        finally:
+            if timer is not None:
+                timer.cancel()
+
+    def _start(self, portal: Portal, plan: Plan) -> Awaitable[Outcome]:
+        session, block, statement = self._session, self._block, plan.statement
+        if block.failed:
+            return run_control(session, plan, portal)
+        transaction = block.open(session.statement_time)
+        if plan.compiled is None or type(statement) is Declare:
+            return run_control(session, plan, portal)
+        block.has_read = True
+        invocation = session.invocation(portal.params)
+        if type(statement) is CopyFrom:
+            return copy_from_client(self._channel, transaction, statement, plan.compiled, invocation)
+        if type(statement) is CopyTo:
+            return copy_to_client(self._channel, transaction, statement.options, plan.compiled, invocation)
+        return transaction.execute(plan.compiled, invocation)
+
+
+def _idle_too_long(in_transaction: bool) -> SqlError:
+    if in_transaction:
+        message = "terminating connection due to idle-in-transaction timeout"
+        return SqlError(SqlState.IDLE_IN_TRANSACTION_SESSION_TIMEOUT, message)
+    return SqlError(SqlState.IDLE_SESSION_TIMEOUT, "terminating connection due to idle-session timeout")

@@ -1,0 +1,161 @@
+"""SQL text to statements that are ready to run, and the cache that spares doing so twice."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ivm.catalog import Catalog
+from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState
+from ivm.expr.nodes import Column
+from ivm.plan.nodes import Columns
+from ivm.sql import Parsed, bind, parse
+from ivm.sql.statements import Control, CopyTo, Declare, Show, Statement
+from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, definition, type_with_oid
+from server.compile import Compiled, compile_statement
+from server.reports import as_sql_error
+from server.results import binary_flags
+from server.settings.definitions import find_setting
+from wire.errors import WireError
+from wire.text import decode_text
+
+INLINE_TEXT_BYTES = 2048  # Longer SQL is parsed and bound off the event loop.
+CACHED_TEXT_BYTES = 16 << 10
+CACHE_ENTRIES = 512
+CACHE_BYTES = 256 << 10  # Of SQL. Its trees and plans take some hundred times as much.
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A statement bound and compiled for one catalog and locale."""
+
+    catalog: Catalog
+    locale: Locale
+    statement: Statement
+    compiled: Compiled | None  # What the transaction runs: for COPY TO and DECLARE, the statement within.
+    columns: Columns | None  # Of the result. Those of a FETCH depend on the session, and are not here.
+    param_types: tuple[SqlType, ...]
+    param_forms: tuple[TypeDefinition, ...]
+    uses_clock: bool  # A literal such as 'now' was read as the time of binding.
+
+    def decode_params(self, packed_formats: bytes, data: list[bytes | None], portal: bytes) -> list[Any]:
+        flags = binary_flags(
+            packed_formats, len(data), "bind message has {} parameter formats but {} parameters"
+        )
+        values: list[Any] = []
+        try:
+            for form, binary, field in zip(self.param_forms, flags, data, strict=True):
+                if field is None:
+                    values.append(None)
+                else:
+                    values.append(
+                        form.receive(field) if binary else form.parse(decode_text(field), self.locale)
+                    )
+        except (SqlError, WireError) as error:
+            raise _in_parameter(as_sql_error(error), portal, len(values) + 1, flags[len(values)]) from None
+        return values
+
+
+def _in_parameter(error: SqlError, portal: bytes, number: int, binary: bool) -> SqlError:
+    where = f'portal "{decode_text(portal)}"' if portal else "unnamed portal"
+    error.context = f"{where} parameter ${number}" + ("" if binary else " = '...'")
+    if error.message == "incorrect binary data format":
+        error.message += f" in bind parameter {number}"
+    return error
+
+
+@dataclass(slots=True)
+class Prepared:
+    """One parsed statement, and its latest plan."""
+
+    parsed: Parsed
+    large: bool
+    param_types: Sequence[SqlType | None] | None  # None if it may have no parameters.
+    plan: Plan | None = None
+    described: bool = False  # A client relies on the plan's types, so a new plan must have the same.
+
+    def current_plan(self, catalog: Catalog, locale: Locale) -> Plan | None:
+        plan = self.plan
+        if plan is None or plan.catalog is not catalog or (plan.uses_clock and not self.described):
+            return None
+        return plan if plan.locale is locale or plan.locale == locale else None
+
+    async def replan(self, catalog: Catalog, locale: Locale, clock: int) -> Plan:
+        if self.large:
+            plan = await asyncio.to_thread(self._make_plan, catalog, locale, clock)
+        else:
+            plan = self._make_plan(catalog, locale, clock)
+        if self.described and self.plan is not None and _shape(plan.columns) != _shape(self.plan.columns):
+            raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")
+        self.plan = plan
+        return plan
+
+    def for_client(self, plan: Plan) -> Prepared:
+        return Prepared(self.parsed, self.large, plan.param_types, plan, described=True)
+
+    def _make_plan(self, catalog: Catalog, locale: Locale, clock: int) -> Plan:
+        allow_params = self.param_types is not None
+        bound = bind(
+            self.parsed, catalog, locale, self.param_types or (), allow_params=allow_params, clock=clock
+        )
+        statement, compiled, columns = bound.statement, None, None
+        if isinstance(statement, CopyTo | Declare):
+            compiled = compile_statement(statement.source, catalog, locale)
+        elif isinstance(statement, Show):
+            columns = _show_columns(statement.name)
+        elif not isinstance(statement, Control):
+            compiled = compile_statement(statement, catalog, locale)
+            columns = compiled.columns
+        forms = tuple(map(definition, bound.param_types))
+        return Plan(catalog, locale, statement, compiled, columns, bound.param_types, forms, bound.uses_clock)
+
+
+def _shape(columns: Columns | None) -> list[tuple[str, SqlType]] | None:
+    return None if columns is None else [(column.name, column.type) for column in columns]
+
+
+def _show_columns(name: str | None) -> Columns:
+    names = ("name", "setting", "description") if name is None else (find_setting(name).name,)
+    return tuple(Column(TEXT, place, each) for place, each in enumerate(names))
+
+
+class StatementCache:
+    """The statements of recent SQL texts, shared by all sessions. No OIDs at all means a simple query."""
+
+    def __init__(self) -> None:
+        self._scripts: OrderedDict[tuple[bytes, tuple[int, ...] | None], list[Prepared]] = OrderedDict()
+        self._size = 0
+
+    async def statements(self, text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared]:
+        key = text, param_oids
+        if (script := self._scripts.get(key)) is not None:
+            self._scripts.move_to_end(key)
+            return script
+        if len(text) > INLINE_TEXT_BYTES:
+            script = await asyncio.to_thread(_parse_script, text, param_oids)
+        else:
+            script = _parse_script(text, param_oids)
+        if _size_of(*key) <= CACHED_TEXT_BYTES and key not in self._scripts:
+            self._scripts[key] = script
+            self._size += _size_of(*key)
+            while len(self._scripts) > CACHE_ENTRIES or self._size > CACHE_BYTES:
+                self._size -= _size_of(*self._scripts.popitem(last=False)[0])
+        return script
+
+
+def _size_of(text: bytes, param_oids: tuple[int, ...] | None) -> int:
+    return len(text) + len(param_oids or ())
+
+
+def _parse_script(text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared]:
+    types = None
+    if param_oids is not None:
+        types = [None if oid in (0, UNKNOWN.oid) else type_with_oid(oid) for oid in param_oids]
+    return [
+        Prepared(parsed, (parsed.length or len(text) - parsed.location) > INLINE_TEXT_BYTES, types)
+        for parsed in parse(decode_text(text))
+    ]

@@ -1,0 +1,1 @@
+"""What SET and SHOW reach."""

@@ -1,0 +1,158 @@
+"""Each check takes a setting's name and the text given for it, and returns the text that SHOW gives."""
+
+import re
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.types.zones import zone_setting
+
+Check: TypeAlias = Callable[[str, str], str]
+
+_MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1, "us": 0.001}
+_QUANTITY = re.compile(
+    r"\s*([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*([a-zA-Z]*)\s*"
+)
+_TRUE = ("on", "1", "t", "tr", "tru", "true", "y", "ye", "yes")
+_FALSE = ("of", "off", "0", "f", "fa", "fal", "fals", "false", "n", "no")
+_DATE_ORDERS = {
+    **dict.fromkeys(("mdy", "us", "noneuro", "noneuropean"), "MDY"),
+    **dict.fromkeys(("dmy", "euro", "european"), "DMY"),
+    "ymd": "YMD",
+}
+_MAX_NAME_BYTES = 63
+
+
+def invalid(name: str, text: str, *, detail: str | None = None, hint: str | None = None) -> SqlError:
+    message = f'invalid value for parameter "{name}": "{text}"'
+    return SqlError(SqlState.INVALID_PARAMETER_VALUE, message, detail=detail, hint=hint)
+
+
+def anything(name: str, text: str) -> str:
+    return text
+
+
+def printable(name: str, text: str) -> str:
+    return re.sub(rb"[^ -~]", b"?", text.encode()[:_MAX_NAME_BYTES]).decode()
+
+
+def boolean(name: str, text: str) -> str:
+    if text.lower() not in _TRUE + _FALSE:
+        raise SqlError(SqlState.INVALID_PARAMETER_VALUE, f'parameter "{name}" requires a Boolean value')
+    return "on" if text.lower() in _TRUE else "off"
+
+
+def one_of(*choices: str) -> Check:
+    def check(name: str, text: str) -> str:
+        choice = text.lower()
+        if "on" in choices and choice in _TRUE + _FALSE:
+            return boolean(name, text)
+        if choice not in choices:
+            raise invalid(name, text, hint=f"Available values: {', '.join(choices)}.")
+        return choice
+
+    return check
+
+
+def only(check: Check, *supported: str) -> Check:
+    """Refuses the values that PostgreSQL takes and that would have no effect here."""
+
+    def restricted(name: str, text: str) -> str:
+        value = check(name, text)
+        if value not in supported:
+            raise unsupported(f"{name} = '{value}'", hint=f"Supported values: {', '.join(supported)}.")
+        return value
+
+    return restricted
+
+
+def integer(least: int, greatest: int) -> Check:
+    def check(name: str, text: str) -> str:
+        match = _QUANTITY.fullmatch(text)
+        if match is None or match[2]:
+            raise invalid(name, text)
+        return str(_in_range(name, round(float(match[1])), "", least, greatest))
+
+    return check
+
+
+def duration(name: str, text: str) -> str:
+    count = milliseconds(name, text)
+    unit = next(unit for unit, size in _MILLISECONDS.items() if count % size == 0)
+    return f"{count // _MILLISECONDS[unit]}{unit}" if count else "0"
+
+
+def milliseconds(name: str, text: str) -> int:
+    match = _QUANTITY.fullmatch(text)
+    if match is None:
+        raise invalid(name, text)
+    unit = match[2] or "ms"
+    if unit not in _MILLISECONDS:
+        raise invalid(
+            name, text, hint='Valid units for this parameter are "us", "ms", "s", "min", "h", and "d".'
+        )
+    count = round(float(match[1]) * _MILLISECONDS[unit])
+    if not -(2**31) <= count < 2**31:
+        raise invalid(name, text, hint="Value exceeds integer range.")
+    return _in_range(name, count, " ms", 0, 2**31 - 1)
+
+
+def _in_range(name: str, value: int, unit: str, least: int, greatest: int) -> int:
+    if not least <= value <= greatest:
+        message = f'{value}{unit} is outside the valid range for parameter "{name}" ({least} .. {greatest})'
+        raise SqlError(SqlState.INVALID_PARAMETER_VALUE, message)
+    return value
+
+
+def encoding(name: str, text: str) -> str:
+    """SQL_ASCII asks for no conversion, so such a client gets UTF-8 too."""
+    match re.sub(r"[^a-z0-9]", "", text.lower()):
+        case "utf8" | "unicode":
+            return "UTF8"
+        case "sqlascii":
+            return "SQL_ASCII"
+        case known if re.fullmatch(
+            r"(latin|iso8859|win|windows)\d+|(euc|koi8|sjis|shiftjis|big5|gb|uhc).*", known
+        ):
+            raise unsupported(f"{name} = '{text}'", hint="Use UTF8.")
+    raise invalid(name, text)
+
+
+def date_style(name: str, text: str) -> str:
+    """Gives "ISO" alone if no order of fields is named."""
+    orders = set()
+    for word in (each.strip().strip('"').lower() for each in text.split(",")):
+        if word in ("sql", "postgres", "german"):
+            raise unsupported(f"{name} = '{text}'", hint="Dates are always written in ISO style.")
+        if word in _DATE_ORDERS:
+            orders.add(_DATE_ORDERS[word])
+        elif word not in ("iso", "default"):
+            raise invalid(name, text, detail=f'Unrecognized key word: "{word}".')
+    if len(orders) > 1:
+        raise invalid(name, text, detail='Conflicting "datestyle" specifications.')
+    return ", ".join(("ISO", *orders))
+
+
+def time_zone(name: str, text: str) -> str:
+    zone = zone_setting(text)
+    if zone is None:
+        raise invalid(name, text)
+    return zone
+
+
+def search_path(name: str, text: str) -> str:
+    """Every relation is in public, so a path that has it finds what PostgreSQL would."""
+    schemas = [each.strip() for each in text.split(",")]
+    if not any(schema == '"public"' or schema.lower() == "public" for schema in schemas):
+        raise unsupported("a search_path without public")
+    return ", ".join('"$user"' if schema == "$user" else schema for schema in schemas)
+
+
+_isolation_name = one_of("serializable", "repeatable read", "read committed", "read uncommitted")
+
+
+def isolation(name: str, text: str) -> str:
+    level = _isolation_name(name, text)
+    if level == "serializable":
+        raise unsupported("the SERIALIZABLE isolation level", hint="Use REPEATABLE READ.")
+    return level

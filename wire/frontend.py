@@ -1,0 +1,214 @@
+"""What clients send: the stream cut into messages, and each message's fields."""
+
+from __future__ import annotations
+
+import struct
+from collections import deque
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from wire.errors import FEATURE_NOT_SUPPORTED, FramingError, WireError
+from wire.kernel.frames import read_values, split_messages
+from wire.text import decode_text
+
+BIND, CLOSE, DESCRIBE, EXECUTE, FUNCTION_CALL, FLUSH, PARSE, QUERY, SYNC, TERMINATE = b"BCDEFHPQSX"
+COPY_DONE, COPY_DATA, COPY_FAIL = b"cdf"
+
+MAX_STARTUP_BYTES = 10_000
+MAX_MESSAGE_BYTES = 256 << 20
+_MAX_SHORT_MESSAGE_BYTES = 10_000
+_LENGTH_LIMITS = {
+    **dict.fromkeys((BIND, FUNCTION_CALL, PARSE, QUERY, COPY_DATA), MAX_MESSAGE_BYTES),
+    **dict.fromkeys(
+        (CLOSE, DESCRIBE, EXECUTE, FLUSH, SYNC, TERMINATE, COPY_DONE, COPY_FAIL), _MAX_SHORT_MESSAGE_BYTES
+    ),
+}
+_HEADER_BYTES = 5
+_CANCEL_CODE, _SSL_CODE, _GSS_CODE = 80877102, 80877103, 80877104
+_INT32 = struct.Struct("!i")
+
+
+@dataclass(frozen=True, slots=True)
+class Startup:
+    minor_version: int
+    parameters: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class EncryptionRequest:
+    method: str
+
+
+@dataclass(frozen=True, slots=True)
+class CancelRequest:
+    process_id: int
+    secret: bytes
+
+
+Opening: TypeAlias = Startup | EncryptionRequest | CancelRequest
+Message: TypeAlias = tuple[int, bytes]  # The type and the body.
+
+
+class MessageReader:
+    """Keeps bytes as they came until they are asked for, so a backlog takes no more than its own size."""
+
+    def __init__(self) -> None:
+        self.ready: deque[Message] = deque()
+        self.backlog = 0  # Bytes fed and not yet looked at.
+        self._chunks: deque[bytes] = deque()
+        self._partial = bytearray()
+        self._needed = 0  # The size that the partial message must reach before another look.
+
+    def feed(self, data: bytes) -> None:
+        self._chunks.append(data)
+        self.backlog += len(data)
+
+    def opening(self) -> Opening | None:
+        """The next of the untyped packets that open a connection, if it is all here."""
+        data = b"".join(self._chunks)
+        if len(data) < 4:
+            return None
+        (length,) = _INT32.unpack_from(data)
+        if not 8 <= length <= MAX_STARTUP_BYTES:
+            raise FramingError("invalid length of startup packet")
+        if len(data) < length:
+            return None
+        self._chunks.clear()
+        self.backlog = 0
+        if len(data) > length:
+            self.feed(data[length:])
+        return _decode_opening(data[4:length])
+
+    def fill(self) -> bool:
+        """Adds at least one message to `ready`, if there is one."""
+        while self._chunks:
+            data = self._chunks.popleft()
+            self.backlog -= len(data)
+            if self._partial:
+                self._partial += data
+                if len(self._partial) < self._needed:
+                    continue
+                data = bytes(self._partial)
+                self._partial.clear()
+            messages, used = split_messages(data)
+            if messages:
+                self.ready.extend(messages)
+                if used < len(data):
+                    self._chunks.appendleft(data[used:])
+                    self.backlog += len(data) - used
+                return True
+            self._needed = _message_size(data)
+            self._partial += data
+        return False
+
+
+def _message_size(start: bytes) -> int:
+    if start[0] not in _LENGTH_LIMITS:
+        raise unknown_message(start[0])
+    if len(start) < _HEADER_BYTES:
+        return _HEADER_BYTES
+    length: int = _INT32.unpack_from(start, 1)[0]
+    if not 4 <= length <= _LENGTH_LIMITS[start[0]]:
+        raise FramingError("invalid message length")
+    return 1 + length
+
+
+def unknown_message(kind: int) -> FramingError:
+    return FramingError(f"invalid frontend message type {kind}")
+
+
+def _decode_opening(packet: bytes) -> Opening:
+    code = int.from_bytes(packet[:4])
+    if code in (_SSL_CODE, _GSS_CODE):
+        return EncryptionRequest("SSL" if code == _SSL_CODE else "GSSAPI")
+    if code == _CANCEL_CODE:
+        return CancelRequest(int.from_bytes(packet[4:8]), packet[8:])
+    major, minor = divmod(code, 1 << 16)
+    if major != 3:
+        message = f"unsupported frontend protocol {major}.{minor}: server supports 3.0 to 3.0"
+        raise FramingError(message, FEATURE_NOT_SUPPORTED)
+    words = [decode_text(word) for word in packet[4:].split(b"\0")]
+    if len(words) % 2 or words[-2:] != ["", ""] or "" in words[:-2:2]:
+        raise FramingError("invalid startup packet layout: expected terminator as last byte")
+    return Startup(minor, dict(zip(words[:-2:2], words[1:-2:2], strict=True)))
+
+
+# Each decoder takes a message's body. Names and SQL stay bytes, since they are mostly just looked up.
+
+
+def decode_string(body: bytes) -> bytes:
+    """Query and CopyFail."""
+    text, rest = _cut_string(body)
+    if rest:
+        raise _trailing_bytes()
+    return text
+
+
+def decode_parse(body: bytes) -> tuple[bytes, bytes, tuple[int, ...]]:
+    """The statement's name, its text, and its parameters' type OIDs."""
+    name, rest = _cut_string(body)
+    text, rest = _cut_string(rest)
+    count = int.from_bytes(rest[:2])
+    _require_size(rest, 2 + 4 * count)
+    return name, text, struct.unpack_from(f"!{count}I", rest, 2)
+
+
+def decode_bind(body: bytes) -> tuple[bytes, bytes, bytes, list[bytes | None], bytes]:
+    """The portal, the statement, the parameters' format codes, their values, and the results' format codes."""
+    try:
+        portal, statement, rest = body.split(b"\0", 2)
+    except ValueError:
+        raise _unended_string() from None
+    formats_end = 2 + 2 * int.from_bytes(rest[:2])
+    try:
+        values, values_end = read_values(rest, formats_end)
+    except ValueError:
+        raise _cut_short() from None
+    _require_size(rest, values_end + 2 + 2 * int.from_bytes(rest[values_end : values_end + 2]))
+    return portal, statement, rest[2:formats_end], values, rest[values_end + 2 :]
+
+
+def format_codes(packed: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"!{len(packed) // 2}h", packed)
+
+
+def decode_execute(body: bytes) -> tuple[bytes, int | None]:
+    """The portal, and the most rows to return."""
+    portal, rest = _cut_string(body)
+    _require_size(rest, 4)
+    (limit,) = _INT32.unpack(rest)
+    return portal, limit if limit > 0 else None
+
+
+def decode_target(body: bytes, message: str) -> tuple[bool, bytes]:
+    """Describe and Close: whether they name a portal rather than a statement, and the name."""
+    if not body:
+        raise WireError("no data left in message")
+    name = decode_string(body[1:])
+    if body[0] not in b"PS":
+        raise WireError(f"invalid {message} message subtype {body[0]}")
+    return body[0] in b"P", name
+
+
+def _cut_string(data: bytes) -> tuple[bytes, bytes]:
+    text, terminator, rest = data.partition(b"\0")
+    if not terminator:
+        raise _unended_string()
+    return text, rest
+
+
+def _require_size(data: bytes, size: int) -> None:
+    if len(data) != size:
+        raise _cut_short() if len(data) < size else _trailing_bytes()
+
+
+def _unended_string() -> WireError:
+    return WireError("invalid string in message")
+
+
+def _cut_short() -> WireError:
+    return WireError("insufficient data left in message")
+
+
+def _trailing_bytes() -> WireError:
+    return WireError("invalid message format")
