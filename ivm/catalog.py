@@ -8,6 +8,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from ivm.access import Access
 from ivm.environment import Locale
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Query
@@ -76,7 +77,8 @@ class Relation(Struct, frozen=True, omit_defaults=True):
 class Catalog:
     """Relations by rising id, so each comes after those that it depends on."""
 
-    def __init__(self, relations: Iterable[Relation] = ()) -> None:
+    def __init__(self, relations: Iterable[Relation] = (), access: Access | None = None) -> None:
+        self.access = access or Access()
         self.relations = {relation.id: relation for relation in sorted(relations, key=lambda each: each.id)}
 
     @cached_property
@@ -94,7 +96,10 @@ class Catalog:
         }
 
     def with_relation(self, relation: Relation) -> Catalog:
-        return Catalog({**self.relations, relation.id: relation}.values())
+        return Catalog({**self.relations, relation.id: relation}.values(), self.access)
 
     def without(self, ids: set[int]) -> Catalog:
-        return Catalog(relation for relation in self.relations.values() if relation.id not in ids)
+        return Catalog((each for each in self.relations.values() if each.id not in ids), self.access)
+
+    def with_access(self, access: Access) -> Catalog:
+        return Catalog(self.relations.values(), access)

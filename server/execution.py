@@ -38,6 +38,7 @@ class Invocation:
     environment: Environment
     interrupt: Interrupt
     notify: Callable[[str, SqlError], None]  # Takes "NOTICE" or "WARNING". Called on the event loop.
+    lock_timeout: float = 0.0  # Seconds that each wait for a lock may last; 0 is no limit.
 
 
 class RowStream(Protocol):
