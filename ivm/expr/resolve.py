@@ -14,7 +14,7 @@ from ivm.expr.missing import is_missing
 from ivm.expr.nodes import Call, Const, Expr, Param, Relabel
 from ivm.expr.overloads import ANY, THROUGH_TEXT, Types, plain
 from ivm.expr.registry import CastContext, Function
-from ivm.types import TEXT, TIMESTAMPTZ, UNKNOWN, SqlType, definition, describe, find_type
+from ivm.types import UNKNOWN, SqlType, definition, describe, find_type
 from ivm.types.base import NeedsClock
 
 __all__ = ["CastContext", "Resolver", "set_columns"]
@@ -42,6 +42,8 @@ class Resolver:
     def __init__(self, locale: Locale, param_types: list[SqlType | None]) -> None:
         self.locale = locale
         self.param_types = param_types  # Filled in as the parameters' types are inferred.
+        self.clock: int | None = None  # The time that a literal such as 'now' stands for.
+        self.uses_clock = False
 
     def coerce(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
         """The expression as exactly the target type, or None if no cast applies in this context."""
@@ -119,8 +121,10 @@ class Resolver:
         try:
             return Const.of(definition(target).parse(text, self.locale), plain(target))
         except NeedsClock:
-            now = Call(TIMESTAMPTZ, "now()", ())
-            return Call(plain(target), "read_at(text,timestamptz)", (Const(TEXT, text), now))
+            if self.clock is None:
+                raise
+            self.uses_clock = True
+            return Const.of(definition(target).parse_at(text, self.locale, self.clock), plain(target))
 
     def _cast_by_name(self, name: str, arg: Expr) -> Expr | None:
         """text(1) or date('2020-01-01'): a call of a type's name is a cast to it."""

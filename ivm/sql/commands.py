@@ -20,6 +20,7 @@ from ivm.sql.insert import bind_insert
 from ivm.sql.modify import bind_delete, bind_update
 from ivm.sql.options import boolean_option, check_names, option_text
 from ivm.sql.parser import Parsed
+from ivm.sql.prepared import execute, prepare
 from ivm.sql.queries import bind_query
 from ivm.sql.scope import Level, Scope
 from ivm.sql.statements import (
@@ -68,6 +69,7 @@ _EXPLAIN_SWITCHES = (
 class Bound:
     statement: Statement
     param_types: tuple[SqlType, ...]
+    uses_clock: bool = False  # A literal such as 'now' was read as the time of binding.
 
 
 def bind(
@@ -86,21 +88,22 @@ def bind(
             return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))
         binder = Binder(_GRAMMAR, catalog, locale, types)
         binder.allow_params = allow_params and parsed.kind in _TAKING_PARAMS
+        binder.clock = clock
         statement = _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0)))
         for param in binder.untyped_params:
             if types[param.index] is not None:
                 message = f"could not determine data type of parameter ${param.index + 1}"
                 raise error_at(binder.locate(param), SqlState.AMBIGUOUS_PARAMETER, message)
-        return Bound(statement, _settled(types))
+        return Bound(statement, _settled(types), binder.uses_clock)
     except RecursionError:
         raise limits.too_deep() from None
     except SqlError as error:
-        if error.position is not None:
-            error.position = parsed.source.locate(error.position) + 1 if error.position >= 0 else None
-        raise
+        raise parsed.placed(error) from None
 
 
 def _settled(types: Sequence[SqlType | None]) -> tuple[SqlType, ...]:
+    if not types:
+        return ()
     if None in types:
         message = f"could not determine data type of parameter ${types.index(None) + 1}"
         raise SqlError(SqlState.INDETERMINATE_DATATYPE, message)
@@ -205,6 +208,8 @@ _TEXTUAL: dict[str, Callable[[Node, Parsed, Scope], Statement]] = {
     "DeclareCursorStmt": _declare,
     "FetchStmt": lambda body, parsed, scope: fetch(body, parsed.extension.options),
     "CopyStmt": _copy,
+    "PrepareStmt": prepare,
+    "ExecuteStmt": execute,
     "ExplainStmt": _explain,
     "ViewStmt": definitions.create_view,
     "CreateTableAsStmt": definitions.create_from_query,

@@ -71,7 +71,10 @@ def ungrouped(reference: Reference, *, in_subquery: bool) -> SqlError:
     if in_subquery:
         message = f'subquery uses ungrouped column "{reference.label}" from outer query'
     else:
-        message = f'column "{reference.label}" must appear in the GROUP BY clause or be used in an aggregate function'
+        message = (
+            f'column "{reference.label}" must appear in the GROUP BY clause'
+            " or be used in an aggregate function"
+        )
     return error_at(reference.location, SqlState.GROUPING_ERROR, message)
 
 

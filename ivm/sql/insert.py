@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ivm.catalog import Attribute, Relation
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.expr.nodes import Const, Expr
+from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Query
 from ivm.sql.assignments import (
     assign,
@@ -20,19 +20,18 @@ from ivm.sql.assignments import (
     target_table,
 )
 from ivm.sql.ctes import bind_with
+from ivm.sql.literals import literal_values
 from ivm.sql.scope import Clause, Item, Scope, named_columns
 from ivm.sql.selection import Output, Selection
 from ivm.sql.sources import attribute_columns
 from ivm.sql.statements import Insert, OnConflict
 from ivm.sql.tree import Node, bare_name, bodies, error_at
 from ivm.sql.values import VALUES, rows_plan, value_rows
-from ivm.types import INT2, INT4, INT8, TEXT, VARCHAR
 
 _ONE_ROW_VALUES = Clause("VALUES", sets=True)
 _CONFLICT_SET = Clause("UPDATE", subqueries=False, computes=False)
 _CONFLICT_WHERE = Clause("WHERE", subqueries=False, computes=False)
 _QUERY_CLAUSES = {"sortClause", "limitCount", "limitOffset", "withClause", "lockingClause"}
-_INTEGER_BOUNDS = {INT2: 2**15, INT4: 2**31, INT8: 2**63}
 
 
 def bind_insert(body: Node, outer: Scope) -> Insert:
@@ -97,22 +96,11 @@ def _from_values(
 
 
 def _column_values(nodes: Sequence[Node], attribute: Attribute, scope: Scope) -> list[Expr]:
-    """Literals that are already values of the column's type take a short cut, since there may be very many."""
-    type = attribute.type
-    bound, is_text = _INTEGER_BOUNDS.get(type, 0), type in (TEXT, VARCHAR)
-    null = Const(type, None)
-    values: list[Expr] = []
-    for node in nodes:
-        literal = node.get("A_Const", ())
-        if bound and "ival" in literal and -bound <= (number := literal["ival"].get("ival", 0)) < bound:
-            values.append(Const(type, number))
-        elif is_text and "sval" in literal:
-            values.append(Const(type, literal["sval"].get("sval", "")))
-        elif "isnull" in literal:
-            values.append(null)
-        else:
-            values.append(assigned_value(node, attribute, scope))
-    return values
+    literals = literal_values(nodes, attribute.type, scope.binder.locale)
+    return [
+        assigned_value(node, attribute, scope) if value is None else value
+        for node, value in zip(nodes, literals, strict=True)
+    ]
 
 
 def _from_query(selection: Selection, body: Node, table: Relation, scope: Scope) -> Query:

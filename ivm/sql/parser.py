@@ -48,6 +48,12 @@ class Parsed:
         end = None if self.length is None else self.source.locate(self.location + self.length)
         return self.source.original[self.source.locate(self.location) : end]
 
+    def placed(self, error: SqlError) -> SqlError:
+        """The error, its location in the tree turned into a position in the client's text."""
+        if error.position is not None:
+            error.position = self.source.locate(error.position) + 1 if error.position >= 0 else None
+        return error
+
 
 def parse(text: str) -> list[Parsed]:
     if len(text) > MAX_STATEMENT_CHARACTERS:

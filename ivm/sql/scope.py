@@ -33,6 +33,9 @@ class Clause(NamedTuple):
     computes: bool = True  # Whether plan nodes may be added to compute a part of it.
 
 
+_ANYWHERE = Clause("this clause")
+
+
 @dataclass(slots=True)
 class Item:
     """Something in FROM."""
@@ -80,7 +83,7 @@ class Scope:
     parent: Scope | None = None
     with_queries: Mapping[str, WithQuery] = field(default_factory=dict)
     items: Sequence[Item] = ()
-    clause: Clause = Clause("this clause")
+    clause: Clause = _ANYWHERE
     in_aggregate: bool = False
 
     def at(self, clause: Clause, items: Sequence[Item] | None = None, *, in_aggregate: bool = False) -> Scope:

@@ -82,9 +82,10 @@ def comparable(binder: Binder, expr: Expr, *, ordering: bool = False, location: 
     typed = binder.typed(expr)
     if definition(typed.type).sortable:
         return typed
+    wanted = "ordering" if ordering else "equality"
     raise error_at(
         binder.locate(expr) if location is None else location,
         SqlState.UNDEFINED_FUNCTION,
-        f"could not identify an {'ordering' if ordering else 'equality'} operator for type {type_name(typed)}",
+        f"could not identify an {wanted} operator for type {type_name(typed)}",
         hint="Use an explicit ordering operator or modify the query." if ordering else None,
     )

@@ -36,7 +36,10 @@ def aliased(
 ) -> list[tuple[str, Column]]:
     names = strings(alias.get("colnames")) if alias else []
     if alias and len(names) > len(columns):
-        message = f'{noun} "{alias["aliasname"]}" has {len(columns)} columns available but {len(names)} columns specified'
+        message = (
+            f'{noun} "{alias["aliasname"]}" has {len(columns)} columns available'
+            f" but {len(names)} columns specified"
+        )
         raise SqlError(SqlState.INVALID_COLUMN_REFERENCE, message)
     return [
         *((name, column) for name, (_, column) in zip(names, columns, strict=False)),

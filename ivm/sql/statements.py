@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from ivm.catalog import Attribute, IndexKey
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
+from ivm.sql.parser import Parsed
+from ivm.types import SqlType
 
 # Reading and writing rows
 
@@ -243,7 +246,23 @@ class Release:
     name: str | None = None
 
 
-Control: TypeAlias = Begin | End | Savepoint | SetTransaction | Set | Show | Declare | Fetch | Release
+@dataclass(frozen=True, slots=True)
+class Prepare:
+    name: str
+    statement: Parsed  # Not yet bound.
+    param_types: tuple[SqlType, ...]  # Those declared. Any further ones are inferred.
+
+
+@dataclass(frozen=True, slots=True)
+class Execute:
+    name: str
+    # From the prepared statement's parameter types to a constant expression of each type.
+    arguments: Callable[[Sequence[SqlType]], tuple[Expr, ...]]
+
+
+Control: TypeAlias = (
+    Begin | End | Savepoint | SetTransaction | Set | Show | Declare | Fetch | Release | Prepare | Execute
+)
 Statement: TypeAlias = (
     Select | Insert | Update | Delete | CopyFrom | CopyTo | Subscribe | Explain | Definition | Control
 )

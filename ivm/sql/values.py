@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ivm.errors import SqlError, SqlState
-from ivm.expr.nodes import Const, Expr, Param, columns_in
+from ivm.expr.nodes import Const, Expr, columns_in
 from ivm.plan.nodes import Columns, Plan, Union, Values
 from ivm.sql import limits
 from ivm.sql.binder import Binder
@@ -29,7 +29,8 @@ def value_rows(lists: Sequence[Node]) -> list[list[Node]]:
 
 def rows_plan(binder: Binder, columns: Columns, rows: Sequence[tuple[Expr, ...]]) -> Plan:
     """Rows that read a subquery or an outer column are each a query of their own."""
-    if not columns_in(*(expr for row in rows for expr in row if not isinstance(expr, Const | Param))):
+    computed = [expr for row in rows for expr in row if type(expr) is not Const]
+    if not computed or not columns_in(*computed):
         return Values(columns, tuple(rows))
     binder.query_blocks += len(rows)
     if binder.query_blocks > limits.MAX_QUERY_BLOCKS:

@@ -203,7 +203,8 @@ def _signature(binder: Binder, name: str, args: Sequence[Expr]) -> tuple[list[Ex
     undefined = SqlError(
         SqlState.UNDEFINED_FUNCTION,
         f"function {name}({', '.join(map(type_name, args))}) does not exist",
-        hint="No function matches the given name and argument types. You might need to add explicit type casts.",
+        hint="No function matches the given name and argument types."
+        " You might need to add explicit type casts.",
     )
     if len(args) not in _ARITIES.get(name, (0,)):
         raise undefined

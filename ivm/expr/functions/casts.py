@@ -219,17 +219,6 @@ def through_text(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
     return Implementation(partial(row, anywhere), partial(vector, anywhere), can_raise=can_raise)
 
 
-@internal.generic("read_at(text, timestamptz) -> any")
-def read_at(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
-    """A literal such as 'today', at the given time."""
-    parse_at = definition(result).parse_at
-    return Implementation(
-        lambda environment, text, now: parse_at(text, environment.locale, now),
-        volatility=Volatility.LOCALE,
-        uses_environment=True,
-    )
-
-
 def _modifier(explicit: bool, args: tuple[SqlType, ...], result: SqlType) -> Implementation:
     form, typmod = definition(result), result.typmod
     return Implementation(
