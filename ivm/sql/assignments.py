@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ivm.catalog import Attribute, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import Const, Expr, columns_in
+from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.plan.nodes import Columns
 from ivm.sql.binder import Binder, type_name
@@ -17,7 +18,7 @@ from ivm.sql.select import target_list
 from ivm.sql.statements import Returning
 from ivm.sql.subquery import row_values, subquery
 from ivm.sql.tree import Node, bodies, error_at, start_of
-from ivm.types import SqlType, describe
+from ivm.types import describe
 
 _RETURNING = Clause("RETURNING", subqueries=False, computes=False)
 
@@ -65,7 +66,7 @@ def assign(binder: Binder, expr: Expr, attribute: Attribute, noun: str = "expres
         raise error_at(
             binder.locate(expr) if noun == "expression" else None,
             SqlState.DATATYPE_MISMATCH,
-            f'column "{attribute.name}" is of type {describe(SqlType(attribute.type.oid))}'
+            f'column "{attribute.name}" is of type {describe(plain(attribute.type))}'
             f" but {noun} is of type {type_name(expr)}",
             hint="You will need to rewrite or cast the expression.",
         )

@@ -10,6 +10,7 @@ from ivm.catalog import Catalog
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Call, Column, Const, Expr, Param, columns_in, walk
+from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Expand, Plan, Project
@@ -143,7 +144,7 @@ class Binder(Resolver):
     def cast(self, expr: Expr, target: SqlType) -> Expr:
         result = self.coerce(expr, target, CastContext.EXPLICIT)
         if result is None:
-            message = f"cannot cast type {type_name(expr)} to {describe(SqlType(target.oid))}"
+            message = f"cannot cast type {type_name(expr)} to {describe(plain(target))}"
             raise SqlError(SqlState.CANNOT_COERCE, message)
         return result
 
@@ -215,4 +216,4 @@ class Binder(Resolver):
 
 def type_name(expr: Expr) -> str:
     """As messages give it, without a length or precision."""
-    return describe(SqlType(expr.type.oid))
+    return describe(plain(expr.type))

@@ -7,6 +7,7 @@ from typing import Literal
 
 from ivm.catalog import Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.overloads import plain
 from ivm.plan.nodes import Columns
 from ivm.sql.assignments import assign, attribute_position, default_of, duplicate_column
 from ivm.sql.names import find_relation
@@ -16,7 +17,6 @@ from ivm.sql.selection import Output, Selection
 from ivm.sql.sources import read_relation
 from ivm.sql.statements import CopyFrom, CopyOptions, CopyTo, Select
 from ivm.sql.tree import Node, bodies, error_at, items, refuse_fields, strings
-from ivm.types import SqlType
 
 _FORMATS: dict[str, Literal["text", "csv", "binary"]] = {"text": "text", "csv": "csv", "binary": "binary"}
 _TEXT_OPTIONS = ("format", "delimiter", "null", "quote", "escape", "encoding")
@@ -49,7 +49,7 @@ def copy_relation(body: Node, scope: Scope) -> CopyFrom | CopyTo:
         return CopyTo(Select(query), copy_options(body, query.columns, relation))
     if relation.kind is not RelationKind.TABLE:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'cannot copy to {relation.kind} "{relation.name}"')
-    columns = tuple(binder.ids.new(each.name, SqlType(each.type.oid)) for each in attributes)
+    columns = tuple(binder.ids.new(each.name, plain(each.type)) for each in attributes)
     given = dict(zip(positions, columns, strict=True))
     row = tuple(
         assign(binder, given[position], attribute) if position in given else default_of(attribute)

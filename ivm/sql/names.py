@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.overloads import plain
 from ivm.sql.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
 from ivm.types import UNKNOWN, SqlType, definition, describe, type_named
 
@@ -107,7 +108,7 @@ def _type_modifier(node: Node) -> int:
 
 def check_collation(names: Sequence[Node], type: SqlType, location: int | None) -> None:
     if type != UNKNOWN and definition(type).category not in ("S", "A"):
-        message = f"collations are not supported by type {describe(SqlType(type.oid))}"
+        message = f"collations are not supported by type {describe(plain(type))}"
         raise error_at(location, SqlState.DATATYPE_MISMATCH, message)
     name = builtin_name(strings(names), location)
     if name not in _CODE_POINT_COLLATIONS:

@@ -8,6 +8,7 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import volatility
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import And, Call, Case, Coalesce, Const, Expr, IsNull, Not, Or, Param, columns_in
+from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.sql import containers
 from ivm.sql.binder import Binder, type_name
@@ -16,7 +17,7 @@ from ivm.sql.scope import Scope
 from ivm.sql.selection import FALSE, TRUE, all_of, any_of
 from ivm.sql.subquery import subquery_row
 from ivm.sql.tree import Node, items, strings
-from ivm.types import BOOL, UNKNOWN, SqlType
+from ivm.types import BOOL, UNKNOWN
 
 _ORDERINGS = ("<", "<=", ">", ">=")
 
@@ -150,7 +151,7 @@ def _unify_constants(binder: Binder, left: Expr, members: list[Operand]) -> None
     common = binder.shared_type([left, *constants.values()]) if len(constants) > 1 else None
     if common is not None:
         for place, member in constants.items():
-            members[place] = binder.coerce(member, SqlType(common.oid), CastContext.IMPLICIT) or member
+            members[place] = binder.coerce(member, plain(common), CastContext.IMPLICIT) or member
 
 
 def _between(kind: str, body: Node, scope: Scope) -> Expr:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Expr
+from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.sql.binder import type_name
 from ivm.sql.names import find_type
@@ -20,7 +21,7 @@ _ARGUMENTS = Clause("EXECUTE parameters", subqueries=False, computes=False)
 
 
 def prepare(body: Node, parsed: Parsed, scope: Scope) -> Prepare:
-    types = tuple(SqlType(find_type(each).oid) for each in bodies(body.get("argtypes")))
+    types = tuple(plain(find_type(each)) for each in bodies(body.get("argtypes")))
     kind, inner = unwrap(body["query"])
     return Prepare(body["name"], replace(parsed, kind=kind, body=inner), types)
 
