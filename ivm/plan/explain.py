@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ivm.catalog import Catalog
+from ivm.catalog import Catalog, Index
 from ivm.environment import Locale
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param
 from ivm.expr.registry import display_name
@@ -16,6 +16,7 @@ from ivm.plan.nodes import (
     Fold,
     Frame,
     Join,
+    JoinKind,
     Plan,
     Project,
     Query,
@@ -57,9 +58,8 @@ class _Printer:
     def tree(self, plan: Plan) -> list[str]:
         if isinstance(plan, Shared) and plan in self._shared:
             return [f"Shared {self._shared[plan]} (as above)"]
-        inputs = [
-            self.tree(child) for child in children(plan)
-        ]  # First, so that columns are named at their source.
+        # The inputs go first, so that columns are named at their source.
+        inputs = [self.tree(child) for child in children(plan)]
         title, *details = self._node(plan)
         lines = [title, *(f"  {detail}" for detail in details)]
         for first, *rest in inputs:
@@ -73,7 +73,8 @@ class _Printer:
                 if plan.seek:
                     yield self._seek(plan.relation, plan.seek)
             case Values():
-                yield f"Values ({self.exprs(plan.columns)}): {len(plan.rows)} row{'s' * (len(plan.rows) != 1)}"
+                count = len(plan.rows)
+                yield f"Values ({self.exprs(plan.columns)}): {count} row{'s' * (count != 1)}"
             case Filter():
                 yield f"Filter {self.expr(plan.predicate)}"
             case Project():
@@ -103,7 +104,7 @@ class _Printer:
 
     def _seek(self, relation_id: int, seek: Seek) -> str:
         relation = self._catalog.relations[relation_id]
-        index = next(each for each in relation.indexes if each.id == seek.index)
+        index = self._index(relation_id, seek.index)
         names = [relation.attributes[key.position].name for key in index.keys]
         tests = [f"{name} = {self.expr(value)}" for name, value in zip(names, seek.equal, strict=False)]
         for sign, bound in ((">", seek.lower), ("<", seek.upper)):
@@ -121,14 +122,25 @@ class _Printer:
 
     def _join(self, join: Join) -> Iterator[str]:
         yield f"{join.kind.title()} Join" + (f" AS {self.expr(join.mark)}" if join.mark else "")
+        signs = {False: "=", True: "IS NOT DISTINCT FROM"}
         pairs = (
-            f"{self.expr(key.left)} {'IS NOT DISTINCT FROM' if key.nulls_equal else '='} {self.expr(key.right)}"
-            for key in join.keys
+            f"{self.expr(key.left)} {signs[key.nulls_equal]} {self.expr(key.right)}" for key in join.keys
         )
         yield f"Key: ({', '.join(pairs)})"
         if join.condition is not None:
             yield f"Condition: {self.expr(join.condition)}"
-        yield f"State: {'the rows of both inputs' if self._maintained else 'the rows of the second input'}"
+        sides = [("second", join.right, join.right_index)]
+        if self._maintained or join.kind is JoinKind.FULL:
+            sides.insert(0, ("first", join.left, join.left_index))
+        copied = [name for name, _, index in sides if index is None]
+        for name, side, index in sides:
+            if index is not None and isinstance(side, Scan):
+                yield f"Index: {self._index(side.relation, index).name or 'row order'}, for the {name} input"
+        stored = "both inputs" if len(copied) == 2 else f"the {''.join(copied)} input"
+        yield f"State: the rows of {stored}" if copied else "State: none"
+
+    def _index(self, relation: int, id: int) -> Index:
+        return next(each for each in self._catalog.relations[relation].indexes if each.id == id)
 
     def _only_grows(self, plan: Plan) -> bool:
         return insert_only(plan, self._catalog, maintained=self._maintained)

@@ -45,7 +45,7 @@ class Seek(Struct, frozen=True):
 
 
 class Scan(_Node, frozen=True):
-    """A table or materialized view. `positions` gives each column's place in the relation's stored columns."""
+    """A table or materialized view. `positions` gives each column's place among those stored."""
 
     relation: int
     columns: Columns
@@ -110,7 +110,11 @@ class JoinKey(Struct, frozen=True):
 
 
 class Join(_Node, frozen=True):
-    """Rows match if their keys are equal and the condition holds. A one-shot query keeps only the right side."""
+    """Rows match if their keys are equal and the condition holds.
+
+    A one-shot query keeps only the right side. A side with an index is a plain Scan, and is looked up in
+    that index of its relation, not copied: the keys, in order, are the first columns of the index.
+    """
 
     kind: JoinKind
     left: Plan
@@ -118,6 +122,8 @@ class Join(_Node, frozen=True):
     keys: tuple[JoinKey, ...] = ()
     condition: Expr | None = None
     mark: Column | None = None
+    left_index: int | None = None
+    right_index: int | None = None
 
     @property
     def columns(self) -> Columns:
@@ -128,14 +134,12 @@ class Fold(StrEnum):
     """The few ways to accumulate. Every SQL aggregate is an expression over some of these."""
 
     COUNT = "count"  # Rows in which no argument is null, as a bigint.
-    SUM = (
-        "sum"  # Of smallint or integer: bigint. Of bigint or numeric: numeric. Of double precision: the same.
-    )
+    # Of the last argument. Of smallint or integer: bigint. Of bigint: numeric. Otherwise of its own type.
+    SUM = "sum"
     MIN = "min"
     MAX = "max"
-    COLLECT = (
-        "collect"  # `function` of all the group's rows, in order; computed again when the group changes.
-    )
+    # `function` of all the group's rows, in order. It is computed again when the group changes.
+    COLLECT = "collect"
 
 
 class Accumulator(Struct, frozen=True, omit_defaults=True):

@@ -5,20 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState
-from ivm.expr.evaluate import volatility
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Call, walk
 from ivm.expr.registry import display_name, implementation
-from ivm.plan.nodes import Aggregate, Apply, Filter, Join, Plan, Project, Query, Scan, Shared, Values, Window
+from ivm.plan.nodes import Aggregate, Apply, Filter, Join, Plan, Project, Query, Shared, Values, Window
 from ivm.plan.rewrites.constants import fold
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.decorrelate import decorrelate
 from ivm.plan.rewrites.filters import push_filters
 from ivm.plan.rewrites.groups import simplify_aggregates
+from ivm.plan.rewrites.join_indexes import choose_join_indexes
 from ivm.plan.rewrites.join_keys import extract_join_keys
 from ivm.plan.rewrites.join_order import order_joins
 from ivm.plan.rewrites.outer_joins import simplify_outer_joins
@@ -51,6 +49,7 @@ _PASSES = (
     _Pass(order_joins, _JOINS),
     _Pass(simplify_aggregates, (Aggregate, Apply)),
     _Pass(extract_join_keys, _JOINS),
+    _Pass(choose_join_indexes, _JOINS),
     _Pass(choose_seeks, (Filter, *_JOINS)),
     _Pass(prune_columns),
     _Pass(inline_single_uses, (Shared, Apply)),
@@ -59,12 +58,15 @@ _PASSES = (
 )
 
 
-def optimize(query: Query, catalog: Catalog, *, maintained: bool) -> Query:
-    """A `maintained` query is a view's or a subscription's: it runs again on each change."""
+def optimize(query: Query, catalog: Catalog, *, maintained: bool, use_indexes: bool = True) -> Query:
+    """A `maintained` query is a view's or a subscription's: it runs again on each change.
+
+    Without `use_indexes`, its joins keep their own copy of each side, and it reads only relations' changes.
+    """
     plan = query.plan
     if not _is_constant(plan):
         present = {type(node) for node in nodes(plan)}
-        context = Context(query, catalog, maintained)
+        context = Context(query, catalog, maintained, use_indexes)
         try:
             for run, needs in _PASSES:
                 if not needs or not present.isdisjoint(needs):
@@ -98,5 +100,5 @@ def _check_repeatable(plan: Plan) -> None:
                 SqlState.FEATURE_NOT_SUPPORTED,
                 f"{display_name(call.function)}() is not supported in a materialized view or subscription",
                 detail=f"Its result changes {reason}, so the rows could not be kept equal to the query.",
-                hint="Store the value in a table column, or call the function in the query that reads the view.",
+                hint="Store the value in a table, or call the function in the query that reads the view.",
             )

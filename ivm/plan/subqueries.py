@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ivm.expr.aggregates import Grouping
-from ivm.expr.aggregates.functions import SINGLE_ROW
+from ivm.expr.functions.row_counts import SINGLE_ROW
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, Or, Param, columns_in, walk
 from ivm.expr.resolve import Resolver
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Accumulator, Aggregate, Apply, Fold, JoinKind, Plan, Project, Query, TopN, Window
 from ivm.plan.properties import exactly_one_row
 from ivm.plan.scalars import (
-    FALSE,
     TRUE,
     cast,
     connect,

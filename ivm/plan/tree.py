@@ -195,3 +195,15 @@ def project(plan: Plan, columns: Sequence[Column], sources: Sequence[Expr] | Non
 def extend(plan: Plan, added: Mapping[Column, Expr]) -> Plan:
     kept = plan.columns
     return Project(plan, (*kept, *added), (*kept, *added.values())) if added else plan
+
+
+def layers(values: Iterable[tuple[Column, Expr]]) -> list[dict[Column, Expr]]:
+    """Splits columns that may read earlier ones into rounds, each of which one projection can add."""
+    rounds: list[dict[Column, Expr]] = []
+    depths: dict[Column, int] = {}
+    for column, expr in values:
+        depth = depths[column] = max((depths.get(each, -1) for each in columns_in(expr)), default=-1) + 1
+        if depth == len(rounds):
+            rounds.append({})
+        rounds[depth][column] = expr
+    return rounds

@@ -11,8 +11,10 @@ from pglast.enums import parsenodes as flags
 from ivm.errors import SqlError, SqlState
 from ivm.expr.aggregates import Grouping
 from ivm.expr.nodes import Column, Expr
+from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.plan.nodes import Frame, FrameBound, FrameEdge, FrameExclusion, FrameUnit, Plan, Window, WindowCall
+from ivm.plan.tree import layers
 from ivm.sql.binder import Binder, type_name
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import comparable
@@ -65,7 +67,8 @@ class WindowWork:
     values: dict[object, Expr] = field(default_factory=dict)  # Equal calls are computed once.
 
     def build(self, binder: Binder, plan: Plan) -> Plan:
-        plan = binder.extend(plan, self.inputs)
+        for layer in layers(self.inputs):
+            plan = binder.extend(plan, layer.items())
         for (partition, order), calls in self.calls.items():
             plan, columns = binder.materialize(plan, [*partition, *(each.expr for each in order)])
             keys = tuple(dict.fromkeys(columns[expr] for expr in partition))
@@ -217,7 +220,7 @@ def _signature(binder: Binder, name: str, args: Sequence[Expr]) -> tuple[list[Ex
     common = binder.shared_type(values) if values else INT4
     if common is None:
         raise undefined
-    result = SqlType(common.oid)
+    result = plain(common)
     typed = []
     for arg, type in zip(args, (result, INT4, result), strict=False):
         coerced = binder.coerce(arg, type, CastContext.IMPLICIT)

@@ -12,9 +12,10 @@ _FIRST_ID = 1 << 32  # Beyond any that the binder reaches, so the plan need not 
 
 
 class Context:
-    def __init__(self, query: Query, catalog: Catalog, maintained: bool) -> None:
+    def __init__(self, query: Query, catalog: Catalog, maintained: bool, use_indexes: bool) -> None:
         self.catalog = catalog
         self.maintained = maintained
+        self.use_indexes = use_indexes
         self.wanted: set[Column] = {*query.columns, *(key.column for key in query.order)}
 
     @cached_property

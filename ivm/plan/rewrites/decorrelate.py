@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ivm.expr.evaluate import fold_constants
-from ivm.expr.nodes import And, Case, Coalesce, Column, Const, Expr, Or, columns_in
+from ivm.expr.nodes import Case, Column, Const, Expr, Or, columns_in
 from ivm.plan.nodes import (
     Accumulator,
     Aggregate,
@@ -39,12 +39,11 @@ from ivm.plan.scalars import (
     is_movable,
     is_null,
     may_fail,
-    negate,
     null,
     operands,
     substitute,
 )
-from ivm.plan.tree import FreeColumns, expressions, extend, nodes, project, rename, transform
+from ivm.plan.tree import FreeColumns, expressions, extend, project, rename, transform
 from ivm.types import BOOL
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from ivm.errors import unsupported
-from ivm.expr.aggregates.functions import VALID_LIMIT, VALID_OFFSET
+from ivm.expr.functions.row_counts import VALID_LIMIT, VALID_OFFSET
 from ivm.expr.nodes import Call, Coalesce, Column, Expr, Or, Relabel, columns_in
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import (

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from ivm.expr.nodes import Column, Const, Expr, Param, walk
-from ivm.plan.nodes import Plan, Project, Values
+from ivm.expr.nodes import Column, Const, Expr, Param, columns_in, walk
+from ivm.plan.nodes import Filter, Plan, Project, Scan, Values
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import is_volatile, substitute
 from ivm.plan.tree import project, transform
@@ -29,6 +29,25 @@ def merge_projects(plan: Plan, context: Context) -> Plan:
     return transform(plan, _merge)
 
 
+def renamed_scan(plan: Plan) -> Plan:
+    """A projection that only picks and renames a relation's columns is part of the scan."""
+    if not isinstance(plan, Project) or not all(isinstance(expr, Column) for expr in plan.exprs):
+        return plan
+    source = renamed_scan(plan.input)
+    scan = source.input if isinstance(source, Filter) else source
+    if not isinstance(scan, Scan) or len(set(plan.exprs)) < len(plan.exprs):
+        return plan
+    names: dict[Expr, Column] = dict(zip(plan.exprs, plan.columns, strict=True))
+    positions: dict[Expr, int] = dict(zip(scan.columns, scan.positions, strict=True))
+    picked = Scan(scan.relation, plan.columns, tuple(positions[expr] for expr in plan.exprs), scan.seek)
+    if not isinstance(source, Filter):
+        return picked
+    read = columns_in(source.predicate)
+    if not read <= names.keys():
+        return plan
+    return Filter(picked, substitute(source.predicate, {column: names[column] for column in read}))
+
+
 def _merge(plan: Plan) -> Plan:
     match plan:
         case Project(input=Project() as inner):
@@ -39,4 +58,6 @@ def _merge(plan: Plan) -> Plan:
                 )
         case Project(input=Values(columns=(), rows=((),))):
             return Values(plan.columns, (plan.exprs,))
-    return project(plan.input, plan.columns, plan.exprs) if isinstance(plan, Project) else plan
+    if not isinstance(plan, Project):
+        return plan
+    return renamed_scan(project(plan.input, plan.columns, plan.exprs))

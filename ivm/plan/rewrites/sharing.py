@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 
-
 from ivm.expr.nodes import Column
 from ivm.plan.nodes import (
     Aggregate,
