@@ -86,8 +86,10 @@ class Trace:
         for run in other.runs:
             if run.size < Sizes.tiny_bytes:
                 total = total.add(Trace((run,)).rows())
-            else:
-                total = Trace(_placed(total.runs, run, len(total.runs)))._merge_small_runs()
+                continue
+            if not set(run.segments).isdisjoint(total.segments()):  # A trace holds a segment only once.
+                run = Run(merged((run,)))
+            total = Trace(_placed(total.runs, run, len(total.runs)))._merge_small_runs()
         return total
 
     def lookup(
@@ -98,6 +100,12 @@ class Trace:
 
     def weights_of(self, rows: Rows) -> NDArray[np.int64]:
         return merge.weights_of(self.runs, rows)
+
+    def around(
+        self, points: Rows, before: NDArray[np.int64], after: NDArray[np.int64], max_rows: int
+    ) -> tuple[Rows, NDArray[np.int64]]:
+        """See `merge.around`."""
+        return merge.around(self.runs, points, before, after, max_rows)
 
     def scan(
         self, start: bytes = b"", stop: bytes | None = None, *, max_rows: int, max_bytes: int

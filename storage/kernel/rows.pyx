@@ -118,6 +118,15 @@ cdef class Rows:
         return total
 
     @property
+    def sizes(self):
+        cdef cnp.ndarray sizes = new_ints(self.count)
+        cdef int64_t* out = ints_of(sizes)
+        cdef Py_ssize_t at
+        for at in range(self.count):
+            out[at] = self.rows[at].size
+        return sizes
+
+    @property
     def weights(self):
         cdef cnp.ndarray weights = new_ints(self.count)
         cdef int64_t* out = ints_of(weights)

@@ -14,11 +14,13 @@ cdef extern from * nogil:
 cdef enum:
     BOUND_BYTES = 96  # Of the first and last rows, kept for telling what a segment may hold.
     FENCE_BYTES = 16  # The first 12 bytes of a row, and its offset.
+    FENCE_ROWS = 16  # The most from one fence to the next.
     MAX_HEADER = 20
 
 cdef struct Shape:
     const uint8_t* base  # All the bytes while they are in memory; then NULL, and `pages` has them.
     const uint8_t** pages  # Each is NULL until first used.
+    const bint* closed
     uint32_t page_size
     uint32_t rows_end
     uint32_t fences_at, fences
@@ -29,11 +31,18 @@ cdef struct Shape:
     PyObject* segment
 
 
+cdef class Pages:
+    cdef object find
+    cdef bint closed
+    cdef readonly uint32_t size
+
+
 cdef class Segment:
     cdef Shape shape
     cdef Memory page_table
     cdef readonly object data
-    cdef readonly object pages
+    cdef Pages pages
+    cdef object name
     cdef public object home
     cdef readonly Py_ssize_t rows, retractions, size
     cdef readonly bytes first, last

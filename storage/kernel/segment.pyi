@@ -5,6 +5,13 @@ from storage.kernel.rows import Rows
 
 _Description: TypeAlias = tuple[int, int, bytes, bytes, int, int, int]
 
+class Pages:
+    size: int
+    def __init__(self, find: Callable[[int, list[int]], Iterable[Any]], size: int) -> None:
+        """`find(name, numbers)` must give views of memory that stays put while the named segment lives."""
+    def close(self, owner: object) -> None:
+        """Later reads fail. The owner of the memory is let go when those under way have ended."""
+
 class Segment:
     rows: int
     retractions: int
@@ -19,8 +26,8 @@ class Segment:
         """From as many of these consolidated rows as fill about `limit` bytes."""
     @property
     def description(self) -> _Description: ...
-    def move_to(self, pages: Callable[[int, int], Iterable[memoryview]], page_size: int) -> None:
-        """Gives up `data`. `pages(start, stop)` must give memory that stays put while this segment lives."""
+    def move_to(self, pages: Pages, name: int) -> None:
+        """Gives up `data`, and reads the pages that are stored under this name instead."""
 
 class Run:
     """Segments in order, each wholly before the next."""

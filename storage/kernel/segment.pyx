@@ -5,13 +5,13 @@ rows to search by, and a Bloom filter of its keys. They are cut into pages with 
 Fences and filter words are aligned so that none lies across two pages.
 """
 
+from cpython.memoryview cimport PyMemoryView_Check, PyMemoryView_GET_BUFFER
 from libc.string cimport memcpy, memset
 
 from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, reserve, take_gil
 from storage.kernel.rows cimport Row, Rows
 
 cdef enum:
-    FENCE_ROWS = 16
     FENCE_SPAN = 1024
     FILTER_BITS_PER_KEY = 12
 
@@ -22,6 +22,25 @@ cdef list epoch = []
 
 cdef object reading_epoch():
     return epoch
+
+
+cdef int retire(object memory) except -1:
+    global epoch
+    cdef list following = []
+    ending, epoch = epoch, following
+    ending += [memory, following]
+    return 0
+
+
+cdef class Pages:
+    def __init__(self, find, uint32_t size):
+        if not size or size % FENCE_BYTES:
+            raise ValueError("a page must hold whole fences")
+        self.find, self.size = find, size
+
+    def close(self, owner):
+        self.closed = True
+        retire(owner)
 
 
 cdef inline void put_varint(Buffer* out, uint64_t number) noexcept nogil:
@@ -120,29 +139,28 @@ cdef class Segment:
         cdef Shape* shape = &self.shape
         return self.rows, self.retractions, self.first, self.last, shape.rows_end, shape.fences, shape.filter_words
 
-    def move_to(self, pages, uint32_t page_size):
-        global epoch
-        cdef size_t table_size = (self.size + page_size - 1) // page_size * sizeof(uint8_t*)
-        if self.pages is not None or page_size % FENCE_BYTES:
-            raise ValueError("a segment moves once, to pages that hold whole fences")
+    def move_to(self, Pages pages not None, name):
+        if self.pages is not None:
+            raise ValueError("a segment moves once")
         self.page_table = Memory()
-        append_zeros(&self.page_table.buffer, table_size)
+        append_zeros(&self.page_table.buffer, (self.size + pages.size - 1) // pages.size * sizeof(uint8_t*))
         self.page_table.check()
-        self.pages, self.shape.page_size = pages, page_size
+        self.pages, self.name = pages, name
+        self.shape.page_size, self.shape.closed = pages.size, &pages.closed
         self.shape.pages = <const uint8_t**>self.page_table.buffer.data
         store_release(&self.shape.base, NULL)
-        cdef list following = []
-        epoch += [self.data, following]
-        epoch, self.data = following, None
+        retire(self.data)
+        self.data = None
 
     cdef int find_pages(self, uint32_t page, uint32_t count) except -1:
-        cdef const uint8_t[::1] view
-        cdef uint32_t total = self.page_table.buffer.size // sizeof(uint8_t*)
-        for view in self.pages(page, min(page + count, total)):
-            if view.shape[0] != self.shape.page_size or page >= total:
-                raise ValueError("a stored page has the wrong size")
-            store_release(self.shape.pages + page, &view[0])
-            page += 1
+        cdef uint32_t stop = min(page + count, self.page_table.buffer.size // sizeof(uint8_t*))
+        cdef list wanted = [number for number in range(page, stop) if self.shape.pages[number] == NULL]
+        if self.pages.closed:
+            raise ValueError("the store is closed")
+        for page, found in zip(wanted, self.pages.find(self.name, wanted), strict=True):
+            if not PyMemoryView_Check(found) or PyMemoryView_GET_BUFFER(found).len != self.pages.size:
+                raise ValueError("a stored page is missing, or has the wrong size")
+            store_release(self.shape.pages + page, <const uint8_t*>PyMemoryView_GET_BUFFER(found).buf)
         return 0
 
 
