@@ -158,6 +158,10 @@ class Family:
         key = self.add(f"{target}({source}) -> {target}", "", row, vector, **options) if row else None
         _CASTS[_parameter(source).type.oid, _parameter(target).type.oid] = Cast(context, key)
 
+    def generic_cast(self, source: str, target: str, context: CastContext, build: Builder) -> None:
+        key = self.add_generic(f"{target}({source}) -> {target}", "", build)
+        _CASTS[_parameter(source).type.oid, _parameter(target).type.oid] = Cast(context, key)
+
 
 @cache
 def load() -> None:

@@ -37,7 +37,7 @@ MONTH_NAMES = (
 )
 DAY_NAMES = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 
-_DAYS_IN_400_YEARS = 146_097
+DAYS_IN_400_YEARS = 146_097
 _MARCH_OF_YEAR_ZERO = -730_425  # Years are counted from March here, which puts the leap day last.
 
 
@@ -50,7 +50,7 @@ def days_from_civil(year: Any, month: Any, day: Any) -> Any:
 
 
 def civil_from_days(days: Any) -> tuple[Any, Any, Any]:
-    century, rest = divmod(4 * (days - _MARCH_OF_YEAR_ZERO) + 3, _DAYS_IN_400_YEARS)
+    century, rest = divmod(4 * (days - _MARCH_OF_YEAR_ZERO) + 3, DAYS_IN_400_YEARS)
     year, rest = divmod(rest | 3, 1461)
     month, rest = divmod(5 * (rest // 4) + 2, 153)
     next_year = month >= 10

@@ -13,6 +13,7 @@ from ivm.environment import Locale
 from ivm.types.base import TypeDefinition, check_length, invalid_parameter
 from ivm.types.buffers import column, fixed_records, record_bytes, validity
 from ivm.types.calendar import DAY, HOUR, MINUTE, clock_text, field_overflow, round_to_precision
+from ivm.types.interval_input import read_interval
 from ivm.types.scaled import require
 from storage.kinds import Kind
 
@@ -48,9 +49,9 @@ def checked(months: int, days: int, microseconds: int) -> Interval:
     raise field_overflow("interval out of range")
 
 
-def truncated(value: int, unit: int) -> tuple[int, int]:
-    """divmod, towards zero."""
-    whole = value // unit if value >= 0 else -(-value // unit)
+def truncated(value: Any, unit: int) -> tuple[Any, Any]:
+    """divmod, towards zero, of an integer or an array."""
+    whole = (value + (unit - 1) * (value < 0)) // unit
     return whole, value - whole * unit
 
 

@@ -34,6 +34,10 @@ def decode_utf8(data: bytes) -> str:
     )
 
 
+def ascii_lower(text: str) -> str:
+    return text.encode().lower().decode()
+
+
 class Text(TypeDefinition):
     name, sql_name, oid, array_oid = "text", "text", 25, 1009
     size, category, preferred, kind = -1, "S", True, Kind.TEXT
