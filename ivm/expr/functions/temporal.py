@@ -60,6 +60,8 @@ def operand_of(value: Any, type: SqlType) -> Any:
 
 def _result_column(values: Any, type: SqlType, operands: tuple[Any, ...]) -> pa.Array:
     if type == INTERVAL:
+        for field in values[:2]:
+            _between(np.asarray(field), -(1 << 31), (1 << 31) - 1)
         return interval.from_fields(values, *operands)
     if type == DATE:
         _between(values, calendar.FIRST_DATE, calendar.LAST_DATE)
