@@ -13,7 +13,21 @@ import pyarrow.compute as pc
 from ivm.expr.analysis import can_raise, implementation_of
 from ivm.expr.evaluate_rows import Bindings
 from ivm.expr.implementation import Implementation, Volatility
-from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
+from ivm.expr.nodes import (
+    And,
+    Call,
+    Case,
+    Coalesce,
+    Column,
+    Const,
+    Expr,
+    IsNull,
+    Not,
+    Or,
+    Param,
+    Relabel,
+    Try,
+)
 from ivm.types import SqlType, definition
 from ivm.zset import Ints, Mask, Vector, as_array, as_list, concat, is_true, present, repeat
 from storage.kernel.columns import to_array
@@ -64,7 +78,7 @@ class Frame:
                 return Uniform(expr.value)
             case Param():
                 return Uniform(self._bindings.params[expr.index])
-            case Relabel():
+            case Relabel() | Try():  # After a failure the caller goes row by row, and there Try catches it.
                 return self.value(expr.args[0])
             case Not():
                 return pc.invert(self.array(expr.args[0]))

@@ -4,8 +4,23 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 from ivm.environment import Environment
+from ivm.errors import SqlError
 from ivm.expr.analysis import implementation_of
-from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
+from ivm.expr.nodes import (
+    And,
+    Call,
+    Case,
+    Coalesce,
+    Column,
+    Const,
+    Expr,
+    IsNull,
+    Not,
+    Or,
+    Param,
+    Relabel,
+    Try,
+)
 from ivm.types import definition
 
 
@@ -51,6 +66,8 @@ def compile_working(expr: Expr, positions: Mapping[int, int]) -> RowFunction:
             return _case(args)
         case Coalesce():
             return _coalesce(args)
+        case Try():
+            return _try(*args)
     (arg,) = args
     match expr:
         case Not():
@@ -129,3 +146,13 @@ def _coalesce(args: list[RowFunction]) -> RowFunction:
         return None
 
     return coalesce
+
+
+def _try(attempt: RowFunction, otherwise: RowFunction) -> RowFunction:
+    def guarded(row: Sequence[Any], bindings: Bindings) -> Any:
+        try:
+            return attempt(row, bindings)
+        except SqlError:
+            return otherwise(row, bindings)
+
+    return guarded

@@ -87,13 +87,19 @@ class Coalesce(_Node, frozen=True):
     args: tuple[Expr, ...]
 
 
+class Try(_Node, frozen=True):
+    """The first argument, or the second for rows where that fails."""
+
+    args: tuple[Expr, Expr]
+
+
 class Relabel(_Node, frozen=True):
     """The same physical value under another type, as from varchar to text."""
 
     args: tuple[Expr]
 
 
-Expr: TypeAlias = Column | Const | Param | Call | And | Or | Not | IsNull | Case | Coalesce | Relabel
+Expr: TypeAlias = Column | Const | Param | Call | And | Or | Not | IsNull | Case | Coalesce | Try | Relabel
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
