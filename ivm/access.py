@@ -109,9 +109,9 @@ _SUPERUSER = Role(SUPERUSER, SUPERUSER_NAME, True, True, True, True, True, True,
 class Access(Struct, frozen=True, omit_defaults=True):
     """Its dicts are never changed."""
 
-    roles: dict[int, Role] = {}  # noqa: RUF012
+    roles: dict[int, Role] = {}
     memberships: tuple[Membership, ...] = ()
-    acls: dict[int, Acl] = {}  # noqa: RUF012
+    acls: dict[int, Acl] = {}
     defaults: tuple[DefaultAcl, ...] = ()
 
     def all_roles(self) -> Iterator[Role]:

@@ -8,19 +8,21 @@ needs a current task, such as `asyncio.timeout`.
 from __future__ import annotations
 
 import asyncio
+import ssl
 import types
 from collections.abc import Callable, Coroutine, Generator
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
-from ivm.errors import SqlError
+from ivm.errors import SqlError, SqlState
 from server.execution import Interrupt
-from wire.frontend import MessageReader, Opening
+from wire.frontend import MessageReader
 
 MAX_BACKLOG_BYTES = 8 << 20  # Of input; beyond it the socket is not read.
 MAX_UNSENT_BYTES = 1 << 20  # Of output; beyond it the coroutine waits for the client.
 STEPS_PER_TURN = 256  # Messages, statements or batches that one client gets before the others have a turn.
 
 _SOCKET_EVENT = object()
+_Packet = TypeVar("_Packet")
 
 
 class Disconnected(Exception):
@@ -33,15 +35,17 @@ class Channel(asyncio.Protocol):
         self.ended = False
         self.farewell: SqlError | None = None  # Why the server hung up.
         self.on_end: Callable[[], None] | None = None
-        self.corked = False  # Holds back all output, even from `flush`.
+        self.on_drain: Callable[[], None] | None = None
+        self.congested = False  # The client is behind with its reading.
+        self.encrypted = False
         self._output: list[bytes] = []
         self.send = self._output.append
         self._converse = converse
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self._awaits_socket = False
         self._steps = 0
         self._reading_paused = False
-        self._writing_paused = False
+        self._handshake: asyncio.Future[Any] | None = None
 
     # Called by the event loop
 
@@ -62,11 +66,13 @@ class Channel(asyncio.Protocol):
         self.hang_up()
 
     def pause_writing(self) -> None:
-        self._writing_paused = True
+        self.congested = True
 
     def resume_writing(self) -> None:
-        self._writing_paused = False
+        self.congested = False
         self._wake_soon()
+        if self.on_drain is not None:
+            self.loop.call_soon(self.on_drain)
 
     def _pause_reading(self) -> None:
         if not self._reading_paused and not self._transport.is_closing():
@@ -83,7 +89,7 @@ class Channel(asyncio.Protocol):
         if awaited is _SOCKET_EVENT:
             self._awaits_socket = True
         elif awaited is None:
-            self._loop.call_soon(self._resume)
+            self.loop.call_soon(self._resume)
         else:
             awaited._asyncio_future_blocking = False  # The handshake that a future expects of its waiter.
             awaited.add_done_callback(self._resume)
@@ -91,7 +97,7 @@ class Channel(asyncio.Protocol):
     def _wake_soon(self) -> None:
         if self._awaits_socket:
             self._awaits_socket = False
-            self._loop.call_soon(self._resume)
+            self.loop.call_soon(self._resume)
 
     def hang_up(self, farewell: SqlError | None = None) -> None:
         """Makes the coroutine end at its next chance."""
@@ -100,7 +106,12 @@ class Channel(asyncio.Protocol):
             self.reader.ready.clear()
             if self.on_end is not None:
                 self.on_end()
+            if self._handshake is not None:
+                self._handshake.cancel()
             self._wake_soon()
+
+    def terminate(self) -> None:
+        self.hang_up(SqlError(SqlState.ADMIN_SHUTDOWN, "terminating connection due to administrator command"))
 
     # Called by the coroutine
 
@@ -114,10 +125,24 @@ class Channel(asyncio.Protocol):
         yield _SOCKET_EVENT
         interrupt.wake = None
 
-    async def receive_opening(self) -> Opening:
+    async def start_tls(self, context: ssl.SSLContext) -> None:
+        self._transport.pause_reading()  # The client's greeting must not be read as plain data.
+        self.flush()
+        upgrade = self.loop.start_tls(self._transport, self, context, server_side=True)
+        self._handshake = self.loop.create_task(upgrade)
+        try:
+            self._transport = await self._handshake
+        except (OSError, asyncio.CancelledError):
+            self._transport.abort()
+            raise Disconnected from None
+        self._transport.set_write_buffer_limits(MAX_UNSENT_BYTES)
+        self.encrypted = True
+
+    async def receive_early(self, take: Callable[[], _Packet | None]) -> _Packet:
+        """Waits for a packet of the start-up exchange. `take` is the reader's method for it."""
         while not self.ended:
-            if (opening := self.reader.opening()) is not None:
-                return opening
+            if (packet := take()) is not None:
+                return packet
             await self._socket_event(None)
         raise Disconnected
 
@@ -135,7 +160,7 @@ class Channel(asyncio.Protocol):
         raise Disconnected
 
     def flush(self) -> None:
-        if self._output and not self.corked:
+        if self._output:
             if not self._transport.is_closing():
                 self._transport.write(b"".join(self._output))
             self._output.clear()
@@ -143,13 +168,13 @@ class Channel(asyncio.Protocol):
     def step(self) -> bool:
         """Counts a piece of work, and tells whether to `give_way` before the next."""
         self._steps += 1
-        return self._steps > STEPS_PER_TURN or self._writing_paused
+        return self._steps > STEPS_PER_TURN or self.congested
 
     async def give_way(self, interrupt: Interrupt | None = None) -> None:
         """Flushes, lets other clients run, and waits until this one has caught up with its output."""
         self.flush()
         await asyncio.sleep(0)
-        while self._writing_paused and not self.ended:
+        while self.congested and not self.ended:
             if self.reader.backlog > MAX_BACKLOG_BYTES:
                 self._pause_reading()
             await self._socket_event(interrupt)
@@ -157,12 +182,9 @@ class Channel(asyncio.Protocol):
             raise Disconnected
 
     def close(self, last_words: bytes = b"") -> None:
-        if self.corked:
-            self._output.clear()
-            self.corked = False
         self.send(last_words)
         self.flush()
-        if self._writing_paused:
+        if self.congested:
             self._transport.abort()  # A client that does not read must not keep its socket for ever.
         else:
             self._transport.close()

@@ -9,23 +9,23 @@ import secrets
 from collections.abc import Iterator
 from functools import partial
 
+from ivm.access import Role
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql.names import DATABASES
 from server.channel import Channel, Disconnected
 from server.database import Database
 from server.reports import as_sql_error, report
+from server.security.admission import Admission
+from server.security.login import check_connect, log_in
 from server.session.conversation import Conversation
-from server.session.prepared import StatementCache
-from server.session.session import Session
-from server.settings.definitions import MAX_CONNECTIONS
+from server.session.session import Login, Session, Shared, clock
 from server.settings.values import Settings
 from wire import backend
 from wire.errors import FramingError
 from wire.frontend import CancelRequest, EncryptionRequest, Startup
 
-STARTUP_SECONDS = 60.0
 SHUTDOWN_SECONDS = 10.0
-MAX_SOCKETS = MAX_CONNECTIONS + 400  # The rest are for clients that are starting up, or only cancelling.
-DATABASE_NAMES = ("tidewell", "postgres")
+RESERVED_CONNECTIONS = 3  # The last ones are kept for superusers.
 PROTOCOL_VERSION = 3 << 16
 _PROTOCOL_OPTION = "_pq_."
 
@@ -33,13 +33,11 @@ _PROTOCOL_OPTION = "_pq_."
 class Connections:
     """All of a server's clients."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self._statements = StatementCache()
+    def __init__(self, database: Database, admission: Admission) -> None:
+        self._shared = Shared(database)
+        self._admission = admission
         self._open: dict[Channel, asyncio.Future[None]] = {}  # Each future is done when its client is.
-        self._sessions: dict[
-            int, tuple[bytes, Session]
-        ] = {}  # By process id, with the secret for cancelling.
+        self._starting: dict[Channel, asyncio.TimerHandle] = {}  # Not logged in yet, the oldest first.
         self._process_ids = itertools.count(1)
 
     def accept(self) -> Channel:
@@ -48,18 +46,22 @@ class Connections:
     async def close(self) -> None:
         """Interrupts every statement. A commit that is under way finishes, and is answered."""
         for channel in list(self._open):
-            message = "terminating connection due to administrator command"
-            channel.hang_up(SqlError(SqlState.ADMIN_SHUTDOWN, message))
+            channel.terminate()
         if self._open:
             await asyncio.wait(self._open.values(), timeout=SHUTDOWN_SECONDS)
 
     async def _serve(self, channel: Channel) -> None:
-        self._open[channel] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        self._open[channel] = loop.create_future()
+        if len(self._starting) >= self._admission.max_starting:
+            # Turning the newest away instead would let silent sockets keep everyone out.
+            oldest = next(iter(self._starting))
+            self._end_startup(oldest)
+            oldest.hang_up(_too_many_clients())
+        self._starting[channel] = loop.call_later(self._admission.startup_timeout, channel.hang_up)
         farewell = None
         try:
-            if len(self._open) > MAX_SOCKETS:
-                raise _too_many_clients()
-            opening = await _await_opening(channel)
+            opening = await self._await_opening(channel)
             if isinstance(opening, CancelRequest):
                 self._cancel(opening)
             else:
@@ -69,14 +71,34 @@ class Connections:
         except Exception as error:
             farewell = as_sql_error(error)
         finally:
+            self._end_startup(channel)
             self._open.pop(channel).set_result(None)
         channel.close(b"" if farewell is None else report("FATAL", farewell))
 
+    def _end_startup(self, channel: Channel) -> None:
+        if (timer := self._starting.pop(channel, None)) is not None:
+            timer.cancel()
+
+    async def _await_opening(self, channel: Channel) -> Startup | CancelRequest:
+        asked, tls = set(), self._admission.tls
+        while isinstance(opening := await channel.receive_early(channel.reader.opening), EncryptionRequest):
+            if opening.method in asked or channel.encrypted:
+                raise FramingError(f"{opening.method} encryption was already negotiated")
+            asked.add(opening.method)
+            if tls is None or opening.method != "SSL":
+                channel.send(backend.NO_ENCRYPTION)
+                channel.flush()
+            elif channel.reader.backlog:
+                raise FramingError("received unencrypted data after SSL request")
+            else:
+                channel.send(backend.START_TLS)
+                await channel.start_tls(tls.context)
+        return opening
+
     def _cancel(self, request: CancelRequest) -> None:
-        if request.process_id in self._sessions:
-            secret, session = self._sessions[request.process_id]
-            if secrets.compare_digest(secret, request.secret):
-                session.cancel("user request")
+        session = self._shared.sessions.get(request.process_id)
+        if session is not None and secrets.compare_digest(session.login.secret, request.secret):
+            session.cancel()
 
     async def _run_session(self, channel: Channel, startup: Startup) -> None:
         options = [name for name in startup.parameters if name.startswith(_PROTOCOL_OPTION)]
@@ -84,39 +106,40 @@ class Connections:
             channel.send(backend.negotiate_protocol_version(PROTOCOL_VERSION, options))
         parameters = {name: value for name, value in startup.parameters.items() if name not in options}
         user, database_name = _take_identity(parameters)
-        if len(self._sessions) >= MAX_CONNECTIONS:
-            raise _too_many_clients()
-        channel.send(backend.AUTHENTICATION_OK)
-        if database_name not in (*DATABASE_NAMES, user):
+        database, sessions = self._shared.database, self._shared.sessions
+        role = await log_in(channel, self._admission, user, lambda: database.catalog.access, clock())
+        self._end_startup(channel)
+        self._check_room(role)
+        if database_name not in (*DATABASES, user):
             raise SqlError(SqlState.INVALID_CATALOG_NAME, f'database "{database_name}" does not exist')
-        settings = Settings(
-            user, [*_command_line_settings(parameters.pop("options", "")), *parameters.items()]
-        )
-        process_id, secret = next(self._process_ids) % 2**31, secrets.token_bytes(4)
-        session = Session(self._database, settings, user, database_name, process_id, channel.send)
+        check_connect(database.catalog.access, role, database_name)
+        given = [*role.settings, *_command_line_settings(parameters.pop("options", "")), *parameters.items()]
+        fixed = {
+            "max_connections": str(self._admission.max_connections),
+            "ssl": "on" if self._admission.tls else "off",
+        }
+        login = Login(user, role.id, database_name, next(self._process_ids) % 2**31, secrets.token_bytes(4))
+        session = Session(self._shared, channel, login, Settings(role.id, fixed))
         channel.on_end = partial(session.cancel, "loss of the connection")
-        self._sessions[process_id] = secret, session
+        sessions[login.process_id] = session
         try:
-            conversation = Conversation(channel, session, self._statements)
-            await conversation.run(backend.backend_key_data(process_id, secret))
+            session.start_with(given)
+            await Conversation(channel, session).run()
         finally:
-            del self._sessions[process_id]
+            del sessions[login.process_id]
             session.close()
 
-
-async def _await_opening(channel: Channel) -> Startup | CancelRequest:
-    timer = asyncio.get_running_loop().call_later(STARTUP_SECONDS, channel.hang_up)
-    refused = set()
-    try:
-        while isinstance(opening := await channel.receive_opening(), EncryptionRequest):
-            if opening.method in refused:
-                raise FramingError(f"{opening.method} encryption was already refused")
-            refused.add(opening.method)
-            channel.send(backend.NO_ENCRYPTION)
-            channel.flush()
-    finally:
-        timer.cancel()
-    return opening
+    def _check_room(self, role: Role) -> None:
+        sessions, most = self._shared.sessions.values(), self._admission.max_connections
+        if len(sessions) >= most:
+            raise _too_many_clients()
+        if role.superuser:
+            return
+        if len(sessions) >= most - min(RESERVED_CONNECTIONS, most // 4):
+            message = "remaining connection slots are reserved for superuser connections"
+            raise SqlError(SqlState.TOO_MANY_CONNECTIONS, message)
+        if 0 <= role.connection_limit <= sum(each.login.role == role.id for each in sessions):
+            raise SqlError(SqlState.TOO_MANY_CONNECTIONS, f'too many connections for role "{role.name}"')
 
 
 def _take_identity(parameters: dict[str, str]) -> tuple[str, str]:

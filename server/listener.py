@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import gc
-import ipaddress
 import os
+import resource
 import signal
 import socket
 import sys
@@ -17,25 +17,26 @@ from pathlib import Path
 
 import uvloop
 
-from server.connection import MAX_SOCKETS, Connections
+from server.connection import Connections
 from server.database import Database
+from server.security.admission import Admission, StartError
 from storage.store import StoreError
 
 RECURSION_LIMIT = 20_000
 THREAD_STACK_BYTES = 256 << 20  # Enough for that many frames, even when each passes through C.
-# Arrow and LMDB drop the GIL at every call. A thread that wants it back from a busy event loop waits this long.
+# Arrow and LMDB drop the GIL at every call. To get it back from a busy event loop, a thread waits this long.
 SWITCH_INTERVAL_SECONDS = 0.0002
 GC_THRESHOLDS = (50_000, 20, 100)
+OTHER_FILES = 256
 
 
-class StartError(Exception):
-    """The server cannot start. The message is for the user."""
-
-
-def serve(data: Path, host: str, port: int, on_ready: Callable[[str, int], None]) -> None:
+def serve(
+    data: Path, host: str, port: int, on_ready: Callable[[str, int], None], admission: Admission
+) -> None:
     """Blocks until SIGINT or SIGTERM. Port 0 picks a free one."""
-    if os.environ.get("TIDEWELL_PASSWORD"):
-        raise StartError("TIDEWELL_PASSWORD is set, but passwords are not supported: anyone could log in")
+    host = "127.0.0.1" if host == "localhost" else host
+    admission.check_host(host)
+    _allow_files(admission.max_connections + admission.max_starting + OTHER_FILES)
     sys.setrecursionlimit(RECURSION_LIMIT)
     sys.setswitchinterval(SWITCH_INTERVAL_SECONDS)
     threading.stack_size(THREAD_STACK_BYTES)
@@ -49,25 +50,32 @@ def serve(data: Path, host: str, port: int, on_ready: Callable[[str, int], None]
         signal.signal(number, request_stop)
     # The event loop binds statements, so it too needs a large stack, which the main thread cannot be given.
     with _listen(host, port) as listening, ThreadPoolExecutor(1, "event-loop") as thread:
-        thread.submit(uvloop.run, _run(data, listening, stop, on_ready)).result()
+        thread.submit(uvloop.run, _run(data, listening, admission, stop, on_ready)).result()
+
+
+def _allow_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < count:
+        with suppress(ValueError, OSError):
+            wanted = count if hard == resource.RLIM_INFINITY else min(count, hard)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:
-    address = None
-    with suppress(ValueError):
-        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
-    if address is None or not address.is_loopback:
-        raise StartError(f"cannot listen on {host}: without passwords, only a loopback address is allowed")
-    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((str(address), port), family=family, backlog=MAX_SOCKETS)
+        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StartError(f"cannot listen on {host} port {port}: {reason}") from error
 
 
 async def _run(
-    data: Path, listening: socket.socket, stop: Future[None], on_ready: Callable[[str, int], None]
+    data: Path,
+    listening: socket.socket,
+    admission: Admission,
+    stop: Future[None],
+    on_ready: Callable[[str, int], None],
 ) -> None:
     try:
         database = Database(data)
@@ -78,9 +86,9 @@ async def _run(
         # What exists by now lives as long as the process, so the collector need never look at it again.
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)
-        connections = Connections(database)
+        connections = Connections(database, admission)
         loop = asyncio.get_running_loop()
-        server = await loop.create_server(connections.accept, sock=listening, backlog=MAX_SOCKETS)
+        server = await loop.create_server(connections.accept, sock=listening, backlog=socket.SOMAXCONN)
         on_ready(*listening.getsockname()[:2])
         await asyncio.wrap_future(stop)
         server.close()

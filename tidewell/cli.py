@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -15,15 +16,14 @@ from tidewell.address import DEFAULT_HOST, DEFAULT_PORT, READY_PREFIX, url
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
+def option(flag: str, **settings: Any) -> Callable[[Command], Command]:
+    """A flag with its TIDEWELL_* variable."""
+    variable = "TIDEWELL_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, envvar=variable, show_envvar=True, **settings)
+
+
 def port_option(default: int) -> Callable[[Command], Command]:
-    return click.option(
-        "--port",
-        type=click.IntRange(0, 65535),
-        default=default,
-        envvar="TIDEWELL_PORT",
-        show_envvar=True,
-        help="0 picks a free port.",
-    )
+    return option("--port", type=click.IntRange(0, 65535), default=default, help="0 picks a free port.")
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
@@ -33,26 +33,31 @@ def main() -> None:
 
 
 @main.command()
-@click.option(
+@option(
     "--data",
     type=click.Path(path_type=Path),
     default="tidewell-data",
-    envvar="TIDEWELL_DATA",
-    show_envvar=True,
     help="The data directory. It is made if it is missing.",
 )
-@click.option(
-    "--host", default=DEFAULT_HOST, envvar="TIDEWELL_HOST", show_envvar=True, help="A loopback address."
-)
+@option("--host", default=DEFAULT_HOST, help="Any but a loopback address needs TIDEWELL_PASSWORD.")
 @port_option(DEFAULT_PORT)
-def serve(data: Path, host: str, port: int) -> None:
-    """Run the server until SIGINT or SIGTERM."""
+@option("--tls-cert", type=click.Path(path_type=Path), help="A PEM certificate, and then its chain.")
+@option("--tls-key", type=click.Path(path_type=Path), help="The certificate's PEM key.")
+@option("--max-connections", type=click.IntRange(1), default=2000, help="The most sessions at one time.")
+@option("--startup-timeout", type=click.FloatRange(0.01), default=60, help="Seconds in which to log in.")
+def serve(data: Path, host: str, port: int, **rules: Any) -> None:
+    """Run the server until SIGINT or SIGTERM.
+
+    With TIDEWELL_PASSWORD set, that is the password of the superuser, tidewell, and every login needs one.
+    """
     ignore_working_directory()
     from server import listener
+    from server.security.admission import Admission, StartError
 
     try:
-        listener.serve(data, host, port, lambda host, port: click.echo(READY_PREFIX + url(host, port)))
-    except (listener.StartError, OSError) as error:
+        admission = Admission(os.environ.get("TIDEWELL_PASSWORD"), **rules)
+        listener.serve(data, host, port, lambda *address: click.echo(READY_PREFIX + url(*address)), admission)
+    except (StartError, OSError) as error:
         raise click.ClickException(str(error)) from None
 
 

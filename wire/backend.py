@@ -26,6 +26,7 @@ def _string(text: str) -> bytes:
 
 
 NO_ENCRYPTION = b"N"
+START_TLS = b"S"
 AUTHENTICATION_OK = _message(b"R", bytes(4))
 PARSE_COMPLETE = _message(b"1")
 BIND_COMPLETE = _message(b"2")
@@ -42,6 +43,22 @@ READY_IN_FAILED_TRANSACTION = _message(b"Z", b"E")
 def negotiate_protocol_version(version: int, unknown_options: Sequence[str]) -> bytes:
     counts = struct.pack("!II", version, len(unknown_options))
     return _message(b"v", counts + b"".join(map(_string, unknown_options)))
+
+
+def sasl_request(mechanisms: Sequence[str]) -> bytes:
+    return _message(b"R", (10).to_bytes(4) + b"".join(map(_string, mechanisms)) + b"\0")
+
+
+def sasl_continue(challenge: str) -> bytes:
+    return _message(b"R", (11).to_bytes(4) + challenge.encode())
+
+
+def sasl_final(signature: str) -> bytes:
+    return _message(b"R", (12).to_bytes(4) + signature.encode())
+
+
+def notification(process_id: int, channel: str, payload: str) -> bytes:
+    return _message(b"A", process_id.to_bytes(4) + _string(channel) + _string(payload))
 
 
 def backend_key_data(process_id: int, secret: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""COPY's input, cut anywhere, to columns of raw fields: headers, end markers, and the words for each fault."""
+"""COPY's input, cut anywhere, to columns of raw fields: headers, end markers, and each fault's words."""
 
 from __future__ import annotations
 

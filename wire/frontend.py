@@ -65,19 +65,31 @@ class MessageReader:
 
     def opening(self) -> Opening | None:
         """The next of the untyped packets that open a connection, if it is all here."""
+        packet = self._early_packet(b"", 4, "startup packet")
+        return None if packet is None else _decode_opening(packet)
+
+    def credentials(self) -> bytes | None:
+        """The body of the answer to a request for authentication, if it is all here."""
+        return self._early_packet(b"p", 0, "SASL response")
+
+    def _early_packet(self, kind: bytes, least: int, noun: str) -> bytes | None:
+        """One from a client that has not logged in, and so may send very little."""
         data = b"".join(self._chunks)
-        if len(data) < 4:
-            return None
-        (length,) = _INT32.unpack_from(data)
-        if not 8 <= length <= MAX_STARTUP_BYTES:
-            raise FramingError("invalid length of startup packet")
-        if len(data) < length:
-            return None
         self._chunks.clear()
-        self.backlog = 0
-        if len(data) > length:
-            self.feed(data[length:])
-        return _decode_opening(data[4:length])
+        self._chunks.append(data)
+        if data and not data.startswith(kind):
+            raise FramingError(f"expected {noun}, got message type {data[0]}")
+        if len(data) < len(kind) + 4:
+            return None
+        (length,) = _INT32.unpack_from(data, len(kind))
+        if not 4 + least <= length <= MAX_STARTUP_BYTES:
+            raise FramingError(f"invalid length of {noun}")
+        end = len(kind) + length
+        if len(data) < end:
+            return None
+        self._chunks[0] = data[end:]
+        self.backlog -= end
+        return data[len(kind) + 4 : end]
 
     def fill(self) -> bool:
         """Adds at least one message to `ready`, if there is one."""
@@ -97,8 +109,9 @@ class MessageReader:
                     self._chunks.appendleft(data[used:])
                     self.backlog += len(data) - used
                 return True
-            self._needed = _message_size(data)
-            self._partial += data
+            if data:
+                self._needed = _message_size(data)
+                self._partial += data
         return False
 
 
@@ -144,6 +157,13 @@ def decode_string(body: bytes) -> bytes:
     return text
 
 
+def decode_sasl_start(body: bytes) -> tuple[str, bytes]:
+    """The mechanism that the client chose, and its first message."""
+    mechanism, rest = _cut_string(body)
+    _require_size(rest, 4 + max(int.from_bytes(rest[:4], signed=True), 0))
+    return decode_text(mechanism), rest[4:]
+
+
 def decode_parse(body: bytes) -> tuple[bytes, bytes, tuple[int, ...]]:
     """The statement's name, its text, and its parameters' type OIDs."""
     name, rest = _cut_string(body)
@@ -154,7 +174,7 @@ def decode_parse(body: bytes) -> tuple[bytes, bytes, tuple[int, ...]]:
 
 
 def decode_bind(body: bytes) -> tuple[bytes, bytes, bytes, list[bytes | None], bytes]:
-    """The portal, the statement, the parameters' format codes, their values, and the results' format codes."""
+    """The portal, the statement, the parameters' format codes, their values, and the results' codes."""
     try:
         portal, statement, rest = body.split(b"\0", 2)
     except ValueError:

@@ -13,6 +13,7 @@ from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql import definitions, limits, tables
 from ivm.sql.binder import Binder, Grammar
+from ivm.sql.channels import listen
 from ivm.sql.control import CONTROL, fetch
 from ivm.sql.copy import check_copy_form, copy_options, copy_relation
 from ivm.sql.expressions import bind_expression
@@ -22,6 +23,7 @@ from ivm.sql.options import boolean_option, check_names, option_text
 from ivm.sql.parser import Parsed
 from ivm.sql.prepared import execute, prepare
 from ivm.sql.queries import bind_query
+from ivm.sql.roles import bind_access
 from ivm.sql.scope import Level, Scope
 from ivm.sql.statements import (
     CopyTo,
@@ -70,6 +72,7 @@ class Bound:
     statement: Statement
     param_types: tuple[SqlType, ...]
     uses_clock: bool = False  # A literal such as 'now' was read as the time of binding.
+    reads: tuple[int, ...] = ()  # The relations that it names and whose rows it looks at.
 
 
 def bind(
@@ -94,7 +97,7 @@ def bind(
             if types[param.index] is not None:
                 message = f"could not determine data type of parameter ${param.index + 1}"
                 raise error_at(binder.locate(param), SqlState.AMBIGUOUS_PARAMETER, message)
-        return Bound(statement, _settled(types), binder.uses_clock)
+        return Bound(statement, _settled(types), binder.uses_clock, tuple(binder.relations))
     except RecursionError:
         raise limits.too_deep() from None
     except SqlError as error:
@@ -111,6 +114,8 @@ def _settled(types: Sequence[SqlType | None]) -> tuple[SqlType, ...]:
 
 
 def _statement(kind: str, body: Node, parsed: Parsed, scope: Scope) -> Statement:
+    if (change := bind_access(kind, body, scope)) is not None:
+        return change
     if kind in _SIMPLE:
         return _SIMPLE[kind](body, scope)
     if kind in _TEXTUAL:
@@ -193,6 +198,7 @@ def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
 
 _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
     "InsertStmt": bind_insert,
+    "ListenStmt": listen,
     "UpdateStmt": bind_update,
     "DeleteStmt": bind_delete,
     "TruncateStmt": definitions.truncate,

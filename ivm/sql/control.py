@@ -13,6 +13,7 @@ from ivm.sql.statements import (
     Control,
     End,
     Fetch,
+    Notify,
     Release,
     Savepoint,
     Set,
@@ -113,6 +114,7 @@ CONTROL: dict[str, Callable[[Node], Control]] = {
     "VariableShowStmt": lambda body: Show(None if body["name"] == "all" else body["name"].lower()),
     "ClosePortalStmt": lambda body: Release("cursor", body.get("portalname")),
     "DeallocateStmt": lambda body: Release("statement", body.get("name")),
+    "NotifyStmt": lambda body: Notify(body["conditionname"], body.get("payload", "")),
     "UnlistenStmt": lambda body: Release("listener", body.get("conditionname")),
     "DiscardStmt": _discard,
 }

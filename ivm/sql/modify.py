@@ -34,6 +34,8 @@ class _Matches:
 
     def query(self, *more: Expr) -> Query:
         binder = self.scope.binder
+        if any(reference.column in self.row for reference in binder.references):
+            binder.relations[self.table.id] = None
         names = [column.name for column in (*self.stored, *self.row[: len(more)])]
         plan = project(binder, binder.supply(self.plan, more), [*self.stored, *more], names)
         return Query(plan, plan.columns)

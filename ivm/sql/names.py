@@ -12,7 +12,7 @@ from ivm.types import UNKNOWN, SqlType, definition, describe, type_named
 
 USER_SCHEMA = "public"
 SYSTEM_SCHEMA = "pg_catalog"
-_DATABASES = ("tidewell", "postgres")
+DATABASES = ("tidewell", "postgres")
 _SYSTEM_SCHEMAS = (SYSTEM_SCHEMA, "information_schema", "tidewell")
 _CODE_POINT_COLLATIONS = ("C", "POSIX", "default", "ucs_basic")
 
@@ -22,7 +22,7 @@ def split_name(parts: Sequence[str], location: int | None = None) -> tuple[str |
     if len(parts) > 3:
         message = f"improper qualified name (too many dotted names): {'.'.join(parts)}"
         raise error_at(location, SqlState.SYNTAX_ERROR, message)
-    if len(parts) == 3 and parts[0] not in _DATABASES:
+    if len(parts) == 3 and parts[0] not in DATABASES:
         message = f"cross-database references are not implemented: {'.'.join(parts)}"
         raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message)
     return parts[-2] if len(parts) > 1 else None, parts[-1]

@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from ivm.catalog import Attribute, IndexKey
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
+from ivm.sql.access_statements import AccessChange
 from ivm.sql.parser import Parsed
 from ivm.types import SqlType
 
@@ -246,6 +247,21 @@ class Release:
     name: str | None = None
 
 
+FEED_PREFIX = "tidewell."  # A channel so named carries a relation's changes.
+
+
+@dataclass(frozen=True, slots=True)
+class Listen:
+    channel: str
+    source: Subscribe | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Notify:
+    channel: str
+    payload: str
+
+
 @dataclass(frozen=True, slots=True)
 class Prepare:
     name: str
@@ -261,7 +277,20 @@ class Execute:
 
 
 Control: TypeAlias = (
-    Begin | End | Savepoint | SetTransaction | Set | Show | Declare | Fetch | Release | Prepare | Execute
+    Begin
+    | End
+    | Savepoint
+    | SetTransaction
+    | Set
+    | Show
+    | Declare
+    | Fetch
+    | Release
+    | Prepare
+    | Execute
+    | Listen
+    | Notify
+    | AccessChange
 )
 Statement: TypeAlias = (
     Select | Insert | Update | Delete | CopyFrom | CopyTo | Subscribe | Explain | Definition | Control

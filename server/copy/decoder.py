@@ -28,7 +28,7 @@ _DATA_EXCEPTION_CLASS = "22"
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
-    """The rows before the first bad one, and that one's error. They go first, as one may break a constraint."""
+    """The rows before the first bad one, and its error. They go first, as one may break a constraint."""
 
     batch: ZSet | None = None
     rows: Rows | None = None

@@ -1,6 +1,6 @@
 """A session's transaction as SQL sees it: implicit or begun, failed or not, with its savepoints.
 
-Settings and portals belong to it too, and are kept or undone together with the writes.
+Settings, portals and notifications belong to it too, and are kept or undone together with the writes.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import TransactionMode
 from server.database import Database
+from server.session.notifications import Action, Mailbox, discard
 from server.session.portals import Portal, Portals
 from server.settings import checks
 from server.settings.values import Settings, Values
@@ -24,16 +25,24 @@ class _Savepoint:
     settings: Values
     read_only: bool
     portals: frozenset[Portal]
+    actions: int
 
 
 class Block:
     def __init__(
-        self, database: Database, settings: Settings, portals: Portals, warn: Callable[[SqlError], None]
+        self,
+        database: Database,
+        settings: Settings,
+        portals: Portals,
+        mailbox: Mailbox,
+        warn: Callable[[SqlError], None],
     ) -> None:
         self._database = database
         self._settings = settings
         self._portals = portals
+        self._mailbox = mailbox
         self._warn = warn
+        self.actions: list[Action] = []
         self.transaction: Transaction | None = None
         self.explicit = False  # After BEGIN.
         self.failed = False
@@ -139,6 +148,9 @@ class Block:
     def _finish(self, committed: bool) -> None:
         self.explicit = self.failed = False
         self._savepoints.clear()
+        if self.actions:
+            actions, self.actions = self.actions, []
+            (self._mailbox.commit if committed else discard)(actions)
         if self._portals.by_name:
             self._portals.end_transaction(committed)
 
@@ -147,7 +159,9 @@ class Block:
             raise outside_block("SAVEPOINT")
         portals = frozenset(self._portals.by_name.values())
         writes = self.transaction.savepoint()
-        self._savepoints.append(_Savepoint(name, writes, self._settings.values, self.read_only, portals))
+        self._savepoints.append(
+            _Savepoint(name, writes, self._settings.values, self.read_only, portals, len(self.actions))
+        )
 
     def release_savepoint(self, name: str) -> None:
         place = self._find_savepoint(name, "RELEASE SAVEPOINT")
@@ -160,6 +174,8 @@ class Block:
         savepoint = self._savepoints[-1]
         assert self.transaction is not None
         self._portals.close_all(keep=savepoint.portals)
+        discard(self.actions[savepoint.actions :])
+        del self.actions[savepoint.actions :]
         self.transaction.restore(savepoint.writes)
         self.read_only = self.transaction.read_only = savepoint.read_only
         self._settings.values = savepoint.settings

@@ -3,15 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql.statements import Begin, Declare, End, Fetch, Release, Savepoint, Set, SetTransaction, Show
+from ivm.plan.nodes import Columns
+from ivm.sql.statements import (
+    Begin,
+    Declare,
+    End,
+    Fetch,
+    Listen,
+    Notify,
+    Prepare,
+    Release,
+    Savepoint,
+    Set,
+    SetTransaction,
+    Show,
+)
 from ivm.zset import ZSet
 from server.execution import Interrupt, Outcome
 from server.results import RowReader, row_encoder
 from server.session.block import outside_block
+from server.session.notifications import Joined, Left
 from server.session.portals import FetchedRows, Portal
-from server.session.prepared import Plan
+from server.session.prepared import Plan, Prepared
 from server.session.session import Session
 from server.settings.definitions import SETTINGS
 from storage.kinds import Kind
@@ -19,7 +35,9 @@ from storage.kinds import Kind
 _ALL_BINARY = b"\0\1"
 
 
-async def run_control(session: Session, plan: Plan, portal: Portal) -> Outcome:
+async def run_control(
+    session: Session, plan: Plan, params: Sequence[Any], columns: Columns | None
+) -> Outcome:
     block = session.block
     match statement := plan.statement:
         case Begin(mode, tag):
@@ -43,9 +61,20 @@ async def run_control(session: Session, plan: Plan, portal: Portal) -> Outcome:
         case Show(name):
             return Outcome("SHOW", _show(session, name))
         case Declare():
-            return await _declare(session, statement, plan, portal)
+            return await _declare(session, statement, plan, params)
         case Fetch():
-            return await _fetch(session, statement, portal)
+            return await _fetch(session, statement, columns)
+        case Prepare(name, parsed, param_types):
+            prepared = Prepared(parsed, param_types)
+            session.keep_statement(name.encode(), prepared.for_client(await session.replan(prepared)))
+            return Outcome("PREPARE")
+        case Listen(channel, source):
+            feed = source and (await session.execute(plan, ())).rows
+            block.actions.append(Joined(channel, feed))
+            return Outcome("LISTEN")
+        case Notify(channel, payload):
+            session.send_notification(channel, payload)
+            return Outcome("NOTIFY")
         case Release():
             return Outcome(_release(session, statement))
     raise AssertionError(f"{statement} does not act on the session")
@@ -102,16 +131,13 @@ def _show(session: Session, name: str | None) -> _TextRows:
     )
 
 
-async def _declare(session: Session, statement: Declare, plan: Plan, portal: Portal) -> Outcome:
+async def _declare(session: Session, statement: Declare, plan: Plan, params: Sequence[Any]) -> Outcome:
     if not statement.hold and not _in_block(session):
         raise outside_block("DECLARE CURSOR")
     name = statement.name.encode()
     session.portals.claim(name)
-    transaction, compiled = session.block.transaction, plan.compiled
-    assert transaction is not None and compiled is not None and compiled.columns is not None
-    session.block.has_read = True
-    outcome = await transaction.execute(compiled, session.invocation(portal.params))
-    assert outcome.rows is not None
+    outcome, compiled = await session.execute(plan, params), plan.compiled
+    assert compiled is not None and compiled.columns is not None and outcome.rows is not None
     formats = _ALL_BINARY if statement.binary else b""
     encoder = row_encoder(compiled.columns, formats, plan.locale)
     session.portals.by_name[name] = Portal(
@@ -120,11 +146,11 @@ async def _declare(session: Session, statement: Declare, plan: Plan, portal: Por
     return Outcome("DECLARE CURSOR")
 
 
-async def _fetch(session: Session, statement: Fetch, portal: Portal) -> Outcome:
+async def _fetch(session: Session, statement: Fetch, columns: Columns | None) -> Outcome:
     cursor = session.portals.get(statement.name.encode(), "cursor")
     if cursor.rows is None:
         raise unsupported("FETCH from a portal that has not started to return rows")
-    if not statement.move and portal.columns != cursor.columns:
+    if not statement.move and columns != cursor.columns:
         raise SqlError(
             SqlState.INVALID_CURSOR_NAME, f'cursor "{statement.name}" was declared after the FETCH'
         )
@@ -153,12 +179,15 @@ def _release(session: Session, statement: Release) -> str:
             session.statement(name.encode())
             del session.statements[name.encode()]
             return "DEALLOCATE"
-        case "listener", _:
-            return "UNLISTEN"  # There is no LISTEN, so there is never a channel to leave.
+        case "listener", channel:
+            session.block.actions.append(Left(channel))
+            return "UNLISTEN"
     if _in_block(session):
         raise SqlError(SqlState.ACTIVE_SQL_TRANSACTION, "DISCARD ALL cannot run inside a transaction block")
     session.portals.close_all()
+    session.set_setting("session_authorization", None, local=False)
     session.settings.reset_all()
+    session.block.actions.append(Left(None))
     _forget_named_statements(session)
     return "DISCARD ALL"
 

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql.statements import CopyFrom, CopyTo, Declare, Delete, Fetch, Insert, Update
+from ivm.sql.statements import Fetch
+from ivm.types import INTERVAL
 from server.channel import Channel, Disconnected
-from server.copy.inbound import copy_from_client
-from server.copy.outbound import copy_to_client
-from server.execution import Interrupt, Outcome
+from server.execution import Interrupt
 from server.reports import as_sql_error, report
 from server.results import RowReader, row_encoder, send_rows
+from server.security.privileges import conceal
 from server.session.block import in_failed_block
-from server.session.control import run_control
+from server.session.dispatch import start
 from server.session.portals import Portal
-from server.session.prepared import Plan, Prepared, StatementCache
-from server.session.session import Session
+from server.session.prepared import Plan, Prepared
+from server.session.session import Session, clock
 from server.settings.definitions import REPORTED
 from server.settings.values import Values
 from wire import backend, frontend
-from wire.errors import FramingError
+from wire.errors import FramingError, WireError
 from wire.text import decode_text
 
 _COUNTED_TAGS = frozenset(("SELECT", "SUBSCRIBE", "FETCH"))
@@ -29,14 +31,16 @@ _ENDS_IN_READY = frozenset((frontend.QUERY, frontend.SYNC, frontend.FUNCTION_CAL
 
 
 class Conversation:
-    def __init__(self, channel: Channel, session: Session, cache: StatementCache) -> None:
+    def __init__(self, channel: Channel, session: Session) -> None:
         self._channel = channel
         self._send = channel.send
         self._session = session
         self._block = session.block
         self._portals = session.portals
-        self._cache = cache
-        self._reported: Values | None = None  # The settings as the client knows them.
+        self._mailbox = session.mailbox
+        self._cache = session.shared.statements
+        self._reported: Values | None = None
+        self._told: dict[str, str] = {}  # The settings as the client knows them.
         self._idle_timer: asyncio.TimerHandle | None = None
         self._handlers: dict[int, Callable[[bytes], Awaitable[None] | None]] = {
             frontend.QUERY: self._query,
@@ -52,13 +56,13 @@ class Conversation:
             **dict.fromkeys((frontend.COPY_DATA, frontend.COPY_DONE, frontend.COPY_FAIL), lambda _: None),
         }
 
-    async def run(self, key_data: bytes) -> None:
+    async def run(self) -> None:
         """Returns when the client says goodbye. Raises what must end the connection."""
         channel, session, handlers = self._channel, self._session, self._handlers
         messages = channel.reader.ready
         skips_to_sync = False
         self._report_settings()
-        self._send(key_data)
+        self._send(backend.backend_key_data(session.login.process_id, session.login.secret))
         self._ready()
         while True:
             if channel.step():
@@ -70,6 +74,7 @@ class Conversation:
                 self._idle_timer = None
             if session.interrupt.error is not None:
                 session.interrupt = Interrupt()
+            self._mailbox.idle = False
             kind, body = messages.popleft()
             if kind not in handlers:
                 if kind == frontend.TERMINATE:
@@ -100,32 +105,58 @@ class Conversation:
         block, values = self._block, self._session.settings.values
         if values is not self._reported:
             self._report_settings()
-        if not block.explicit:
-            self._send(backend.READY_IDLE)
-        else:
+        if block.explicit:
             self._send(backend.READY_IN_FAILED_TRANSACTION if block.failed else backend.READY_IN_TRANSACTION)
-        self._channel.corked = block.in_script = False
+        else:
+            self._mailbox.idle = True
+            if self._mailbox.undelivered:
+                self._mailbox.deliver()
+            self._send(backend.READY_IDLE)
+        block.in_script = False
         self._channel.flush()
         if seconds := values.idle_in_transaction_timeout if block.explicit else values.idle_timeout:
             farewell = _idle_too_long(block.explicit)
             self._idle_timer = asyncio.get_running_loop().call_later(seconds, self._channel.hang_up, farewell)
 
     def _report_settings(self) -> None:
-        values = self._session.settings.values
-        for key, name in REPORTED.items():
-            if self._reported is None or self._reported.current[key] != values.current[key]:
-                self._send(backend.parameter_status(name, values.current[key]))
-        self._reported = values
+        self._reported = self._session.settings.values
+        for name in REPORTED:
+            if (value := self._session.get_setting(name)) != self._told.get(name):
+                self._told[name] = value
+                self._send(backend.parameter_status(name, value))
 
     # The simple protocol
 
     async def _query(self, body: bytes) -> None:
-        session, block, channel = self._session, self._block, self._channel
-        session.statement_time = session.clock()
+        session, block = self._session, self._block
+        session.statement_time = clock()
         session.statements.pop(b"", None)
         self._portals.close(b"")
-        script = await self._cache.statements(frontend.decode_string(body), None)
-        block.in_script = len(script) > 1
+        text = frontend.decode_string(body)
+        script = self._cache.find(text, None)
+        if script is None and (lifted := await self._lifted(text)) is not None:
+            completion = await self._run_simple(*lifted)
+        else:
+            completion = await self._run_script(script or await self._cache.add(text, None))
+        if not block.explicit:
+            session.interrupt.check()
+            await block.commit()
+        self._send(completion)
+
+    async def _lifted(self, text: bytes) -> tuple[Prepared, Plan, list[Any]] | None:
+        """Any error is left for the text itself to raise, with its own words and position."""
+        session = self._session
+        with suppress(SqlError, WireError):
+            if (lifted := await self._cache.lifted(text)) is not None:
+                prepared, values = lifted
+                plan = session.current_plan(prepared) or await session.replan(prepared)
+                if INTERVAL not in plan.param_types:  # Its text means what its destination's modifier says.
+                    return prepared, plan, plan.decode_params(b"", values, b"")
+        return None
+
+    async def _run_script(self, script: list[Prepared]) -> bytes:
+        session, channel = self._session, self._channel
+        self._block.in_script = len(script) > 1
         completion = backend.EMPTY_QUERY
         for place, prepared in enumerate(script):
             if place:
@@ -133,22 +164,15 @@ class Conversation:
                 if channel.step():
                     await channel.give_way(session.interrupt)
                 session.interrupt.check()
-            completion = await self._run_simple(prepared)
-        if not block.explicit:
-            session.interrupt.check()
-            await block.commit()
-        self._send(completion)
+            plan = session.current_plan(prepared) or await session.replan(prepared)
+            completion = await self._run_simple(prepared, plan, [])
+        return completion
 
-    async def _run_simple(self, prepared: Prepared) -> bytes:
-        session = self._session
-        plan = session.current_plan(prepared) or await session.replan(prepared)
-        statement, formats = plan.statement, b""
-        if type(statement) is Fetch:
-            formats = self._portals.get(statement.name.encode(), "cursor").formats
-        portal = self._new_portal(prepared, plan, [], formats)
-        source = statement.source if type(statement) is CopyTo else statement
-        # Rows that a write returns would tell the client of something that may yet fail to commit.
-        self._channel.corked = not self._block.explicit and type(source) in (Insert, Update, Delete)
+    async def _run_simple(self, prepared: Prepared, plan: Plan, params: list[Any]) -> bytes:
+        formats = b""
+        if type(plan.statement) is Fetch:
+            formats = self._portals.get(plan.statement.name.encode(), "cursor").formats
+        portal = self._new_portal(prepared, plan, params, formats)
         try:
             return await self._run(portal, plan, None, describe=True)
         finally:
@@ -161,7 +185,7 @@ class Conversation:
         name, text, param_oids = frontend.decode_parse(body)
         if not name:
             session.statements.pop(name, None)
-        script = await self._cache.statements(text, param_oids)
+        script = self._cache.find(text, param_oids) or await self._cache.add(text, param_oids)
         if len(script) > 1:
             raise SqlError(SqlState.SYNTAX_ERROR, "cannot insert multiple commands into a prepared statement")
         prepared = None
@@ -169,10 +193,7 @@ class Conversation:
             prepared = script[0].for_client(
                 session.current_plan(script[0]) or await session.replan(script[0])
             )
-        if name in session.statements:
-            message = f'prepared statement "{decode_text(name)}" already exists'
-            raise SqlError(SqlState.DUPLICATE_PREPARED_STATEMENT, message)
-        session.statements[name] = prepared
+        session.keep_statement(name, prepared)
         self._send(backend.PARSE_COMPLETE)
 
     async def _bind(self, body: bytes) -> None:
@@ -228,7 +249,7 @@ class Conversation:
         session = self._session
         name, limit = frontend.decode_execute(body)
         portal = self._portals.get(name, "portal")
-        session.statement_time = session.clock()
+        session.statement_time = clock()
         if portal.tag is None:
             if portal.prepared is None:
                 self._send(backend.EMPTY_QUERY)
@@ -263,13 +284,13 @@ class Conversation:
     async def _run(
         self, portal: Portal, plan: Plan | None, limit: int | None, describe: bool = False
     ) -> bytes:
-        """Starts the portal if given its plan, and sends rows. Returns the message that should follow them."""
+        """Starts the portal if given its plan, and sends rows. Returns the message to follow them."""
         session, timer = self._session, None
         if seconds := session.settings.values.statement_timeout:
             timer = asyncio.get_running_loop().call_later(seconds, session.cancel, "statement timeout")
         try:
             if plan is not None:
-                outcome = await self._start(portal, plan)
+                outcome = await start(session, plan, portal.params, portal.columns)
                 portal.tag = outcome.tag
                 portal.rows = None if outcome.rows is None else RowReader(outcome.rows)
             tag = portal.tag
@@ -282,24 +303,13 @@ class Conversation:
             if count == limit:
                 return backend.PORTAL_SUSPENDED
             return backend.command_complete(f"{tag} {count}" if tag in _COUNTED_TAGS else tag)
+        except SqlError as error:
+            if plan is not None and plan.compiled is not None:
+                conceal(error, plan.catalog, session.settings.values.role, plan.compiled.statement)
+            raise
         finally:
             if timer is not None:
                 timer.cancel()
-
-    def _start(self, portal: Portal, plan: Plan) -> Awaitable[Outcome]:
-        session, block, statement = self._session, self._block, plan.statement
-        if block.failed:
-            return run_control(session, plan, portal)
-        transaction = block.open(session.statement_time)
-        if plan.compiled is None or type(statement) is Declare:
-            return run_control(session, plan, portal)
-        block.has_read = True
-        invocation = session.invocation(portal.params)
-        if type(statement) is CopyFrom:
-            return copy_from_client(self._channel, transaction, statement, plan.compiled, invocation)
-        if type(statement) is CopyTo:
-            return copy_to_client(self._channel, transaction, statement.options, plan.compiled, invocation)
-        return transaction.execute(plan.compiled, invocation)
 
 
 def _idle_too_long(in_transaction: bool) -> SqlError:

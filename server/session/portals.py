@@ -70,7 +70,7 @@ class Portals:
 
 
 class FetchedRows:
-    """What one FETCH takes from a cursor. From a subscription: the first rows to come, and all that are ready."""
+    """What one FETCH takes from a cursor. From a subscription: all that is ready, once any is."""
 
     endless = False
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 import asyncio
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from ivm.catalog import Catalog
+from ivm.catalog import FIRST_ID, Catalog
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
 from ivm.plan.nodes import Columns
-from ivm.sql import Parsed, bind, parse
-from ivm.sql.statements import Control, CopyTo, Declare, Show, Statement
+from ivm.sql import Parsed, bind, lifting, parse
+from ivm.sql.statements import Control, CopyFrom, CopyTo, Declare, Definition, Listen, Show, Statement
 from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, definition, type_with_oid
 from server.compile import Compiled, compile_statement
 from server.reports import as_sql_error
@@ -36,11 +36,16 @@ class Plan:
     catalog: Catalog
     locale: Locale
     statement: Statement
-    compiled: Compiled | None  # What the transaction runs: for COPY TO and DECLARE, the statement within.
+    compiled: (
+        Compiled | None
+    )  # What the transaction runs: for COPY TO, DECLARE and LISTEN, the statement within.
     columns: Columns | None  # Of the result. Those of a FETCH depend on the session, and are not here.
     param_types: tuple[SqlType, ...]
     param_forms: tuple[TypeDefinition, ...]
     uses_clock: bool  # A literal such as 'now' was read as the time of binding.
+    reads: tuple[int, ...]
+    direct: bool  # The transaction runs it, with no part for the session.
+    cleared: set[int] = field(default_factory=set)  # The roles that have been found to have the right to it.
 
     def decode_params(self, packed_formats: bytes, data: list[bytes | None], portal: bytes) -> list[Any]:
         flags = binary_flags(
@@ -48,12 +53,12 @@ class Plan:
         )
         values: list[Any] = []
         try:
-            for form, binary, field in zip(self.param_forms, flags, data, strict=True):
-                if field is None:
+            for form, binary, value in zip(self.param_forms, flags, data, strict=True):
+                if value is None:
                     values.append(None)
                 else:
                     values.append(
-                        form.receive(field) if binary else form.parse(decode_text(field), self.locale)
+                        form.receive(value) if binary else form.parse(decode_text(value), self.locale)
                     )
         except (SqlError, WireError) as error:
             raise _in_parameter(as_sql_error(error), portal, len(values) + 1, flags[len(values)]) from None
@@ -73,8 +78,8 @@ class Prepared:
     """One parsed statement, and its latest plan."""
 
     parsed: Parsed
-    large: bool
     param_types: Sequence[SqlType | None] | None  # None if it may have no parameters.
+    large: bool = False
     plan: Plan | None = None
     described: bool = False  # A client relies on the plan's types, so a new plan must have the same.
 
@@ -95,7 +100,7 @@ class Prepared:
         return plan
 
     def for_client(self, plan: Plan) -> Prepared:
-        return Prepared(self.parsed, self.large, plan.param_types, plan, described=True)
+        return Prepared(self.parsed, plan.param_types, self.large, plan, described=True)
 
     def _make_plan(self, catalog: Catalog, locale: Locale, clock: int) -> Plan:
         allow_params = self.param_types is not None
@@ -103,15 +108,18 @@ class Prepared:
             self.parsed, catalog, locale, self.param_types or (), allow_params=allow_params, clock=clock
         )
         statement, compiled, columns = bound.statement, None, None
-        if isinstance(statement, CopyTo | Declare):
-            compiled = compile_statement(statement.source, catalog, locale)
+        if isinstance(statement, CopyTo | Declare | Listen):
+            compiled = statement.source and compile_statement(statement.source, catalog, locale)
         elif isinstance(statement, Show):
             columns = _show_columns(statement.name)
         elif not isinstance(statement, Control):
             compiled = compile_statement(statement, catalog, locale)
             columns = compiled.columns
-        forms = tuple(map(definition, bound.param_types))
-        return Plan(catalog, locale, statement, compiled, columns, bound.param_types, forms, bound.uses_clock)
+        types, direct = bound.param_types, not isinstance(statement, Control | Definition | CopyFrom | CopyTo)
+        forms = tuple(map(definition, types))
+        return Plan(
+            catalog, locale, statement, compiled, columns, types, forms, bound.uses_clock, bound.reads, direct
+        )
 
 
 def _shape(columns: Columns | None) -> list[tuple[str, SqlType]] | None:
@@ -129,12 +137,16 @@ class StatementCache:
     def __init__(self) -> None:
         self._scripts: OrderedDict[tuple[bytes, tuple[int, ...] | None], list[Prepared]] = OrderedDict()
         self._size = 0
+        self._liftable: dict[tuple[bytes, ...], list[int]] = {}  # By the text around the literals.
 
-    async def statements(self, text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared]:
+    def find(self, text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared] | None:
         key = text, param_oids
         if (script := self._scripts.get(key)) is not None:
             self._scripts.move_to_end(key)
-            return script
+        return script
+
+    async def add(self, text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared]:
+        key = text, param_oids
         if len(text) > INLINE_TEXT_BYTES:
             script = await asyncio.to_thread(_parse_script, text, param_oids)
         else:
@@ -144,7 +156,28 @@ class StatementCache:
             self._size += _size_of(*key)
             while len(self._scripts) > CACHE_ENTRIES or self._size > CACHE_BYTES:
                 self._size -= _size_of(*self._scripts.popitem(last=False)[0])
+            if param_oids is None and len(script) == 1:
+                self._learn(script[0].parsed, lifting.split_literals(text))
         return script
+
+    def _learn(self, parsed: Parsed, pieces: list[bytes]) -> None:
+        if places := lifting.liftable(parsed, pieces):
+            self._liftable[tuple(pieces[::2])] = places
+            if len(self._liftable) > CACHE_ENTRIES:
+                del self._liftable[next(iter(self._liftable))]
+
+    async def lifted(self, text: bytes) -> tuple[Prepared, list[bytes | None]] | None:
+        """A simple query like an earlier one but for its literals, as a statement and its parameters."""
+        if len(text) > CACHED_TEXT_BYTES:
+            return None
+        pieces = lifting.split_literals(text)
+        if (places := self._liftable.get(tuple(pieces[::2]))) is None:
+            return None
+        template, oids, values = lifting.lift(pieces, places)
+        prepared, *others = self.find(template, oids) or await self.add(template, oids)
+        if prepared.plan is None and not lifting.is_lifted(prepared.parsed, len(values)):
+            return None
+        return None if others else (prepared, values)
 
 
 def _size_of(text: bytes, param_oids: tuple[int, ...] | None) -> int:
@@ -154,8 +187,10 @@ def _size_of(text: bytes, param_oids: tuple[int, ...] | None) -> int:
 def _parse_script(text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared]:
     types = None
     if param_oids is not None:
-        types = [None if oid in (0, UNKNOWN.oid) else type_with_oid(oid) for oid in param_oids]
+        types = [
+            None if oid in (0, UNKNOWN.oid) or oid >= FIRST_ID else type_with_oid(oid) for oid in param_oids
+        ]
     return [
-        Prepared(parsed, (parsed.length or len(text) - parsed.location) > INLINE_TEXT_BYTES, types)
+        Prepared(parsed, types, (parsed.length or len(text) - parsed.location) > INLINE_TEXT_BYTES)
         for parsed in parse(decode_text(text))
     ]

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ivm.catalog import Catalog
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.plan.nodes import Columns
-from ivm.sql.statements import Fetch, TransactionMode
+from ivm.sql.statements import Execute, Fetch, Subscribe, TransactionMode
+from server.channel import Channel
 from server.database import Database
-from server.execution import Interrupt, Invocation
+from server.execution import Interrupt, Invocation, Outcome
 from server.reports import report
+from server.security.privileges import denied
 from server.session.block import Block, in_failed_block
+from server.session.feeds import GuardedFeed
+from server.session.notifications import Mailbox, checked_notification
 from server.session.portals import Portals
-from server.session.prepared import Plan, Prepared
+from server.session.prepared import Plan, Prepared, StatementCache
+from server.settings.definitions import NO_ROLE
 from server.settings.values import Settings
 from wire.text import decode_text
 
@@ -24,39 +30,63 @@ _MICROSECONDS_BEFORE_2000 = 946_684_800_000_000
 _SLEEP_SLICE_SECONDS = 0.02
 
 
+def clock() -> int:
+    """The present, as a timestamptz."""
+    return time.time_ns() // 1000 - _MICROSECONDS_BEFORE_2000
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """What all of a server's sessions have in common."""
+
+    database: Database
+    statements: StatementCache = field(default_factory=StatementCache)
+    listeners: dict[str, set[Mailbox]] = field(default_factory=dict)  # By channel.
+    sessions: dict[int, Session] = field(default_factory=dict)  # By process id.
+
+
+@dataclass(frozen=True, slots=True)
+class Login:
+    user: str
+    role: int
+    database: str
+    process_id: int
+    secret: bytes  # For cancelling.
+
+
 class Session:
-    def __init__(
-        self,
-        database: Database,
-        settings: Settings,
-        user: str,
-        database_name: str,
-        backend_pid: int,
-        send: Callable[[bytes], None],
-    ) -> None:
-        self.user = user
-        self.database = database_name
-        self.backend_pid = backend_pid
-        self.statement_time = self.clock()
+    clock = staticmethod(clock)
+
+    def __init__(self, shared: Shared, channel: Channel, login: Login, settings: Settings) -> None:
+        self.shared = shared
+        self.channel = channel
+        self.login = login
+        self.database = login.database
+        self.backend_pid = login.process_id
+        self.statement_time = clock()
         self.settings = settings
         self.statements: dict[bytes, Prepared | None] = {}  # None is an empty query.
         self.portals = Portals()
-        self.block = Block(database, settings, self.portals, self.warn)
+        self.mailbox = Mailbox(shared.listeners, channel, login.process_id)
+        self.block = Block(shared.database, settings, self.portals, self.mailbox, self.warn)
         self.interrupt = Interrupt()  # Replaced once it has fired, since workers may still be looking at it.
-        self._database = database
-        self._send = send
         self._environment = Environment(settings.values.locale, self)
 
-    def cancel(self, cause: str) -> None:
+    def start_with(self, given: Iterable[tuple[str, str]]) -> None:
+        for name, text in given:
+            self.settings.set_default(name, self._checked(name, text))
+
+    def cancel(self, cause: str = "user request") -> None:
         self.interrupt.fire(SqlError(SqlState.QUERY_CANCELED, f"canceling statement due to {cause}"))
 
     def close(self) -> None:
         self.portals.close_all()
         self.block.rollback()
+        self.mailbox.leave(None)
 
     def notify(self, severity: str, notice: SqlError) -> None:
         if self.settings.wants(severity):
-            self._send(report(severity, notice))
+            self.channel.send(report(severity, notice))
 
     def warn(self, warning: SqlError) -> None:
         self.notify("WARNING", warning)
@@ -65,7 +95,7 @@ class Session:
 
     @property
     def catalog(self) -> Catalog:
-        return (self.block.transaction or self._database).catalog
+        return (self.block.transaction or self.shared.database).catalog
 
     def statement(self, name: bytes) -> Prepared | None:
         try:
@@ -74,6 +104,12 @@ class Session:
             which = f'prepared statement "{decode_text(name)}"' if name else "unnamed prepared statement"
             raise SqlError(SqlState.INVALID_SQL_STATEMENT_NAME, f"{which} does not exist") from None
 
+    def keep_statement(self, name: bytes, prepared: Prepared | None) -> None:
+        if name in self.statements:
+            message = f'prepared statement "{decode_text(name)}" already exists'
+            raise SqlError(SqlState.DUPLICATE_PREPARED_STATEMENT, message)
+        self.statements[name] = prepared
+
     def current_plan(self, prepared: Prepared) -> Plan | None:
         """None if it must be planned again. Raises if it may not run now."""
         if self.block.failed and not prepared.parsed.ends_transaction:
@@ -81,7 +117,7 @@ class Session:
         return prepared.current_plan(self.catalog, self.settings.values.locale)
 
     async def replan(self, prepared: Prepared) -> Plan:
-        now = self.clock() if self.block.transaction is None else self.block.start_time
+        now = clock() if self.block.transaction is None else self.block.start_time
         while True:
             plan = await prepared.replan(self.catalog, self.settings.values.locale, now)
             self.interrupt.check()
@@ -93,21 +129,44 @@ class Session:
         if type(statement) is Fetch and not statement.move:
             cursor = self.portals.by_name.get(statement.name.encode())
             return None if cursor is None else cursor.columns
+        if type(statement) is Execute:
+            prepared = self.statements.get(statement.name.encode())
+            return None if prepared is None or prepared.plan is None else prepared.plan.columns
         return plan.columns
 
     def invocation(self, params: Sequence[Any]) -> Invocation:
-        if self._environment.locale is not self.settings.values.locale:
-            self._environment = Environment(self.settings.values.locale, self)
-        return Invocation(params, self._environment, self.interrupt, self.notify)
+        values = self.settings.values
+        if self._environment.locale is not values.locale:
+            self._environment = Environment(values.locale, self)
+        return Invocation(params, self._environment, self.interrupt, self.notify, values.lock_timeout)
+
+    def execute(self, plan: Plan, params: Sequence[Any]) -> Awaitable[Outcome]:
+        """Hands what the plan has compiled to the open transaction."""
+        transaction, compiled = self.block.transaction, plan.compiled
+        assert transaction is not None and compiled is not None
+        self.block.has_read = True
+        running = transaction.execute(compiled, self.invocation(params))
+        if type(compiled.statement) is Subscribe:
+            return GuardedFeed.around(running, self.shared.database, self.settings.values.role, plan.reads)
+        return running
 
     # SessionFacts. Worker threads call these too, while the session waits for them.
 
     @property
+    def user(self) -> str:
+        return self._role_name(self.settings.values.role)
+
+    @property
+    def session_user(self) -> str:
+        return self._role_name(self.settings.values.session_role)
+
+    def _role_name(self, id: int) -> str:
+        role = self.catalog.access.role(id)
+        return self.login.user if role is None or id == self.login.role else role.name
+
+    @property
     def transaction_time(self) -> int:
         return self.block.start_time
-
-    def clock(self) -> int:
-        return time.time_ns() // 1000 - _MICROSECONDS_BEFORE_2000
 
     def sleep(self, seconds: float) -> None:
         interrupt, deadline = self.interrupt, time.monotonic() + seconds
@@ -115,16 +174,41 @@ class Session:
             time.sleep(min(remaining, _SLEEP_SLICE_SECONDS))
             interrupt.check()
 
+    def send_notification(self, channel: str, payload: str) -> None:
+        self.block.actions.append(checked_notification(channel, payload))
+
+    def signal(self, backend_pid: int, terminate: bool) -> bool:
+        other, access, role = (
+            self.shared.sessions.get(backend_pid),
+            self.catalog.access,
+            self.settings.values.role,
+        )
+        if other is None:
+            return False
+        action, object = ("terminate", "process") if terminate else ("cancel", "query")
+        if access.is_superuser(other.login.role) and not access.is_superuser(role):
+            raise denied(f"must be a superuser to {action} superuser {object}")
+        if not access.acts_as(role, other.login.role):
+            raise denied(f"must be a member of the role whose {object} is to {action}")
+        self.channel.loop.call_soon_threadsafe(other.channel.terminate if terminate else other.cancel)
+        return True
+
     def get_setting(self, name: str) -> str:
         match name.lower():
             case "transaction_isolation":
                 return self.block.isolation
             case "transaction_read_only":
                 return "on" if self.block.read_only else "off"
+            case "is_superuser":
+                return "on" if self.catalog.access.is_superuser(self.settings.values.role) else "off"
+            case "session_authorization":
+                return self.session_user
+            case "role" if self.settings.get(name) != NO_ROLE:
+                return self.user
         return self.settings.get(name)
 
     def set_setting(self, name: str, value: str | None, local: bool) -> str:
-        value = self.settings.checked(name, value)
+        value = self._checked(name, value)
         match name.lower():
             case "transaction_isolation":
                 self.block.set_mode(TransactionMode(isolation=value))
@@ -132,4 +216,20 @@ class Session:
                 self.block.set_mode(TransactionMode(read_only=value == "on"))
             case key:
                 self.settings.set(key, value, local or key == "transaction_deferrable")
-        return value
+        return self.get_setting(name)
+
+    def _checked(self, name: str, text: str | None) -> str:
+        """The two settings that name a role hold its id, since the name may pass to another."""
+        key = name.lower()
+        if key not in ("role", "session_authorization") or text is None or (key, text) == ("role", NO_ROLE):
+            return self.settings.checked(name, text)
+        access = self.catalog.access
+        role = access.role_named(text) or (access.role(self.login.role) if text == self.login.user else None)
+        if role is None:
+            raise SqlError(SqlState.INVALID_PARAMETER_VALUE, f'role "{text}" does not exist')
+        if key == "role":
+            if not access.is_member(self.settings.values.session_role, role.id):
+                raise denied(f'permission denied to set role "{text}"')
+        elif role.id != self.login.role and not access.is_superuser(self.login.role):
+            raise denied(f'permission denied to set session authorization "{text}"')
+        return str(role.id)

@@ -7,7 +7,7 @@ from server.settings import checks
 from server.settings.checks import Check, boolean, duration, one_of, only
 
 VERSION = "0.1.0"
-MAX_CONNECTIONS = 500
+NO_ROLE = "none"
 MESSAGE_LEVELS = ("debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error")
 
 
@@ -54,10 +54,17 @@ _SETTINGS = (
     Setting("lc_monetary", "C", "The locale for amounts of money.", _C_LOCALE),
     Setting("lc_numeric", "C", "The locale for numbers.", _C_LOCALE),
     Setting("lc_time", "C", "The locale for dates and times.", _C_LOCALE),
-    Setting("lock_timeout", "0", "Use statement_timeout to bound a wait for a lock.", only(duration, "0")),
-    Setting("max_connections", str(MAX_CONNECTIONS), "The most sessions at one time."),
+    Setting("lock_timeout", "0", "Cancels a statement that waits longer for a lock.", duration),
+    Setting("max_connections", "", "The most sessions at one time."),
     Setting("max_identifier_length", "63", "Longer names are cut to this many bytes."),
     Setting("max_index_keys", "32", "The most columns in an index."),
+    Setting(
+        "password_encryption",
+        "scram-sha-256",
+        "How passwords are stored.",
+        only(one_of("md5", "scram-sha-256"), "scram-sha-256"),
+    ),
+    Setting("role", NO_ROLE, "The role whose privileges apply, if not the session's.", checks.anything),
     Setting("row_security", "on", "Only affects tables with policies.", boolean),
     Setting("search_path", '"$user", public', "The schemas searched for a name.", checks.search_path),
     Setting("server_encoding", "UTF8", "The character set of stored text.", reported=True),
@@ -65,7 +72,8 @@ _SETTINGS = (
         "server_version", f"15.0 (tidewell {VERSION})", "The PostgreSQL that is followed.", reported=True
     ),
     Setting("server_version_num", "150000", "The same, as a number."),
-    Setting("session_authorization", "", "The user who logged in.", reported=True),
+    Setting("session_authorization", "", "The session's user.", checks.anything, reported=True),
+    Setting("ssl", "", "Whether the server offers TLS."),
     Setting("standard_conforming_strings", "on", "Backslashes in strings are plain.", _ON, reported=True),
     Setting("statement_timeout", "0", "Cancels a statement that runs longer.", duration),
     Setting(
@@ -84,7 +92,7 @@ _SETTINGS = (
     Setting("xmloption", "content", "Only affects the xml type.", one_of("content", "document")),
 )
 SETTINGS = {setting.name.lower(): setting for setting in _SETTINGS}
-REPORTED = {key: setting.name for key, setting in SETTINGS.items() if setting.reported}
+REPORTED = tuple(setting.name for setting in _SETTINGS if setting.reported)
 
 
 def find_setting(name: str) -> Setting:

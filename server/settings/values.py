@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from server.settings.checks import milliseconds
-from server.settings.definitions import MESSAGE_LEVELS, SETTINGS, find_setting, unrecognized
+from server.settings.definitions import MESSAGE_LEVELS, NO_ROLE, SETTINGS, find_setting, unrecognized
 
 
 class Values:
@@ -20,6 +20,9 @@ class Values:
         self.locale = Locale(current["timezone"], date_order, int(current["extra_float_digits"]))
         self.isolation = current["default_transaction_isolation"]
         self.read_only = current["default_transaction_read_only"] == "on"
+        self.session_role = int(current["session_authorization"])
+        self.role = self.session_role if current["role"] == NO_ROLE else int(current["role"])
+        self.lock_timeout = self._seconds("lock_timeout")
         self.statement_timeout = self._seconds("statement_timeout")
         self.idle_timeout = self._seconds("idle_session_timeout")
         self.idle_in_transaction_timeout = self._seconds("idle_in_transaction_session_timeout")
@@ -33,13 +36,15 @@ class Values:
 
 
 class Settings:
-    def __init__(self, user: str, at_startup: Iterable[tuple[str, str]]) -> None:
+    def __init__(self, role: int, fixed: Mapping[str, str]) -> None:
         self._defaults = {key: setting.default for key, setting in SETTINGS.items()}
-        self._defaults["session_authorization"] = user
+        self._defaults.update(fixed, session_authorization=str(role))
         self.values = Values(dict(self._defaults))
-        for name, text in at_startup:
-            self._defaults[name.lower()] = self.checked(name, text)
-        self.values = Values(dict(self._defaults))
+
+    def set_default(self, name: str, value: str) -> None:
+        """At start-up: RESET returns to this value."""
+        self.set(name, value, local=False)
+        self._defaults[name.lower()] = value
 
     def get(self, name: str) -> str:
         key = name.lower()
@@ -62,13 +67,19 @@ class Settings:
 
     def set(self, name: str, value: str, local: bool) -> None:
         """Takes a value that `checked` gave."""
-        self._defaults.setdefault(
-            name.lower(), ""
-        )  # An application's own setting outlives a rollback, empty.
-        self.values = self.values.changed({name.lower(): value}, local)
+        key = name.lower()
+        self._defaults.setdefault(key, "")  # An application's own setting outlives a rollback, empty.
+        changes = {key: value, "role": NO_ROLE} if key == "session_authorization" else {key: value}
+        self.values = self.values.changed(changes, local)
 
     def reset_all(self) -> None:
-        self.values = self.values.changed(self._defaults, local=False)
+        """All but who the user is."""
+        changes = {
+            key: value
+            for key, value in self._defaults.items()
+            if key not in ("role", "session_authorization")
+        }
+        self.values = self.values.changed(changes, local=False)
 
     def wants(self, severity: str) -> bool:
         least = self.values.current["client_min_messages"]

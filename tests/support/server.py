@@ -32,24 +32,26 @@ def shrink_sizes():
     trace.Sizes.spill_bytes = 512
 
 
-def run_child(directory, host, profile, log, ready):
+def run_child(directory, host, profile, rules, log, ready):
     with log.open("a") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     from server.listener import serve
+    from server.security.admission import Admission
 
     if profile == "stressed":
         shrink_sizes()
-    serve(directory, host, 0, lambda _, port: ready.send(port))
+    serve(directory, host, 0, lambda _, port: ready.send(port), Admission(**rules))
 
 
 class Server:
-    """A context manager. The port, and so `dsn`, changes at each start."""
+    """A context manager. The port, and so `dsn`, changes at each start. `rules` are for Admission."""
 
-    def __init__(self, directory, profile="default"):
+    def __init__(self, directory, profile="default", **rules):
         assert profile in PROFILES
         self.directory = Path(directory)
         self.profile = profile
+        self.rules = rules
         self.host = "127.0.0.1"
         self._log = self.directory.with_name(self.directory.name + ".log")
 
@@ -82,7 +84,7 @@ class Server:
 
     def start(self):
         listening, ready = FORK.Pipe(duplex=False)
-        arguments = (self.directory, self.host, self.profile, self._log, ready)
+        arguments = (self.directory, self.host, self.profile, self.rules, self._log, ready)
         self._process = FORK.Process(target=run_child, args=arguments, daemon=True)
         with listening:
             with ready:

@@ -1,0 +1,34 @@
+"""The objects of a catalog that have an owner and privileges, all in one shape."""
+
+from typing import NamedTuple
+
+from ivm.access import DATABASE, PUBLIC_SCHEMA, Acl, ObjectKind
+from ivm.catalog import Catalog
+
+
+class Securable(NamedTuple):
+    id: int
+    kind: ObjectKind
+    noun: str  # In messages: "materialized view".
+    name: str
+    schema: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.noun} {self.name}"
+
+    def acl(self, catalog: Catalog) -> Acl:
+        return catalog.access.acl(self.kind, self.id)
+
+
+def securable(catalog: Catalog, id: int) -> Securable | None:
+    """None for a system object."""
+    if (relation := catalog.relations.get(id)) is not None:
+        return Securable(id, ObjectKind.TABLE, relation.kind, relation.name, PUBLIC_SCHEMA)
+    if id == PUBLIC_SCHEMA:
+        return Securable(id, ObjectKind.SCHEMA, "schema", "public")
+    return Securable(id, ObjectKind.DATABASE, "database", "tidewell") if id == DATABASE else None
+
+
+def securables(catalog: Catalog) -> dict[int, Securable]:
+    found = (securable(catalog, id) for id in (DATABASE, PUBLIC_SCHEMA, *catalog.relations))
+    return {each.id: each for each in found if each is not None}

@@ -1,0 +1,57 @@
+"""One statement's changes to roles and privileges, as made by one role."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from ivm.access import PUBLIC, Access, Role
+from ivm.catalog import Catalog
+from ivm.errors import SqlError, SqlState
+from ivm.sql.access_statements import Keyword, RoleName
+
+
+@dataclass(slots=True)
+class Editor:
+    catalog: Catalog
+    actor: int
+    session_roles: tuple[int, int]  # The session's user, and the role that logged in.
+    notify: Callable[[str, SqlError], None]
+    new_id: Callable[[], int]
+
+    @property
+    def access(self) -> Access:
+        return self.catalog.access
+
+    @property
+    def is_superuser(self) -> bool:
+        return self.access.is_superuser(self.actor)
+
+    def change(self, **fields: Any) -> None:
+        self.catalog = self.catalog.with_access(replace(self.access, **fields))
+
+    def role(self, name: RoleName) -> Role:
+        if isinstance(name, str):
+            role = self.access.role_named(name)
+        else:
+            ids = {Keyword.CURRENT_USER: self.actor, Keyword.SESSION_USER: self.session_roles[0]}
+            role, name = self.access.role(ids.get(name, PUBLIC)), name.value
+        if role is None:
+            raise SqlError(SqlState.UNDEFINED_OBJECT, f'role "{name}" does not exist')
+        return role
+
+    def grantee(self, name: RoleName) -> int:
+        return PUBLIC if name is Keyword.PUBLIC else self.role(name).id
+
+    def require_member(self, role: Role) -> None:
+        if not self.access.is_member(self.actor, role.id):
+            raise SqlError(SqlState.INSUFFICIENT_PRIVILEGE, f'must be member of role "{role.name}"')
+
+    def notice(self, message: str) -> None:
+        self.notify("NOTICE", SqlError(SqlState.SUCCESSFUL_COMPLETION, message))
+
+    def warn(self, message: str, state: SqlState = SqlState.WARNING) -> None:
+        self.notify("WARNING", SqlError(state, message))

@@ -1,0 +1,85 @@
+"""Runs the statements that change roles and privileges, and gives new objects their owner."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ivm.access import Access
+from ivm.catalog import Catalog
+from ivm.errors import SqlError, SqlState
+from ivm.securables import Securable
+from ivm.sql import access_statements as sql
+from ivm.sql.statements import Drop
+from server.compile import compile_statement
+from server.execution import Outcome
+from server.security import grants, roles
+from server.security.editor import Editor
+from server.session.prepared import Plan
+from server.session.session import Session
+from server.transaction import Transaction
+
+_EDITS: dict[type, Callable[[Editor, Any], None]] = {
+    sql.CreateRole: roles.create_role,
+    sql.AlterRole: roles.alter_role,
+    sql.SetForRole: roles.set_for_role,
+    sql.DropRoles: roles.drop_roles,
+    sql.ChangeMembers: roles.change_members,
+    sql.ChangeGrants: grants.change_grants,
+    sql.ChangeDefaults: grants.change_defaults,
+    sql.SetOwner: grants.set_owner,
+    sql.ReassignOwned: grants.reassign_owned,
+    sql.DropOwned: lambda editor, statement: grants.strip_grants(editor, statement.roles),
+}
+
+
+async def _edit(session: Session, transaction: Transaction, *steps: Callable[[Editor], None]) -> None:
+    def edited(catalog: Catalog, new_id: Callable[[], int]) -> Access:
+        values = session.settings.values
+        editor = Editor(
+            catalog, values.role, (values.session_role, session.login.role), session.notify, new_id
+        )
+        for step in steps:
+            step(editor)
+        return editor.access
+
+    await transaction.change_access(edited, session.invocation(()))
+
+
+async def define(session: Session, transaction: Transaction, plan: Plan, params: Sequence[Any]) -> Outcome:
+    role = session.settings.values.role
+    outcome = await session.execute(plan, params)
+    if transaction.catalog.access != Access():
+        await _edit(session, transaction, partial(grants.adopt, owner=role))
+    return outcome
+
+
+async def change_access(session: Session, transaction: Transaction, statement: sql.AccessChange) -> Outcome:
+    if transaction.read_only:
+        message = f"cannot execute {statement.tag} in a read-only transaction"
+        raise SqlError(SqlState.READ_ONLY_SQL_TRANSACTION, message)
+    if isinstance(statement, sql.SetForRole) and statement.name and statement.value is not None:
+        statement = replace(statement, value=session.settings.checked(statement.name, statement.value))
+    if isinstance(statement, sql.DropOwned):
+        await _drop_owned(session, transaction, statement)
+    await _edit(session, transaction, grants.adopt, lambda editor: _EDITS[type(statement)](editor, statement))
+    return Outcome(statement.tag)
+
+
+async def _drop_owned(session: Session, transaction: Transaction, statement: sql.DropOwned) -> None:
+    """The newest first, since an object depends only on older ones."""
+    owned: list[Securable] = []
+    await _edit(
+        session,
+        transaction,
+        lambda editor: owned.extend(grants.owned_by(editor, statement.roles, "drop objects")),
+    )
+    for each in sorted(owned, reverse=True):
+        if each.id in transaction.catalog.relations:
+            drop = Drop(
+                transaction.catalog.relations[each.id].kind.value, (each.name,), cascade=statement.cascade
+            )
+            compiled = compile_statement(drop, transaction.catalog, session.settings.values.locale)
+            await transaction.execute(compiled, session.invocation(()))
