@@ -6,15 +6,19 @@ from itertools import count
 import numpy as np
 
 from ivm.catalog import Catalog
-from ivm.errors import unsupported
 from ivm.operators import linear
 from ivm.operators.aggregate import Aggregate
 from ivm.operators.expand import Expand
 from ivm.operators.join import Join
+from ivm.operators.recursion.loop import Invariant, Loop, PreviousRound
+from ivm.operators.recursion.maintained import DistinctRecursion, Recursion
+from ivm.operators.recursion.once import RecursionOnce
 from ivm.operators.scan import Scan, Seek, Values
 from ivm.operators.sort import Sort
 from ivm.operators.step import NewTrace, Operator, Step, positions_of, raise_first
 from ivm.operators.top_n import Limit, TopN
+from ivm.operators.window.maintained import Window
+from ivm.operators.window.once import WindowOnce
 from ivm.plan import nodes
 from ivm.plan.properties import insert_only
 from ivm.plan.tree import nodes as walk
@@ -31,6 +35,7 @@ class Circuit:
         self._maintained = maintained
         self._new_trace = new_trace or count().__next__
         self._shared: dict[nodes.Plan, Operator] = {}
+        self._loops: list[int] = []  # The recursions whose steps are being built, the innermost last.
         plan = query.plan
         self.relations = frozenset(node.relation for node in walk(plan) if isinstance(node, nodes.Scan))
         self.errors_stand = not maintained and all(map(self._insert_only, walk(plan)))
@@ -56,6 +61,11 @@ class Circuit:
 
     def build(self, plan: nodes.Plan) -> Operator:
         new_trace = self._new_trace
+        if self._is_invariant(plan):
+            loop_id = self._loops.pop()
+            invariant = Invariant(loop_id, self.build(plan))
+            self._loops.append(loop_id)
+            return invariant
         match plan:
             case nodes.Scan(seek=seek):
                 relation = self._catalog.relations[plan.relation]
@@ -76,7 +86,8 @@ class Circuit:
                 return self._shared[plan]
             case nodes.Join():
                 inputs = self.build(plan.left), self.build(plan.right)
-                return Join(plan, inputs, self._catalog, new_trace, maintained=self._maintained)
+                maintained = self._maintained or self._is_invariant(plan.left)  # Each round needs it again.
+                return Join(plan, inputs, self._catalog, new_trace, maintained=maintained)
             case nodes.Aggregate():
                 return Aggregate(
                     plan, self.build(plan.input), new_trace, insert_only=self._insert_only(plan.input)
@@ -86,9 +97,32 @@ class Circuit:
                 if only_inserts and not (self._maintained or plan.partition or plan.order or plan.number):
                     return Limit(plan, self.build(plan.input))
                 return TopN(plan, self.build(plan.input), new_trace, insert_only=only_inserts)
+            case nodes.Window() if self._maintained:
+                return Window(plan, self.build(plan.input), new_trace)
             case nodes.Window():
-                raise unsupported("a window function other than row_number() under a bound")
-        raise unsupported("WITH RECURSIVE")
+                return WindowOnce(plan, self.build(plan.input), insert_only=self._insert_only(plan.input))
+            case nodes.Recursive():
+                return self._recursion(plan)
+        assert isinstance(plan, nodes.RecursiveInput)
+        return PreviousRound(plan.id)
+
+    def _recursion(self, plan: nodes.Recursive) -> Operator:
+        base = self.build(plan.base)
+        self._loops.append(plan.id)
+        body = self.build(plan.step)
+        self._loops.pop()
+        read = (self._catalog.relations[node.relation] for node in walk(plan) if isinstance(node, nodes.Scan))
+        loop = Loop(plan.id, base, body, (relation.indexes[0].id for relation in read))
+        if self._maintained:
+            return (DistinctRecursion if plan.distinct else Recursion)(plan, loop, self._new_trace)
+        insert_only = self._insert_only(plan.base) and self._insert_only(plan.step)
+        return RecursionOnce(plan, loop, self._new_trace, insert_only=insert_only)
+
+    def _is_invariant(self, plan: nodes.Plan) -> bool:
+        """Whether it is in a recursion's step, and does not read that recursion."""
+        return bool(self._loops) and not any(
+            isinstance(node, nodes.RecursiveInput) and node.id == self._loops[-1] for node in walk(plan)
+        )
 
     def _insert_only(self, plan: nodes.Plan) -> bool:
         return insert_only(plan, self._catalog, maintained=self._maintained)

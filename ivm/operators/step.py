@@ -103,6 +103,7 @@ class Step:
         self.first = inputs.before is None
         self.errors: Pile | None = None
         self.shared: dict[Operator, Pile] = {}
+        self.rounds: Mapping[int, Sequence[ZSet]] = {}  # In a round of a recursion: its input, by its id.
         self._errors_stand = errors_stand  # No row will be retracted, so the first error can be raised.
 
     def expect_delay(self) -> None:
@@ -139,6 +140,11 @@ class Step:
         return [f"{column.name} = {'null' if each is None else form.format(each, locale)}" for each in values]
 
 
+def failure_mark(error: SqlError) -> Rows:
+    """The error of a whole view, not of one row."""
+    return _ERRORS.encode(ZSet.of([[str(error.state)], [error.message[:1000]], [None]], _ERRORS.kinds, 1))
+
+
 def raise_first(errors: Iterable[Rows], view: str | None = None) -> None:
     """Raises the first of some recorded errors, if there is one."""
     for rows in errors:
@@ -146,6 +152,12 @@ def raise_first(errors: Iterable[Rows], view: str | None = None) -> None:
             state, message, row = _ERRORS.decode_values(standing.slice(0, 1))
             if view is None:
                 raise SqlError(SqlState(state), message)
+            if row is None:
+                raise SqlError(
+                    SqlState(state),
+                    f'materialized view "{view}" has failed: {message}',
+                    hint="REFRESH MATERIALIZED VIEW rebuilds it.",
+                )
             raise SqlError(
                 SqlState(state),
                 message,

@@ -261,6 +261,7 @@ class Recursive(_Node, frozen=True):
     """WITH RECURSIVE: the rows of `base`, and of `step` over the previous round's rows until there are none.
 
     The columns of `base`, `step` and the RecursiveInput of this id correspond to `columns` by position.
+    Once optimised, `step` and the RecursiveInput have one more: see `ivm.plan.rewrites.rounds`.
     """
 
     id: int  # Drawn from the same numbers as column ids.

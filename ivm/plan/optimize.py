@@ -10,7 +10,19 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Call, walk
 from ivm.expr.registry import display_name, implementation
-from ivm.plan.nodes import Aggregate, Apply, Filter, Join, Plan, Project, Query, Shared, Values, Window
+from ivm.plan.nodes import (
+    Aggregate,
+    Apply,
+    Filter,
+    Join,
+    Plan,
+    Project,
+    Query,
+    Recursive,
+    Shared,
+    Values,
+    Window,
+)
 from ivm.plan.rewrites.constants import fold
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.decorrelate import decorrelate
@@ -22,6 +34,7 @@ from ivm.plan.rewrites.join_order import order_joins
 from ivm.plan.rewrites.outer_joins import simplify_outer_joins
 from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.rewrites.prune import prune_columns
+from ivm.plan.rewrites.rounds import number_rounds
 from ivm.plan.rewrites.seeks import choose_seeks
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
 from ivm.plan.rewrites.top_n import bound_row_numbers
@@ -34,14 +47,15 @@ class _Pass(NamedTuple):
     needs: tuple[type, ...] = ()
 
 
-_JOINS = (Join, Apply)
+_JOINS = (Join, Apply, Recursive)  # The last two may give rise to joins.
 _PASSES = (
     _Pass(inline_single_uses, (Shared,)),
     _Pass(fold),
     # Filtering the outer rows first keeps the subqueries' domains small, and turns marks into semi joins.
     _Pass(push_filters, (Apply,)),
     _Pass(decorrelate, (Apply,)),
-    _Pass(inline_single_uses, (Apply,)),
+    _Pass(number_rounds, (Recursive,)),
+    _Pass(inline_single_uses, (Apply, Recursive)),
     _Pass(prune_columns, (*_JOINS, Window)),
     _Pass(simplify_outer_joins, _JOINS),
     _Pass(push_filters, (Filter, *_JOINS)),

@@ -106,9 +106,8 @@ class Unnester:
                 keys = self._fresh_keys()
                 return Unnested(Union(tuple(map(self._positional, plan.inputs)), plan.columns + keys), keys)
             case Recursive():
-                self._loops.add(plan.id)
                 keys = self._fresh_keys()
-                base, step = self._positional(plan.base), self._positional(plan.step)
+                base, step = self._positional(plan.base), self.recursive_step(plan)
                 return Unnested(replace(plan, base=base, step=step, columns=plan.columns + keys), keys)
             case RecursiveInput():
                 keys = self._fresh_keys()
@@ -119,6 +118,11 @@ class Unnester:
             self._shared[plan] = Unnested(Shared(source), keys)
         (shared, inner), keys = self._shared[plan], self._fresh_keys()
         return Unnested(Project(shared, plan.columns + keys, plan.columns + inner), keys)
+
+    def recursive_step(self, plan: Recursive) -> Plan:
+        """The domain's columns come last, in it and in the RecursiveInput that it reads."""
+        self._loops.add(plan.id)
+        return self._positional(plan.step)
 
     def _depends(self, plan: Plan) -> bool:
         if not self._free(plan).isdisjoint(self._outer) or (self._everywhere and can_fail(plan)):
