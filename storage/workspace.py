@@ -12,8 +12,8 @@ Spill = Callable[[Iterable[Segment]], None]
 class Workspace:
     """Reads through to `base`, and never changes it.
 
-    With `spill`, it writes rows out to pages as they mount up, and does the large merges of any trace that has
-    more than `max_runs` runs. Without, it never touches the disk.
+    With `spill`, it writes rows out to pages as they mount up, and does the large merges of any trace that
+    has more than `max_runs` runs. Without, it never touches the disk.
     """
 
     __slots__ = ("base", "changed", "max_runs", "spill", "unspilled")
@@ -29,10 +29,16 @@ class Workspace:
         return self.changed.get(trace_id) or self.base.get(trace_id, EMPTY)
 
     def add(self, trace_id: int, rows: Rows) -> None:
-        if not rows:
-            return
-        trace = self.changed[trace_id] = self[trace_id].add(rows)
-        self.unspilled += rows.size
+        if rows:
+            self._grow(trace_id, self[trace_id].add(rows), rows.size)
+
+    def add_trace(self, trace_id: int, other: Trace) -> None:
+        """Whoever made the other has spilled it, if it is large."""
+        self._grow(trace_id, self[trace_id].plus(other), 0)
+
+    def _grow(self, trace_id: int, trace: Trace, unspilled: int) -> None:
+        self.changed[trace_id] = trace
+        self.unspilled += unspilled
         if self.spill is None:
             return
         if len(trace.runs) > self.max_runs:
