@@ -15,6 +15,7 @@ ANY = type_named("any")
 _SAME = tuple(map(type_named, ("anyelement", "anyarray", "anynonarray")))
 _COMPATIBLE = tuple(map(type_named, ("anycompatible", "anycompatiblearray", "anycompatiblenonarray")))
 PLACEHOLDERS = frozenset((ANY, *_SAME, *_COMPATIBLE))
+ELEMENT_PLACEHOLDERS = {family[1]: family[0] for family in (_SAME, _COMPATIBLE)}
 
 
 def plain(type: SqlType) -> SqlType:

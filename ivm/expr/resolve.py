@@ -13,7 +13,7 @@ from ivm.expr import overloads, registry
 from ivm.expr.missing import is_missing
 from ivm.expr.nodes import Call, Const, Expr, Param, Relabel
 from ivm.expr.overloads import ANY, THROUGH_TEXT, Types, plain
-from ivm.expr.registry import CastContext, Function
+from ivm.expr.registry import CastContext, Function, Parameter
 from ivm.types import UNKNOWN, SqlType, definition, describe, find_type
 from ivm.types.base import NeedsClock
 
@@ -61,22 +61,22 @@ class Resolver:
         if len(args) > _MOST_ARGUMENTS and name not in _UNLIMITED:
             message = f"cannot pass more than {_MOST_ARGUMENTS} arguments to a function"
             raise SqlError(SqlState.TOO_MANY_ARGUMENTS, message)
-        args = [self._settled(arg) for arg in args]
+        args = [self.settled(arg) for arg in args]
         if len(args) == 1 and (cast := self._cast_by_name(name, args[0])):
             return cast
         return self._call(_choose_function(name, _types(args), tuple(names) or (None,) * len(args)), args)
 
     def operator(self, name: str, args: Sequence[Expr]) -> Expr:
-        args = [self._settled(arg) for arg in args]
+        args = [self.settled(arg) for arg in args]
         return self._call(_choose_operator(name, _types(args)), args)
 
     def choose(self, name: str, args: Sequence[Expr], candidates: Sequence[Types]) -> int:
         """Among the overloads of a function that the registry does not hold, such as an aggregate."""
-        types = _types([self._settled(arg) for arg in args])
-        return _only_function(overloads.best_matches(types, candidates), name, types, (None,) * len(types))
+        types = _types([self.settled(arg) for arg in args])
+        return only_function(overloads.best_matches(types, candidates), name, types, (None,) * len(types))
 
     def common_type(self, exprs: Sequence[Expr], construct: str) -> SqlType:
-        return overloads.common_type([self._settled(expr).type for expr in exprs], construct)
+        return overloads.common_type([self.settled(expr).type for expr in exprs], construct)
 
     def unify(self, exprs: Sequence[Expr], construct: str) -> list[Expr]:
         target = self.common_type(exprs, construct)
@@ -91,7 +91,7 @@ class Resolver:
             unified.append(converted)
         return unified
 
-    def _settled(self, expr: Expr) -> Expr:
+    def settled(self, expr: Expr) -> Expr:
         """A parameter takes the type that an earlier use gave it."""
         if isinstance(expr, Param) and expr.type == UNKNOWN and expr.index < len(self.param_types):
             return Param(self.param_types[expr.index] or UNKNOWN, expr.index)
@@ -99,7 +99,7 @@ class Resolver:
 
     def _convert(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
         """To the target's type, with any modifier."""
-        expr = self._settled(expr)
+        expr = self.settled(expr)
         if expr.type.oid == target.oid or target == ANY:
             return expr
         if expr.type == UNKNOWN:
@@ -174,23 +174,33 @@ def _relabel(expr: Expr, type: SqlType) -> Expr:
     return expr if expr.type == type else Relabel(type, (expr,))
 
 
-def _places(function: Function, names: Sequence[str | None]) -> tuple[int, ...] | None:
+def argument_places(
+    parameters: Sequence[Parameter], variadic: bool, names: Sequence[str | None]
+) -> tuple[int, ...] | None:
     """Where each argument goes, or None if the function cannot be called so."""
-    count = len(function.parameters)
-    if function.variadic:
+    count = len(parameters)
+    if variadic:
         fits = len(names) >= count and not any(names)
         return tuple(min(at, count - 1) for at in range(len(names))) if fits else None
-    known = {parameter.name: place for place, parameter in enumerate(function.parameters)}
+    known = {parameter.name: place for place, parameter in enumerate(parameters)}
     places = tuple(known.get(name, count) if name else at for at, name in enumerate(names))
-    required = {place for place, parameter in enumerate(function.parameters) if parameter.default is None}
+    required = {place for place, parameter in enumerate(parameters) if parameter.default is None}
     return (
         places if len(set(places)) == len(places) and required <= set(places) <= set(range(count)) else None
     )
 
 
 def _candidates(name: str, names: Sequence[str | None]) -> list[_Candidate]:
-    placed = ((function, _places(function, names)) for function in registry.overloads(name))
+    placed = (
+        (function, argument_places(function.parameters, function.variadic, names))
+        for function in registry.overloads(name)
+    )
     return [_Candidate(function, places) for function, places in placed if places is not None]
+
+
+def builtin_signatures(name: str, names: Sequence[str | None]) -> list[Types]:
+    """The argument types of each function that could take a call with these names."""
+    return [candidate.types for candidate in _candidates(name, names)]
 
 
 def _specialised(candidate: _Candidate, args: Types) -> _Choice:
@@ -199,7 +209,7 @@ def _specialised(candidate: _Candidate, args: Types) -> _Choice:
     return _Choice(candidate, tuple(actual[param] for param in params), actual[candidate.function.result])
 
 
-def _only_function(matches: list[int], name: str, args: Types, names: Sequence[str | None]) -> int:
+def only_function(matches: list[int], name: str, args: Types, names: Sequence[str | None]) -> int:
     if len(matches) == 1:
         return matches[0]
     listed = ", ".join(
@@ -220,7 +230,7 @@ def _choose_function(name: str, args: Types, names: tuple[str | None, ...]) -> _
         raise unsupported(f"function {name}()")
     candidates = _candidates(name, names)
     matches = overloads.best_matches(args, [candidate.types for candidate in candidates])
-    return _specialised(candidates[_only_function(matches, name, args, names)], args)
+    return _specialised(candidates[only_function(matches, name, args, names)], args)
 
 
 @lru_cache(maxsize=4096)
