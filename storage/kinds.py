@@ -15,6 +15,6 @@ class Kind(IntEnum):
     TEXT = 6  # large_string, never holding NUL; str
     BYTES = 7  # large_binary; bytes
     # decimal64 ("scaled": any int64 but the least, scale 0 to 18) when every value of the array has one
-    # scale and fits, otherwise large_string ("free"). Either way a str in Python: "-12.50", "NaN", "Infinity".
+    # scale and fits, otherwise large_string ("free"). In Python a str: "-12.50", "NaN", "Infinity".
     NUMERIC = 8
     INTERVAL = 9  # fixed_size_binary(16) in native order: int64 microseconds, int32 days, int32 months; bytes

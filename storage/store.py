@@ -1,13 +1,13 @@
 """Traces on disk, in LMDB.
 
-`listings` has a record for each segment of each committed trace, which holds the bytes of a tiny one. A larger
-one has its bytes in `pages` and their number in `extents`, and any number of traces may list it. Pages that
-none lists were written ahead of a commit, or are still in a snapshot. They are freed when the last reference to
-their segment goes, or after a restart.
+`listings` has a record for each segment of each committed trace, which holds the bytes of a tiny one. A
+larger one has its bytes in `pages` and their number in `extents`, and any number of traces may list it. Pages
+that none lists were written ahead of a commit, or are still in a snapshot. They are freed when the last
+reference to their segment goes, or after a restart.
 
-The kernel keeps a page's address for as long as its segment lives, with no read transaction open. That is safe:
+The kernel keeps a page's address while its segment lives, with no read transaction open. That is safe:
 - each page is padded to fill one of LMDB's overflow pages, so it never sits in a leaf, which would be copied;
-- it is written once, and LMDB neither moves nor reuses an overflow page until its key is rewritten or deleted;
+- it is written once, and LMDB neither moves nor reuses an overflow page until its key is deleted;
 - addresses come from read transactions after the commit, so they are in the map and never in a dirty page;
 - the map is never resized, and outlasts the reads that are under way when the store closes.
 """

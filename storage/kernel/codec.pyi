@@ -11,7 +11,7 @@ class RowTooLarge(Exception): ...
 
 class Codec:
     def __init__(self, fields: Sequence[tuple[int, Kind, bool, bool, bool]], key_count: int) -> None:
-        """Each field is (column, kind, descending, nulls first, folded). The first `key_count` are the key."""
+        """Each field is (column, kind, descending, nulls first, folded). The key is the first few."""
     def encode(self, columns: Sequence[Any], weights: NDArray[np.int64]) -> Rows:
         """Each column is an Arrow array or a list."""
     def decode(self, rows: Rows, wanted: Sequence[int], as_lists: bool) -> list[Any]:

@@ -10,7 +10,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from storage.kernel.buffer cimport (
-    Buffer, append, append_byte, drop_gil, leading_word, leading_zeros, reserve, swap_bytes, take_gil
+    SAMPLE_ROWS, Buffer, append, append_byte, drop_gil, leading_word, leading_zeros, reserve,
+    reserve_by_sample, swap_bytes, take_gil,
 )
 from storage.kernel.columns cimport (
     BYTES, FLOAT64, FREE, INT64, MAX_SCALE, NUMERIC, NUMERIC_ROOM, TEXT,
@@ -334,8 +335,8 @@ cdef class Codec:
             too_large |= out.size - start > MAX_ROW_BYTES
             row.size, start = out.size - start, out.size
             append(&table.buffer, &row, sizeof(Row))
-            if index == 255:  # Guess the whole from the first rows, rather than grow and copy.
-                reserve(out, min(out.size // 224 * count, <size_t>64 << 20))
+            if index + 1 == SAMPLE_ROWS:
+                reserve_by_sample(out, count - SAMPLE_ROWS)
         take_gil(thread)
         if has_nul:
             raise ValueError("text cannot hold NUL")
@@ -369,6 +370,8 @@ cdef class Codec:
                 sink = (<Sink**>sinks.buffer.data)[at]
                 if sink != NULL and not source.broken:
                     write(sink, &value)
+                    if index + 1 == SAMPLE_ROWS and sink.offsets.size:
+                        reserve_by_sample(sink.data, rows.count - SAMPLE_ROWS)
         take_gil(thread)
         scratch.check()
         if source.broken:

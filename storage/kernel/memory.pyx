@@ -6,6 +6,33 @@ from libc.stdlib cimport free
 
 from storage.kernel.buffer cimport reserve
 
+# By default glibc hands each batch's buffers back to the system, and faulting them in again costs more than
+# filling them does. One arena lets every thread reuse what another freed.
+cdef extern from *:
+    """
+    #ifdef __GLIBC__
+    #include <malloc.h>
+    static void keep_freed_memory(void) {
+        mallopt(M_ARENA_MAX, 1);
+        mallopt(M_MMAP_THRESHOLD, 32 << 20);
+        mallopt(M_TRIM_THRESHOLD, 96 << 20);
+    }
+    static void trim_freed_memory(void) { malloc_trim(0); }
+    #else
+    static void keep_freed_memory(void) {}
+    static void trim_freed_memory(void) {}
+    #endif
+    """
+    void keep_freed_memory()
+    void trim_freed_memory() nogil
+
+keep_freed_memory()
+
+
+def release_freed_memory():
+    with nogil:
+        trim_freed_memory()
+
 
 @cython.freelist(32)
 cdef class Memory:

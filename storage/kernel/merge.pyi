@@ -29,7 +29,7 @@ def around(
 ) -> tuple[Rows, NDArray[np.int64]]:
     """The rows near each point, in order and each once. A point is a prefix, and its key is its partition.
 
-    From bounds[3i] come up to before[i] rows of the partition that precede point i and were not given yet; from
-    bounds[3i + 1] those that start with it; from bounds[3i + 2] up to after[i] more that precede the next point.
-    Once there are `max_rows` the later partitions are left out, and `bounds` is shorter.
+    From bounds[3i] come up to before[i] rows of the partition that precede point i and were not given yet;
+    from bounds[3i + 1] those that start with it; from bounds[3i + 2] up to after[i] more that precede the
+    next point. Once there are `max_rows` the later partitions are left out, and `bounds` is shorter.
     """

@@ -43,7 +43,7 @@ def contents(trace):
 
 
 class RowMaker:
-    """Each has its own number of keys, shared prefix and row length, around the sizes that the kernel cuts at."""
+    """Each has its own number of keys, shared prefix and row length, near the kernel's limits."""
 
     def __init__(self, random):
         self.random = random
