@@ -73,6 +73,7 @@ class Options(TypedDict, total=False):
 
     strict: bool
     can_raise: bool
+    safe_with: Callable[..., bool]
     volatility: Volatility
     blocks: bool
 
@@ -106,7 +107,8 @@ class Family:
         assert match, signature
         name, listed, dots, table, setof, result = match.groups("")
         parameters, columns = _parameters(listed), _parameters(table)
-        key = f"{name}({','.join(each.partition('=')[0].rpartition(' ')[2] for each in listed.split(', '))}{dots})"
+        type_names = (each.partition("=")[0].rpartition(" ")[2] for each in listed.split(", "))
+        key = f"{name}({','.join(type_names)}{dots})"
         assert key not in _BY_KEY, key
         returned = columns[0].type if len(columns) == 1 else _parameter(result or "record").type
         function = Function(

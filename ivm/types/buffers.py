@@ -94,8 +94,13 @@ def fixed_records(data: pa.Array, layout: Any) -> Numbers | None:
     return content.view(layout) if (np.diff(offsets) == size).all() else None
 
 
+def from_parts(offsets: Numbers, content: Any, like: pa.Array) -> pa.Array:
+    """The inverse of `string_parts`, as binary values that are null where `like` is."""
+    buffers = [validity(like), pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(content)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
 def record_bytes(records: Numbers, like: pa.Array) -> pa.Array:
     """The inverse of `fixed_records`, null where `like` is."""
     offsets = np.arange(len(records) + 1, dtype=np.int64) * records.itemsize
-    buffers = [validity(like), pa.py_buffer(offsets), pa.py_buffer(records.view(np.uint8))]
-    return pa.Array.from_buffers(pa.large_binary(), len(records), buffers)
+    return from_parts(offsets, records.view(np.uint8), like)

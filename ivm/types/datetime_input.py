@@ -229,7 +229,7 @@ class _Reader:
         elif (point and len(whole) > 2) or (len(text) >= 6 and not (has_date and "hour" in self._seen)):
             self._run_together(text, may_be_date=True)
         else:
-            self._date_field(whole, named_month=self._named_month)
+            self._date_field(text, named_month=self._named_month)
 
     def _date_field(self, digits: str, *, named_month: bool) -> None:
         value, seen, order = _integer(digits), self._seen, self._locale.date_order

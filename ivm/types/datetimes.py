@@ -118,6 +118,9 @@ class Time(_WithPrecision):
     def finite_text(self, value: int, locale: Locale) -> str:
         return clock_text(value)
 
+    def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
+        return iso_columns.parse_times(texts)
+
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         return iso_columns.format_times(values)
 

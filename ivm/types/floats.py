@@ -85,7 +85,7 @@ class Float(FixedWidth):
         return f"{exact.scaleb(-exact.adjusted()):f}e{exact.adjusted():+03d}"
 
     def _off_the_boundary(self, value: float, shortest: Decimal) -> Decimal:
-        """PostgreSQL never prints a number that lies just halfway to the next float: 1e23 gets more digits."""
+        """PostgreSQL never prints a number just halfway to the next float: 1e23 gets more digits."""
         half_step = 1 << max(0, math.frexp(value)[1] - self.mantissa_bits - 1)
         places = len(shortest.as_tuple().digits)
         while abs(int(shortest) - int(value)) == half_step:
@@ -101,10 +101,15 @@ class Float(FixedWidth):
         return values if all_match(zeros, r"^-?[0.]*$") else None
 
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
-        sizes = np.abs(numbers(values))
+        if locale.extra_float_digits <= 0:
+            return None
+        texts, given = values.cast(pa.large_string()), numbers(values)
         # Arrow agrees wherever neither uses an exponent.
-        plain = (sizes == 0) | ((sizes > 1e-4) & (sizes < 10 ** min(self.digits, 10)))
-        return values.cast(pa.large_string()) if locale.extra_float_digits > 0 and plain.all() else None
+        unusual = (given != 0) & ~((np.abs(given) > 1e-4) & (np.abs(given) < 10 ** min(self.digits, 10)))
+        if not unusual.any():
+            return texts
+        exact = pa.array([self.format(value, locale) for value in given[unusual].tolist()], texts.type)
+        return pc.replace_with_mask(texts, unusual, exact)
 
 
 class Real(Float):

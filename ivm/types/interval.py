@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.types.base import TypeDefinition, check_length, invalid_parameter
-from ivm.types.buffers import column, fixed_records, record_bytes, validity
+from ivm.types.buffers import column, fixed_records, join_texts, record_bytes, typed, validity
 from ivm.types.calendar import DAY, HOUR, MINUTE, clock_text, field_overflow, round_to_precision
 from ivm.types.interval_input import read_interval
+from ivm.types.iso_columns import format_times
 from ivm.types.scaled import require
 from storage.kinds import Kind
 
@@ -102,6 +104,10 @@ def _named_fields(typmod: int) -> list[str]:
     )
 
 
+def _where(condition: Any, text: Any) -> pa.Array:
+    return pc.if_else(condition, typed(text, pa.large_string()), typed("", pa.large_string()))
+
+
 class IntervalType(TypeDefinition):
     name, sql_name, oid, array_oid = "interval", "interval", 1186, 1187
     size, category, preferred, kind = 16, "T", True, Kind.INTERVAL
@@ -125,6 +131,26 @@ class IntervalType(TypeDefinition):
             sign = "-" if value.microseconds < 0 else "+" * after_negative
             parts.append(sign + clock_text(abs(value.microseconds)))
         return " ".join(parts)
+
+    def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
+        try:
+            months, days, time = fields(values)
+        except pa.ArrowInvalid:
+            return None
+        parts, after_negative = [], np.zeros(len(values), np.bool_)
+        for counts, unit in zip((*truncated(months, 12), days), ("year", "mon", "day"), strict=True):
+            if counts.any():
+                plus, plural = _where(after_negative & (counts > 0), "+"), _where(counts != 1, "s")
+                parts.append(
+                    _where(counts != 0, join_texts([plus, pa.array(counts), f" {unit}", plural, " "]))
+                )
+                after_negative = np.where(counts, counts < 0, after_negative)
+        hours, rest = np.divmod(np.abs(time), HOUR)
+        signs = [_where(time < 0, "-"), _where(after_negative & (time > 0), "+"), _where(hours < 10, "0")]
+        minutes_on = pc.binary_replace_slice(format_times(column(rest, values)), 0, 2, "")
+        clock = join_texts([*signs, pa.array(hours), minutes_on])
+        shown = column((time != 0) | ((months == 0) & (days == 0)), values)
+        return pc.ascii_rtrim(join_texts([*parts, _where(shown, clock)]), " ")
 
     def receive(self, data: bytes) -> Interval:
         check_length(data, self.size)

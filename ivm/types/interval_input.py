@@ -104,6 +104,7 @@ def _read_words(text: str, named_fields: Sequence[str]) -> tuple[int, int, int]:
             continue
         if ":" in field:
             minutes_first = list(named_fields) == ["minute", "second"]
+            total.microseconds = 0  # As in PostgreSQL, it replaces what fractions to its right spilled.
             total.add("microsecond", _signed_clock(field, minutes_first))
             given, unit = set(MICROSECONDS_IN), "day"
         else:

@@ -24,6 +24,10 @@ def parse_dates(texts: pa.Array) -> pa.Array | None:
     return days if within(days, _FIRST_DAY, _LAST_DAY) else None
 
 
+def parse_times(texts: pa.Array) -> pa.Array | None:
+    return parse_timestamps(join_texts(["2000-01-01 ", texts]), None)
+
+
 def _offset_width(texts: pa.Array) -> int | None:
     """The length of the zone that ends each text. None where Arrow would take more than PostgreSQL does."""
     offsets, content = string_parts(texts.drop_null() if texts.null_count else texts)

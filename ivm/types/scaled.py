@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ivm.types.buffers import all_match, column, numbers, string_parts, typed, validity, within
+from ivm.types.buffers import all_match, column, from_parts, numbers, string_parts, typed, within
 from storage.kernel.columns import numeric_as_scaled
 
 MOST_PLACES = 18
@@ -105,7 +105,7 @@ def receive(data: pa.Array) -> pa.Array | None:
 
 
 def send(values: pa.Array) -> pa.Array | None:
-    """To the binary form: a header, then the base-10000 digits from the first to the last that is not zero."""
+    """To the binary form: a header, then the base-10000 digits, without zeros at either end."""
     try:
         number = Scaled.of(values)
         places = -(-number.scale // 4)
@@ -120,5 +120,4 @@ def send(values: pa.Array) -> pa.Array | None:
     header = np.column_stack([count, weight, (units < 0) * 0x4000, np.full(len(units), number.scale)])
     words = np.hstack([header, digits])[np.hstack([np.ones(header.shape, np.bool_), kept])].astype(">i2")
     offsets = np.concatenate([[0], np.cumsum(8 + 2 * count)])
-    buffers = [validity(values), pa.py_buffer(offsets), pa.py_buffer(words.view(np.uint8))]
-    return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+    return from_parts(offsets, words.view(np.uint8), values)

@@ -86,9 +86,7 @@ def tokens(text: str) -> list[Token]:
 
 def fraction_of_second(text: str | None) -> int:
     """Of text such as ".25", in microseconds."""
-    if text == ".":
-        raise Unreadable
-    return round(float(text) * SECOND) if text else 0
+    return round(float(f"0{text}") * SECOND) if text else 0
 
 
 def clock_fields(text: str, *, minutes_first: bool = False) -> tuple[int, int]:

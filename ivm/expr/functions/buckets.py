@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ivm.errors import SqlError, SqlState
+from ivm.expr.functions.numerics import divide, multiply, subtract
 from ivm.expr.functions.vectors import with_constants
 from ivm.expr.registry import Family
 from ivm.types.buffers import column, numbers
@@ -36,7 +37,10 @@ def _bucket(value: Any, low: Any, high: Any, count: int) -> int:
         return 0
     if value >= high if low < high else value <= high:
         return INTEGER.checked(count + 1)
-    if isinstance(value, Decimal) or not math.isfinite(count * (high - low)):
+    if isinstance(value, Decimal):
+        distance = multiply(subtract(value, low), Decimal(count))
+        return INTEGER.checked(int(divide(distance, subtract(high, low))) + 1)
+    if not math.isfinite(count * (high - low)):
         return count * (Fraction(value) - Fraction(low)) // (Fraction(high) - Fraction(low)) + 1
     return int(count * (value - low) / (high - low) + 1)
 
@@ -54,7 +58,7 @@ def _numeric_buckets(values: pa.Array, low: Decimal, high: Decimal, count: int) 
     scale = max(each.scale for each in operands)
     units, *bounds = (each.at_scale(scale) for each in operands)
     first, last = (bound.as_py() for bound in bounds)
-    require(0 < count < INTEGER.greatest and 0 < count * (last - first) < 1 << 62)
+    require(0 < count < INTEGER.greatest and 0 < count * (last - first) < 10**15)  # No quotient rounds up.
     given = numbers(units)
     inside = count * (given.clip(first, last) - first) // (last - first) + 1
     return column((inside * (given >= first)).astype(np.int32), values)

@@ -2,10 +2,11 @@
 
 import decimal
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import permutations
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.vectors import arrow_type
 from ivm.expr.implementation import Implementation, Volatility
-from ivm.expr.registry import CastContext, Family, Form
+from ivm.expr.registry import CastContext, Family, Form, Options
 from ivm.types import CHAR, SqlType, definition, floats, numeric
 from ivm.types.base import out_of_range
 from ivm.types.buffers import column, numbers, typed, within
@@ -188,11 +189,22 @@ family.cast("bpchar", "name", IMPLICIT, lambda text: as_name(text).rstrip(" "), 
 
 def text_volatility(*types: SqlType) -> Volatility:
     """Of reading or writing these types' text forms."""
-    forms = map(definition, types)
+    forms = (definition(definition(type).element or type) for type in types)
     fixed = all(
-        form.category in "BNSTUXZ" and form.kind not in (Kind.FLOAT32, Kind.FLOAT64) for form in forms
+        form.category in "BENSTUXZ" and form.kind not in (Kind.FLOAT32, Kind.FLOAT64) for form in forms
     )
     return Volatility.IMMUTABLE if fixed else Volatility.LOCALE
+
+
+def by_locale(
+    types: Sequence[SqlType], row: Form, vector: Form | None = None, **options: Unpack[Options]
+) -> Implementation:
+    """For forms that take the Environment only to read or write these types' text forms."""
+    if text_volatility(*types):
+        options["volatility"] = Volatility.LOCALE
+        return Implementation(row, vector, uses_environment=True, **options)
+    anywhere = Environment(_LOCALE)
+    return Implementation(partial(row, anywhere), vector and partial(vector, anywhere), **options)
 
 
 @internal.generic("cast(any) -> any")
@@ -210,13 +222,7 @@ def through_text(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
         texts = source.format_column(values, environment.locale)
         return None if texts is None else target.parse_column(texts, environment.locale)
 
-    can_raise = target.category != "S"
-    if text_volatility(args[0], result):
-        return Implementation(
-            row, vector, can_raise=can_raise, volatility=Volatility.LOCALE, uses_environment=True
-        )
-    anywhere = Environment(_LOCALE)
-    return Implementation(partial(row, anywhere), partial(vector, anywhere), can_raise=can_raise)
+    return by_locale((args[0], result), row, vector, can_raise=target.category != "S")
 
 
 def _modifier(explicit: bool, args: tuple[SqlType, ...], result: SqlType) -> Implementation:

@@ -143,6 +143,14 @@ def _columnwise(comparison: str, type: SqlType, combine: Form) -> Form | None:
     return vector if compare else None
 
 
+def _either(condition: pa.Array, first: pa.Array, second: pa.Array) -> pa.Array:
+    if first.type != second.type:  # Numerics of two scales.
+        first, second = numeric_as_text(first), numeric_as_text(second)
+    if scaled.is_scaled(first):  # Arrow would widen them.
+        return pc.if_else(condition, first.view(pa.int64()), second.view(pa.int64())).view(first.type)
+    return pc.if_else(condition, first, second)
+
+
 def _extreme(pick: Form, comparison: str, type: SqlType) -> Implementation:
     key = ordering(type)
 
@@ -151,9 +159,7 @@ def _extreme(pick: Form, comparison: str, type: SqlType) -> Implementation:
 
     def better(compare: Form, best: pa.Array, other: pa.Array) -> pa.Array:
         replaced = pc.coalesce(compare(other, best), best.is_null())
-        if best.type != other.type:  # Numerics of two scales.
-            best, other = numeric_as_text(best), numeric_as_text(other)
-        return pc.if_else(replaced, other, best)
+        return _either(replaced, other, best)
 
     def combine(compare: Form, *columns: pa.Array) -> pa.Array:
         return reduce(lambda best, other: better(compare, best, other), columns)
@@ -182,7 +188,7 @@ def nullif(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
         return None if value is None or (other is not None and key(value) == key(other)) else value
 
     def combine(equal: Form, values: pa.Array, others: pa.Array) -> pa.Array:
-        return pc.if_else(equal(values, others).fill_null(False), pa.scalar(None, values.type), values)
+        return _either(equal(values, others).fill_null(False), pa.nulls(len(values), values.type), values)
 
     return Implementation(row, _columnwise("=", result, combine), strict=False, can_raise=False)
 

@@ -101,8 +101,10 @@ def _codec(name: str, role: str) -> str:
 
 def _untranslatable(data: bytes, source: str, target: str) -> SqlError:
     shown = " ".join(f"0x{byte:02x}" for byte in data)
-    message = f'character with byte sequence {shown} in encoding "{source}" has no equivalent in encoding "{target}"'
-    return SqlError(SqlState.UNTRANSLATABLE_CHARACTER, message)
+    character = f'character with byte sequence {shown} in encoding "{source}"'
+    return SqlError(
+        SqlState.UNTRANSLATABLE_CHARACTER, f'{character} has no equivalent in encoding "{target}"'
+    )
 
 
 @binary("convert_from(bytea, name) -> text")
@@ -126,8 +128,11 @@ def convert_to(text: str, encoding: str) -> bytes:
 
 @binary("convert(bytea, name, name) -> bytea")
 def convert(data: bytes, source: str, target: str) -> bytes:
-    """From one encoding to another."""
-    _codec(target, "destination")
+    """From UTF8 to another encoding, or back."""
+    codecs = _codec(source, "source"), _codec(target, "destination")
+    if "utf-8" not in codecs and codecs[0] != codecs[1]:
+        message = f'default conversion function for encoding "{source}" to "{target}" does not exist'
+        raise SqlError(SqlState.UNDEFINED_FUNCTION, message)
     return convert_to(convert_from(data, source), target)
 
 

@@ -78,7 +78,7 @@ def _leading_groups(sizes: Numbers, scale: int) -> tuple[Numbers, Numbers]:
 
 
 def _quotients(left: Any, right: Any) -> pa.Array:
-    """Long division in int64. A quotient's scale varies by row and it rarely fits, so it comes out as text."""
+    """Long division in int64. A quotient rarely fits and its scale varies, so it comes out as text."""
     first, second, scale = aligned(left, right)
     dividends = numbers(first) if isinstance(first, pa.Array) else first.as_py()
     divisors = second.fill_null(1).to_numpy() if isinstance(second, pa.Array) else second.as_py()

@@ -47,7 +47,8 @@ _fact(
     lambda env: session_of(env).statement_time,
 )
 _fact("clock_timestamp", "timestamptz", "The present time.", lambda env: session_of(env).clock(), VOLATILE)
-_fact("current_user current_role session_user user", "name", "The user.", lambda env: session_of(env).user)
+_fact("current_user current_role user", "name", "The role in force.", lambda env: session_of(env).user)
+_fact("session_user", "name", "The user, whatever SET ROLE says.", lambda env: session_of(env).session_user)
 _fact("current_database current_catalog", "name", "The database.", lambda env: session_of(env).database)
 _fact("current_schema", "name", "The schema that holds every relation.", lambda env: "public")
 _fact("pg_backend_pid", "int4", "The connection's number.", lambda env: session_of(env).backend_pid)
@@ -86,6 +87,25 @@ def set_config(environment: Environment, name: str | None, value: str | None, lo
     if name is None:
         raise SqlError(SqlState.NULL_VALUE_NOT_ALLOWED, "SET requires parameter name")
     return session_of(environment).set_setting(name, value, bool(local))
+
+
+@family("pg_notify(text, text) -> void", volatility=VOLATILE, strict=False)
+def pg_notify(environment: Environment, channel: str | None, payload: str | None) -> str:
+    """As NOTIFY."""
+    session_of(environment).send_notification(channel or "", payload or "")
+    return ""
+
+
+@family("pg_cancel_backend(int4) -> bool", volatility=VOLATILE)
+def pg_cancel_backend(environment: Environment, backend_pid: int) -> bool:
+    """Cancels that connection's statement. False if there is no such connection."""
+    return session_of(environment).signal(backend_pid, terminate=False)
+
+
+@family("pg_terminate_backend(int4) -> bool", volatility=VOLATILE)
+def pg_terminate_backend(environment: Environment, backend_pid: int) -> bool:
+    """Ends that connection. False if there is none."""
+    return session_of(environment).signal(backend_pid, terminate=True)
 
 
 @family("pg_sleep(float8) -> void", volatility=VOLATILE, blocks=True)

@@ -40,6 +40,12 @@ def valid_timestamp(value: Any) -> Any:
     return calendar.checked_timestamp(value)
 
 
+def midnight(days: Any) -> Any:
+    if not isinstance(days, np.ndarray) and days * calendar.DAY > calendar.LAST_TIMESTAMP:
+        raise calendar.field_overflow("date out of range for timestamp")
+    return days * calendar.DAY
+
+
 def operand_of(value: Any, type: SqlType) -> Any:
     """A column or a constant as a formula takes it. Declines infinite and very large values."""
     if type.oid == INTERVAL.oid:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ivm.expr.functions import comparison
-from ivm.expr.functions.temporal import INFINITIES, TITLE, formula, valid_timestamp
+from ivm.expr.functions.temporal import INFINITIES, TITLE, formula, midnight, valid_timestamp
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import CastContext, Family, Form
 from ivm.types import DATE, TIMESTAMPTZ, Interval, SqlType
@@ -46,10 +46,6 @@ def _shift_back(zone: Zone, time: Any, step: Interval) -> Any:
     return shift(zone, time, negated(step))
 
 
-def _midnight(days: Any) -> Any:
-    return valid_timestamp(days * DAY)
-
-
 def _difference(later: Any, earlier: Any) -> Interval:
     return Interval(0, *truncated(later - earlier, DAY))
 
@@ -84,7 +80,7 @@ for _declare, _operation, _shift in (
 ):
     _declare("date", "int4", "date", _operation)
     _declare(
-        "date", "interval", "timestamp", lambda days, step, by=_shift: by(UTC_ZONE, _midnight(days), step)
+        "date", "interval", "timestamp", lambda days, step, by=_shift: by(UTC_ZONE, midnight(days), step)
     )
     _declare("timestamp", "interval", "timestamp", partial(_shift, UTC_ZONE))
     _declare("timestamptz", "interval", "timestamptz", _shift, zoned=True)
@@ -96,7 +92,7 @@ for _declare, _operation, _shift in (
         lambda time, step, by=_operation: by(time, step.microseconds) % DAY,
         can_raise=False,
     )
-_addition("date", "time", "timestamp", lambda days, time: _midnight(days) + time)
+_addition("date", "time", "timestamp", lambda days, time: midnight(days) + time)
 _subtraction("date", "date", "int4", operator.sub, infinite=_refuse_infinite("dates"))
 _subtraction("time", "time", "interval", lambda left, right: Interval(0, 0, left - right), can_raise=False)
 for _type in ("timestamp", "timestamptz"):
@@ -143,8 +139,8 @@ def _cast(source: str, target: str, context: CastContext, compute: Form, can_rai
     casts.generic_cast(source, target, context, formula(compute, zoned=zoned, can_raise=can_raise))
 
 
-_cast("date", "timestamp", IMPLICIT, _midnight, can_raise=True)
-_cast("date", "timestamptz", IMPLICIT, lambda zone, days: zone.to_utc(days * DAY), can_raise=True)
+_cast("date", "timestamp", IMPLICIT, midnight, can_raise=True)
+_cast("date", "timestamptz", IMPLICIT, lambda zone, days: zone.to_utc(midnight(days)), can_raise=True)
 _cast("timestamp", "timestamptz", IMPLICIT, lambda zone, time: zone.to_utc(time), can_raise=True)
 _cast("timestamptz", "timestamp", ASSIGNMENT, lambda zone, time: zone.to_local(time), can_raise=True)
 _cast("timestamp", "date", ASSIGNMENT, lambda time: time // DAY)

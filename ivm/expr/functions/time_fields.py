@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.numerics import add, divide
-from ivm.expr.functions.temporal import INFINITIES, TITLE, formula, operand_of, with_session_zone
+from ivm.expr.functions.temporal import INFINITIES, TITLE, formula, midnight, operand_of, with_session_zone
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family, Form
 from ivm.types import DATE, INTERVAL, NUMERIC, TIME, TIMESTAMP, TIMESTAMPTZ, Interval, SqlType, describe
@@ -166,15 +166,13 @@ def _extraction(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
 
     def row(zone: Zone, word: str, value: Any) -> Any:
         if value in infinities:
-            unit = _field(word, TIMESTAMPTZ if source == TIMESTAMP else source).unit
-            return (
-                (Decimal if exact else float)("inf" if value > 0 else "-inf") if unit in _UNBOUNDED else None
-            )
-        field = _field(word, source)
+            unit = _unit(word, source, extracting=True) if source != DATE else _field(word, source).unit
+            infinity = (Decimal if exact else float)("inf" if value > 0 else "-inf")
+            return infinity if unit in _UNBOUNDED else None
         if not exact:
-            return _as_float(
-                field, zone, value if source == type else cal.checked_timestamp(value * DAY), source
-            )
+            value = value if source == type else midnight(value)
+            return _as_float(_field(word, source), zone, value, source)
+        field = _field(word, source)
         units = field.read(zone, value)
         if field.unit == "julian" and type != DATE:
             return add(Decimal(units // DAY), divide(Decimal(units % DAY), Decimal(DAY)))
