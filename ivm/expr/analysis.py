@@ -1,7 +1,7 @@
 """What can be known about an expression without any rows."""
 
 from ivm.expr.implementation import Implementation, Volatility
-from ivm.expr.nodes import Call, Expr, walk
+from ivm.expr.nodes import Call, Const, Expr, walk
 from ivm.expr.registry import implementation
 
 
@@ -13,8 +13,16 @@ def _implementations(expr: Expr) -> list[Implementation]:
     return [implementation_of(node) for node in walk(expr) if isinstance(node, Call)]
 
 
+def call_can_raise(call: Call) -> bool:
+    """Whatever its arguments do."""
+    found = implementation_of(call)
+    if not found.can_raise or found.safe_with is None:
+        return found.can_raise
+    return not found.safe_with(*(arg.value if isinstance(arg, Const) else None for arg in call.args))
+
+
 def can_raise(expr: Expr) -> bool:
-    return any(each.can_raise for each in _implementations(expr))
+    return any(call_can_raise(node) for node in walk(expr) if isinstance(node, Call))
 
 
 def volatility(expr: Expr) -> Volatility:

@@ -33,6 +33,8 @@ class Implementation:
     vector: Callable[..., pa.Array | None] | None = None
     strict: bool = True  # A null argument gives null (or no rows) without calling `row`.
     can_raise: bool = True
+    # Whether it cannot raise after all, given each argument that is a constant, and None for the others.
+    safe_with: Callable[..., bool] | None = None
     volatility: Volatility = Volatility.IMMUTABLE
     uses_environment: bool = False  # Both forms then take an Environment first.
     blocks: bool = False  # It may take long on a single row, so it stays off the event loop.

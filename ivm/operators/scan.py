@@ -1,18 +1,25 @@
 """Where rows enter a circuit: a relation's changes, a part of one of its indexes, or constants."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
 
 from ivm.catalog import Relation
 from ivm.errors import SqlError
 from ivm.expr.evaluate import Evaluator
+from ivm.expr.evaluate_arrays import physical_values, working_values
 from ivm.expr.nodes import Const, Expr
-from ivm.layout import Key, index_layout, kinds_of, layout
+from ivm.layout import Key, Layout, index_layout, kinds_of, layout
 from ivm.operators.step import Operator, Step, without
 from ivm.plan import nodes
+from ivm.types import SqlType, definition
 from ivm.zset import Sizes, Vector, ZSet, as_array, as_list
 from storage.kernel.rows import Rows
+from storage.trace import Trace
 
 UNIT = ZSet.of((), (), 1)
+_FIRST_BATCH = 16  # Of a walk along an index.
 _BYTES_AS_A_ROW = 256  # Long rows are charged as several.
 
 
@@ -43,6 +50,8 @@ class Seek(Scan):
         super().__init__(node, relation)
         self._equal = _KeyPrefix(seek.equal, self._layout.key)
         self._is_point = self._index.unique and len(seek.equal) == len(self._index.keys)
+        self._among = seek.among and _KeyList(seek.equal, seek.among, self._layout.key)
+        self._walk = seek.walk
         bounds = [
             bound and (_KeyPrefix((*seek.equal, bound.value), self._layout.key), bound.inclusive)
             for bound in (seek.lower, seek.upper)
@@ -52,6 +61,8 @@ class Seek(Scan):
 
     def _rows(self, step: Step) -> Iterable[Rows]:
         trace = step.inputs.after[self._index.id]
+        if self._among:
+            return self._among.lookup(trace, step)
         if (key := self._equal.encode(step)) is None:
             return ()
         if self._is_point:
@@ -69,20 +80,83 @@ class Seek(Scan):
             if (key := self._to[0].encode(step)) is None:
                 return ()
             stop = _after(key[0][0]) if self._to[1] else key[0][0]
+        if self._walk is nodes.Walk.FORWARD:
+            return _forward(trace, start, stop, step)
+        if self._walk is nodes.Walk.BACKWARD:
+            # Each field of a row adds at most one to the 0xFF bytes at its start.
+            return _backward(trace, start, stop or b"\xff" * (2 * len(self._layout.kinds) + 1), step)
         return trace.scan(start, stop, max_rows=step.pace.rows_allowed(), max_bytes=Sizes.batch_bytes)
+
+
+def _growing_counts(step: Step) -> Iterator[int]:
+    count = _FIRST_BATCH
+    while True:
+        yield (count := min(count, step.pace.rows_allowed()))
+        count *= 4
+
+
+def _forward(trace: Trace, start: bytes, stop: bytes | None, step: Step) -> Iterator[Rows]:
+    for count in _growing_counts(step):
+        if not (rows := next(trace.scan(start, stop, max_rows=count, max_bytes=Sizes.batch_bytes), None)):
+            return
+        yield rows
+        start = rows[len(rows) - 1][0] + b"\0"
+
+
+def _backward(trace: Trace, start: bytes, stop: bytes, step: Step) -> Iterator[Rows]:
+    for count in _growing_counts(step):
+        point = Rows.of([(stop, 0, 1)]).consolidate()
+        rows, bounds = trace.around(point, np.array([count]), np.array([0]), count)
+        first = bisect_left(rows, (start,), hi=int(bounds[1]))
+        if first == bounds[1]:
+            return
+        yield rows.take(np.arange(first, bounds[1])[::-1].copy())
+        stop = rows[first][0]
 
 
 class _KeyPrefix:
     def __init__(self, exprs: Sequence[Expr], key: tuple[Key, ...]) -> None:
         self._evaluator = Evaluator(exprs, ())
-        prefix = tuple(key[at]._replace(position=at) for at in range(len(exprs)))
-        self._layout = layout(tuple(expr.type for expr in exprs), prefix)
+        self._layout = _prefix_layout(tuple(expr.type for expr in exprs), key)
 
     def encode(self, step: Step) -> Rows | None:
         """None if a value is null, since nothing then matches."""
         kinds = self._layout.kinds
         values = list(map(as_list, self._evaluator(UNIT, step), kinds))
         return None if [None] in values else self._layout.encode_keys(ZSet(values, kinds, UNIT.weights))
+
+
+class _KeyList:
+    """Some key columns' values, and an array of values for the next."""
+
+    def __init__(self, equal: Sequence[Expr], among: Expr, key: tuple[Key, ...]) -> None:
+        self._evaluator = Evaluator([*equal, among], ())
+        self._array_type = among.type
+        element = definition(among.type).element
+        assert element is not None
+        self._types = (*(expr.type for expr in equal), element)
+        self._layout = _prefix_layout(self._types, key)
+        self._whole_keys = len(self._types) == len(key)
+
+    def lookup(self, trace: Trace, step: Step) -> Iterator[Rows]:
+        *equal, among = self._evaluator(UNIT, step)
+        fixed = list(map(as_list, equal, self._layout.kinds))
+        (array,) = working_values(among, self._array_type)
+        if array is None or [None] in fixed:
+            return
+        listed = physical_values([item for item in array.items if item is not None], self._types[-1])
+        step.pace.spend(len(listed))
+        batch = ZSet.of([*(value * len(listed) for value in fixed), listed], self._layout.kinds, len(listed))
+        keys = self._layout.encode_keys(batch).consolidate()
+        while keys:
+            rows, starts = trace.lookup(keys, whole_keys=self._whole_keys, max_rows=step.pace.rows_allowed())
+            if rows:
+                yield rows
+            keys = keys.slice(len(starts) - 1, len(keys))
+
+
+def _prefix_layout(types: tuple[SqlType, ...], key: tuple[Key, ...]) -> Layout:
+    return layout(types, tuple(key[at]._replace(position=at) for at in range(len(types))))
 
 
 def _after(prefix: bytes) -> bytes | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ivm.catalog import Catalog, Index
 from ivm.environment import Locale
-from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param
+from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Try
 from ivm.expr.registry import display_name
 from ivm.plan.nodes import (
     Accumulator,
@@ -33,6 +33,7 @@ from ivm.plan.nodes import (
     WindowCall,
 )
 from ivm.plan.properties import insert_only
+from ivm.plan.scalars import bigint
 from ivm.plan.tree import children
 from ivm.types import BOOL, definition, describe
 
@@ -105,14 +106,17 @@ class _Printer:
     def _seek(self, relation_id: int, seek: Seek) -> str:
         relation = self._catalog.relations[relation_id]
         index = self._index(relation_id, seek.index)
-        names = [relation.attributes[key.position].name for key in index.keys]
+        names = [each.name for key in index.keys for each in relation.attributes[key.position :][:1]]
         tests = [f"{name} = {self.expr(value)}" for name, value in zip(names, seek.equal, strict=False)]
         for sign, bound in ((">", seek.lower), ("<", seek.upper)):
             if bound:
                 tests.append(
                     f"{names[len(seek.equal)]} {sign}{'=' * bound.inclusive} {self.expr(bound.value)}"
                 )
-        return f"Index: {index.name or 'row order'} ({' AND '.join(tests)})"
+        if seek.among:
+            tests.append(f"{names[len(seek.equal)]} = ANY ({self.expr(seek.among)})")
+        details = [f"({' AND '.join(tests)})"] * bool(tests) + [seek.walk] * bool(seek.walk)
+        return f"Index: {index.name or 'row order'} {' '.join(map(str, details))}"
 
     def _state(self, what: str, key: Iterable[Expr], order: Iterable[SortKey] = ()) -> Iterator[str]:
         yield f"Key: ({self.exprs(key)})"
@@ -159,8 +163,14 @@ class _Printer:
         yield from self._state(f"one row for each group{values}", plan.keys)
 
     def _top(self, plan: TopN) -> Iterator[str]:
+        if plan.limit == bigint(1) and not (plan.offset or plan.number) and plan.partition == plan.columns:
+            yield "Distinct"
+            yield from self._state("each distinct row, counted", plan.partition)
+            return
         clauses = {"LIMIT": plan.limit, "OFFSET": plan.offset, "NUMBER AS": plan.number}
         yield " ".join(["Top", *(f"{word} {self.expr(value)}" for word, value in clauses.items() if value)])
+        if not (self._maintained or plan.partition or plan.order or plan.number) and self._only_grows(plan):
+            return
         what = "the leading rows" if self._only_grows(plan.input) else "every row, in order"
         yield from self._state(what, plan.partition, plan.order)
 
@@ -228,8 +238,8 @@ class _Printer:
                 return f"(NOT {self.exprs(expr.args)})"
             case IsNull():
                 return f"({self.exprs(expr.args)} IS NULL)"
-            case Coalesce():
-                return f"COALESCE({self.exprs(expr.args)})"
+            case Coalesce() | Try():
+                return f"{type(expr).__name__.upper()}({self.exprs(expr.args)})"
             case Case():
                 *arms, otherwise = map(self.expr, expr.args)
                 whens = " ".join(

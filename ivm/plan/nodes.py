@@ -31,6 +31,11 @@ class Bound(Struct, frozen=True):
     inclusive: bool
 
 
+class Walk(StrEnum):
+    FORWARD = "forward"
+    BACKWARD = "backward"
+
+
 class Seek(Struct, frozen=True):
     """The rows of an index whose first key columns equal `equal`, and whose next lies within the bounds.
 
@@ -42,6 +47,8 @@ class Seek(Struct, frozen=True):
     equal: tuple[Expr, ...]
     lower: Bound | None = None
     upper: Bound | None = None
+    among: Expr | None = None  # In place of bounds: an array of the values that the next column may have.
+    walk: Walk | None = None  # If the rows must come in order, for a reader that wants only the first few.
 
 
 class Scan(_Node, frozen=True):

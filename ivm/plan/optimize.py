@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState
+from ivm.expr.analysis import implementation_of
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Call, walk
-from ivm.expr.registry import display_name, implementation
+from ivm.expr.registry import display_name
 from ivm.plan.nodes import (
     Aggregate,
     Apply,
@@ -20,6 +21,7 @@ from ivm.plan.nodes import (
     Query,
     Recursive,
     Shared,
+    TopN,
     Values,
     Window,
 )
@@ -35,7 +37,7 @@ from ivm.plan.rewrites.outer_joins import simplify_outer_joins
 from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.rewrites.prune import prune_columns
 from ivm.plan.rewrites.rounds import number_rounds
-from ivm.plan.rewrites.seeks import choose_seeks
+from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
 from ivm.plan.rewrites.top_n import bound_row_numbers
 from ivm.plan.tree import expressions, nodes
@@ -61,9 +63,10 @@ _PASSES = (
     _Pass(push_filters, (Filter, *_JOINS)),
     _Pass(bound_row_numbers, (Window,)),
     _Pass(order_joins, _JOINS),
-    _Pass(simplify_aggregates, (Aggregate, Apply)),
+    _Pass(simplify_aggregates, (Aggregate, TopN, Apply)),
     _Pass(extract_join_keys, _JOINS),
     _Pass(choose_join_indexes, _JOINS),
+    _Pass(walk_indexes, (TopN, Aggregate)),
     _Pass(choose_seeks, (Filter, *_JOINS)),
     _Pass(prune_columns),
     _Pass(inline_single_uses, (Shared, Apply)),
@@ -107,7 +110,7 @@ def _check_repeatable(plan: Plan) -> None:
         if isinstance(part, Call)
     )
     for call in calls:
-        level = implementation(call.function, tuple(arg.type for arg in call.args), call.type).volatility
+        level = implementation_of(call).volatility
         if level >= Volatility.STABLE:
             reason = "from call to call" if level is Volatility.VOLATILE else "with the session or the time"
             raise SqlError(

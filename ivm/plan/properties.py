@@ -27,16 +27,8 @@ from ivm.plan.nodes import (
     Values,
     Window,
 )
-from ivm.plan.scalars import (
-    NOT_DISTINCT,
-    Restriction,
-    comparable,
-    equality_between,
-    may_fail,
-    operands,
-    required_by,
-    restriction,
-)
+from ivm.plan.restrictions import AMONG, Restriction, restriction
+from ivm.plan.scalars import NOT_DISTINCT, comparable, equality_between, may_fail, operands, required_by
 from ivm.plan.tree import PerNode, children, expressions, nodes
 
 # There are no statistics. These guesses only have to rank plans of one query.
@@ -54,6 +46,10 @@ class Facts:
     not_null: frozenset[Column] = frozenset()
     keys: tuple[frozenset[Column], ...] = ()  # No two rows agree on all of a key, taking nulls as equal.
     restrictions: tuple[Restriction, ...] = ()  # True of every row.
+
+    @property
+    def few(self) -> bool:
+        return self.rows <= _TABLE_ROWS * _EQUALITY_SHARE
 
     def unique_on(self, columns: Collection[Column]) -> bool:
         return any(key.issubset(columns) for key in self.keys)
@@ -169,8 +165,9 @@ def _narrowed(source: Facts, predicates: list[Expr]) -> Facts:
     found = tuple(filter(None, map(restriction, predicates)))
     fixed = {each.column for each in found if each.operator == "="}
     keys = tuple(key - fixed for key in source.keys)
-    others = sum(1 for each in predicates if not columns_in(each) <= fixed)
-    share = _EQUALITY_SHARE ** len(fixed) * _PREDICATE_SHARE**others
+    listed = fixed | {each.column for each in found if each.operator == AMONG}
+    others = sum(1 for each in predicates if not columns_in(each) <= listed)
+    share = _EQUALITY_SHARE ** len(listed) * _PREDICATE_SHARE**others
     if not all(keys):
         share = min(share, 1 / max(source.rows, 1))
     not_null = source.not_null.union(*map(required_by, predicates))

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ivm.environment import Locale
-from ivm.expr.evaluate import can_raise, volatility
+from ivm.expr.analysis import call_can_raise, implementation_of, volatility
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import (
     And,
@@ -22,11 +20,12 @@ from ivm.expr.nodes import (
     Or,
     Param,
     Relabel,
+    Try,
     columns_in,
     rewrite,
     walk,
 )
-from ivm.expr.registry import display_name, implementation
+from ivm.expr.registry import display_name
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.nodes import Filter, Plan
 from ivm.types import BOOL, INT2, INT4, INT8, TEXT, VARCHAR, SqlType
@@ -108,17 +107,15 @@ def may_fail(expr: Expr) -> bool:
 
     It does not for a part like `now() - interval '1 day'`, which PostgreSQL may compute ahead of any row.
     """
-    if isinstance(expr, Column | Const | Param) or not can_raise(expr):
+    if isinstance(expr, Column | Const | Param | Try):
         return False
+    if isinstance(expr, Call) and call_can_raise(expr) and _varies(expr):
+        return True
+    return any(map(may_fail, expr.args))
 
-    def hide_fixed_parts(node: Expr) -> Expr:
-        if isinstance(node, Column | Const | Param):
-            return node
-        if not any(isinstance(part, Column | Param) for part in walk(node)):
-            return Param(node.type, 0)
-        return replace(node, args=tuple(map(hide_fixed_parts, node.args)))
 
-    return can_raise(hide_fixed_parts(expr))
+def _varies(expr: Expr) -> bool:
+    return any(isinstance(part, Column) for part in walk(expr))
 
 
 def is_movable(expr: Expr) -> bool:
@@ -164,14 +161,14 @@ def comparison(expr: Expr) -> Comparison | None:
     """Reads =, <, <=, >, >= and IS NOT DISTINCT FROM."""
     match expr:
         case Call(function=function, args=(left, right)) if display_name(function) in _MIRRORED:
-            return Comparison(display_name(function), _bare(left), _bare(right))
+            return Comparison(display_name(function), bare(left), bare(right))
         case Not(args=(Call(function=function, args=(left, right)),)):
             if display_name(function) == "is_distinct_from":
-                return Comparison(NOT_DISTINCT, _bare(left), _bare(right))
+                return Comparison(NOT_DISTINCT, bare(left), bare(right))
     return None
 
 
-def _bare(expr: Expr) -> Expr:
+def bare(expr: Expr) -> Expr:
     match expr:
         case Relabel(args=(inner,)) if comparable(inner.type, expr.type):
             return inner
@@ -190,31 +187,13 @@ def equality_between(expr: Expr, left: Collection[Column], right: Collection[Col
     return None
 
 
-class Restriction(NamedTuple):
-    """A column compared with a value that is the same for every row."""
-
-    column: Column
-    operator: str
-    value: Expr
-
-
-def restriction(expr: Expr) -> Restriction | None:
-    found = comparison(expr)
-    if found is None or found.operator == NOT_DISTINCT:
-        return None
-    operator, column, value = found if isinstance(found.left, Column) else found.mirrored()
-    if not isinstance(column, Column) or not comparable(column.type, value.type):
-        return None
-    return None if columns_in(value) or is_volatile(value) else Restriction(column, operator, value)
-
-
 def nulled_by(expr: Expr) -> set[Column]:
     """The columns that, when null, make this null."""
     match expr:
         case Column():
             return {expr}
         case Call():
-            if not implementation(expr.function, tuple(arg.type for arg in expr.args), expr.type).strict:
+            if not implementation_of(expr).strict:
                 return set()
             return set[Column]().union(*map(nulled_by, expr.args))
         case Not() | Relabel():

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeAlias
 
 from ivm.errors import unsupported
 from ivm.expr.aggregates.folds import Folds
-from ivm.expr.functions import statistics, totals
+from ivm.expr.functions import collectors, statistics, totals
 from ivm.expr.nodes import And, Call, Column, Expr, IsNull, Not
 from ivm.expr.overloads import PLACEHOLDERS, Types, plain, specialise
 from ivm.expr.registry import CastContext
@@ -22,9 +23,13 @@ from ivm.types import (
     INT4,
     INT8,
     INTERVAL,
+    JSON,
+    JSONB,
     NUMERIC,
     TEXT,
     UNKNOWN,
+    SqlType,
+    array_of,
     definition,
     type_named,
 )
@@ -94,6 +99,29 @@ def _extreme(fold: Fold, folds: Folds, value: Column) -> Expr:
     return folds.extreme(fold, value)
 
 
+def _bitwise(name: str, folds: Folds, value: Column) -> Expr:
+    """Only xor cares how often a value comes."""
+    folds = replace(folds, distinct=folds.distinct or name != "bit_xor", order=())
+    return folds.collect(collectors.BITWISE[name], value.type, value)
+
+
+def _collecting(function: str, type: SqlType | None = None) -> Define:
+    """Its result has the type of the first argument, unless one is given."""
+    return lambda folds, *args: folds.collect(function, type or plain(args[0].type), *args)
+
+
+def _array_agg(folds: Folds, value: Column) -> Expr:
+    type = plain(value.type)
+    return folds.collect(collectors.ARRAY_AGG, type if definition(type).element else array_of(type), value)
+
+
+def _percentile(function: str, folds: Folds, fraction: Column, value: Column) -> Expr:
+    type = plain(value.type)
+    if definition(fraction.type).element and not definition(type).element:
+        type = array_of(type)
+    return folds.collect(function, type, fraction, value)
+
+
 _min, _max = partial(_extreme, Fold.MIN), partial(_extreme, Fold.MAX)
 
 DEFINITIONS: dict[str, Definition] = {
@@ -105,6 +133,34 @@ DEFINITIONS: dict[str, Definition] = {
     "bool_and": Definition(("bool",), _min, "Whether all are true."),
     "every": Definition(("bool",), _min, "Whether all are true."),
     "bool_or": Definition(("bool",), _max, "Whether any is true."),
+    "bit_and": Definition(_INTEGERS, partial(_bitwise, "bit_and"), "The bits set in all values."),
+    "bit_or": Definition(_INTEGERS, partial(_bitwise, "bit_or"), "The bits set in any value."),
+    "bit_xor": Definition(_INTEGERS, partial(_bitwise, "bit_xor"), "The bits set an odd number of times."),
+    "string_agg": Definition(
+        ("text,text", "bytea,bytea"), _collecting(collectors.STRING_AGG), "The values, with a delimiter."
+    ),
+    "array_agg": Definition(("anynonarray", "anyarray"), _array_agg, "An array of the values, nulls too."),
+    **{
+        f"{name}_agg": Definition(("anyelement",), _collecting(collectors.JSON_AGG, type), "A JSON array.")
+        for name, type in (("json", JSON), ("jsonb", JSONB))
+    },
+    **{
+        f"{name}_object_agg": Definition(
+            ("any,any",), _collecting(collectors.JSON_OBJECT_AGG, type), "An object of keys and values."
+        )
+        for name, type in (("json", JSON), ("jsonb", JSONB))
+    },
+    "mode": Definition(("anyelement",), _collecting(collectors.MODE), "The commonest value WITHIN GROUP."),
+    "percentile_cont": Definition(
+        ("float8,float8", "float8,interval", "float8[],float8", "float8[],interval"),
+        partial(_percentile, collectors.PERCENTILE_CONT),
+        "The value at a fraction of the order WITHIN GROUP, between two if need be.",
+    ),
+    "percentile_disc": Definition(
+        ("float8,anyelement", "float8[],anyelement"),
+        partial(_percentile, collectors.PERCENTILE_DISC),
+        "The first value at or past a fraction of the order WITHIN GROUP.",
+    ),
     "regr_count": Definition(_PAIR, Folds.count, "How many pairs (y, x) have no null."),
     **{
         name: Definition(_NUMBERS, partial(_spread, name), statistics.DOCS[name])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ivm.expr.aggregates import hypothetical
 from ivm.expr.aggregates.definitions import resolve
 from ivm.expr.aggregates.folds import Folds, Work
 from ivm.expr.nodes import Column, Const, Expr
@@ -34,8 +35,10 @@ class Grouping:
         direct_args: Sequence[Expr] = (),
     ) -> Expr:
         """The call's value, over the columns of `build`. `order` has (key, descending, nulls first)."""
-        define, typed = resolve(name, [*direct_args, *args], self._work.resolver)
         folds = Folds(self._work, filter, distinct)
+        if name in hypothetical.NAMES:
+            return hypothetical.place(name, folds, direct_args, order)
+        define, typed = resolve(name, [*direct_args, *args], self._work.resolver)
         if name == "count" and not distinct and typed and isinstance(typed[0], Const):
             typed = typed if typed[0].stored is None else []
         columns = tuple(map(folds.argument, typed))

@@ -64,6 +64,7 @@ class _Decorrelator:
     def __init__(self, context: Context) -> None:
         self._ids = context.ids
         self._facts = context.facts
+        self._maintained = context.maintained
         self._free = FreeColumns()
 
     def lower(self, apply: Apply) -> Plan:
@@ -134,7 +135,8 @@ class _Decorrelator:
         )
 
     def _hoister(self, apply: Apply) -> Hoister:
-        return Hoister(set(self._outer(apply)), self._free, self._ids)
+        regroups = self._maintained or not self._facts(apply.left).few
+        return Hoister(set(self._outer(apply)), self._free, self._ids, regroups=regroups)
 
     def _detach(self, apply: Apply, *, grouped: bool = False) -> _Detached:
         """With `grouped`, the right side is an Aggregate that need give no row for an empty input."""

@@ -2,6 +2,7 @@
 
 A conjunct that cannot fail goes as far down as its columns allow. One that can fail must meet no row that
 it would not have met: it passes only nodes that discard nothing, and never overtakes an earlier conjunct.
+A copy of it that lets failing rows through goes below a join instead, so the join still stores few rows.
 """
 
 from __future__ import annotations
@@ -28,10 +29,11 @@ from ivm.plan.nodes import (
     Window,
 )
 from ivm.plan.properties import equated_columns
+from ivm.plan.restrictions import restriction
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.implied import carry_over, confine, factor
 from ivm.plan.rewrites.projects import can_inline
-from ivm.plan.scalars import Conjunct, conjuncts, connect, filtered, negate, restriction, substitute
+from ivm.plan.scalars import Conjunct, conjuncts, connect, filtered, negate, substitute
 from ivm.plan.tree import extend, map_children
 from ivm.types import BOOL
 
@@ -105,6 +107,7 @@ class _Pushdown:
         keeps_rows = join.kind in (JoinKind.LEFT, JoinKind.MARK)
         to_left, pending = _split(pending, _within(join.left.columns), keeps_rows=keeps_rows)
         join, mark, pending = _absorb_mark(join, pending)
+        to_left += confine(pending, set(join.left.columns))
         to_right: Conjuncts = []
         if isinstance(join, Apply):
             left = self.push(join.left, to_left)

@@ -29,7 +29,9 @@ class Hoisted(NamedTuple):
 
 
 class Hoister:
-    def __init__(self, outer: set[Column], free: FreeColumns, ids: ColumnIds) -> None:
+    def __init__(self, outer: set[Column], free: FreeColumns, ids: ColumnIds, *, regroups: bool) -> None:
+        """Unless it `regroups`, it declines where groups would be computed that no outer row asks for."""
+        self._regroups = regroups
         self._outer = outer
         self._free = free
         self._ids = ids
@@ -84,7 +86,7 @@ class Hoister:
     def through_groups(self, plan: Aggregate | TopN | Window) -> Hoisted | None:
         """An equality with the outer row picks whole groups, once its inner side is part of the group key."""
         below = self.hoist(plan.input)
-        if below is None:
+        if below is None or (below.predicates and not self._regroups):
             return None
         inner = set(below.plan.columns)
         added: dict[Column, Expr] = {}

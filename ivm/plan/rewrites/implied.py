@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterable
 
-from ivm.expr.nodes import Column, Expr, Or
+from ivm.expr.nodes import Column, Expr, Or, Try
 from ivm.plan.nodes import JoinKey
-from ivm.plan.scalars import Conjunct, Restriction, conjuncts, connect, may_fail, operands, operate
+from ivm.plan.restrictions import Restriction
+from ivm.plan.scalars import TRUE, Conjunct, conjuncts, connect, may_fail, operands
+from ivm.types import BOOL
 
 
 def factor(conjunct: Conjunct) -> list[Conjunct]:
@@ -21,18 +23,22 @@ def factor(conjunct: Conjunct) -> list[Conjunct]:
 
 
 def confine(predicates: Iterable[Conjunct], side: set[Column]) -> list[Conjunct]:
-    """(l.x = 1 AND r.y = 2) OR (l.x = 3 AND r.y = 4) implies l.x = 1 OR l.x = 3."""
+    """What the predicates imply of one side's columns, in a form that cannot fail.
 
-    def weakened(branch: Expr) -> list[Expr]:
-        usable = (each for each in conjuncts(branch) if not each.fails and each.columns)
-        return [each.expr for each in usable if each.columns <= side]
+    (l.x = 1 AND r.y = 2) OR (l.x = 3 AND r.y = 4) implies l.x = 1 OR l.x = 3.
+    """
 
-    return [
-        implied
-        for each in predicates
-        if isinstance(each.expr, Or) and not each.volatile and not each.columns <= side
-        for implied in conjuncts(_either([weakened(branch) for branch in operands(each.expr, Or)]))
-    ]
+    def weakened(conjunct: Conjunct) -> Expr | None:
+        if conjunct.volatile or conjunct.columns.isdisjoint(side):
+            return None
+        if conjunct.columns <= side:
+            return Try(BOOL, (conjunct.expr, TRUE)) if conjunct.fails else conjunct.expr
+        if not isinstance(conjunct.expr, Or):
+            return None
+        branches = (map(weakened, conjuncts(branch)) for branch in operands(conjunct.expr, Or))
+        return _either([list(filter(None, branch)) for branch in branches])
+
+    return [implied for each in predicates for implied in conjuncts(weakened(each))]
 
 
 def _either(branches: list[list[Expr]]) -> Expr | None:
@@ -43,9 +49,4 @@ def _either(branches: list[list[Expr]]) -> Expr | None:
 
 def carry_over(known: Collection[Restriction], pairs: Iterable[JoinKey]) -> list[Conjunct]:
     """l.k = r.k AND l.k < 5 implies r.k < 5."""
-    return [
-        Conjunct.of(operate(each.operator, pair.right, each.value))
-        for pair in pairs
-        for each in known
-        if each.column == pair.left and not may_fail(each.value)
-    ]
+    return [Conjunct.of(each.on(pair.right)) for pair in pairs for each in known if each.column == pair.left]

@@ -2,15 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ivm.plan.nodes import Aggregate, Filter, Join, JoinKey, JoinKind, Plan, RecursiveInput, Scan
+from ivm.expr.nodes import Case, Column, Expr
+from ivm.plan.nodes import Aggregate, Filter, Join, JoinKey, JoinKind, Plan, Project, RecursiveInput, Scan
 from ivm.plan.rewrites.context import Context
-from ivm.plan.rewrites.projects import renamed_scan
+from ivm.plan.rewrites.projects import simplest
 from ivm.plan.rewrites.seeks import seek
-from ivm.plan.scalars import NOT_DISTINCT, connect, is_volatile, operands, operate
+from ivm.plan.scalars import (
+    NOT_DISTINCT,
+    connect,
+    is_movable,
+    is_null,
+    is_volatile,
+    null,
+    operands,
+    operate,
+    substitute,
+)
 from ivm.plan.tree import nodes, project, transform
 
 
@@ -25,10 +37,34 @@ def choose_join_indexes(plan: Plan, context: Context) -> Plan:
     def rule(node: Plan) -> Plan:
         if not isinstance(node, Join):
             return node
-        node = replace(node, left=renamed_scan(node.left), right=renamed_scan(node.right))
-        return _share_indexes(node, context) if context.maintained else _nested_loop(node, context)
+        node = replace(node, left=simplest(node.left), right=simplest(node.right))
+        join, outputs = _project_later(node, context)
+        indexed = _share_indexes(join, context) if context.maintained else _nested_loop(join, context)
+        return project(indexed, node.columns, outputs)
 
     return transform(plan, rule) if context.use_indexes else plan
+
+
+def _project_later(join: Join, context: Context) -> tuple[Join, Sequence[Expr]]:
+    """Uncovers an indexed right side. Gives the join's former columns in terms of its new ones."""
+    right, unchanged = join.right, (join, join.columns)
+    if join.kind not in (JoinKind.INNER, JoinKind.LEFT) or not isinstance(right, Project):
+        return unchanged
+    values = dict(zip(right.columns, right.exprs, strict=True))
+    keys = tuple(replace(key, right=values[key.right]) for key in join.keys)
+    found = next((key.right for key in keys if not key.nulls_equal), None)
+    if found is None or not all(isinstance(key.right, Column) for key in keys):
+        return unchanged
+    if not _fits(right.input, keys, context) or not all(map(is_movable, right.exprs)):
+        return unchanged
+    outputs = [
+        expr
+        if isinstance(expr, Column) or join.kind is JoinKind.INNER
+        else Case(expr.type, (is_null(found), null(expr.type), expr))
+        for expr in right.exprs
+    ]
+    condition = join.condition and substitute(join.condition, values)
+    return replace(join, right=right.input, keys=keys, condition=condition), [*join.left.columns, *outputs]
 
 
 def _swapped(join: Join) -> Join:

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from msgspec.structs import replace
+
 from ivm.expr.nodes import Column, Const, Expr, Param, columns_in, walk
 from ivm.plan.nodes import Filter, Plan, Project, Scan, Values
 from ivm.plan.rewrites.context import Context
@@ -29,11 +31,16 @@ def merge_projects(plan: Plan, context: Context) -> Plan:
     return transform(plan, _merge)
 
 
-def renamed_scan(plan: Plan) -> Plan:
+def simplest(plan: Plan) -> Plan:
+    """With the projections at its top merged."""
+    return _merge(replace(plan, input=simplest(plan.input))) if isinstance(plan, Project) else plan
+
+
+def _renamed_scan(plan: Plan) -> Plan:
     """A projection that only picks and renames a relation's columns is part of the scan."""
     if not isinstance(plan, Project) or not all(isinstance(expr, Column) for expr in plan.exprs):
         return plan
-    source = renamed_scan(plan.input)
+    source = plan.input
     scan = source.input if isinstance(source, Filter) else source
     if not isinstance(scan, Scan) or len(set(plan.exprs)) < len(plan.exprs):
         return plan
@@ -60,4 +67,4 @@ def _merge(plan: Plan) -> Plan:
             return Values(plan.columns, (plan.exprs,))
     if not isinstance(plan, Project):
         return plan
-    return renamed_scan(project(plan.input, plan.columns, plan.exprs))
+    return _renamed_scan(project(plan.input, plan.columns, plan.exprs))

@@ -4,51 +4,71 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ivm.catalog import Index
-from ivm.expr.evaluate import evaluate_constant
-from ivm.expr.nodes import Column, Const, Expr, Or, columns_in
-from ivm.plan.nodes import Bound, Filter, Plan, Scan, Seek, Union
-from ivm.plan.rewrites.context import Context
-from ivm.plan.scalars import Restriction, filtered, may_fail, not_true, operands, operate, restriction
-from ivm.plan.tree import rename, transform
+from msgspec.structs import replace
 
-_MAX_ALTERNATIVES = 32
+from ivm.catalog import Index
+from ivm.expr.nodes import Column, Expr, columns_in
+from ivm.plan.nodes import Aggregate, Bound, Filter, Fold, Plan, Project, Scan, Seek, SortKey, TopN, Walk
+from ivm.plan.restrictions import AMONG, Restriction, restriction
+from ivm.plan.rewrites.context import Context
+from ivm.plan.scalars import bigint, filtered, is_null, negate, operands
+from ivm.plan.tree import transform
 
 
 class _Choice(NamedTuple):
-    merit: tuple[bool, int, int]  # Whether it finds at most one row; its equalities; its bounds.
+    merit: tuple[bool, int, int]  # Whether a value finds at most one row; its equalities; its bounds.
     seek: Seek
     used: list[Restriction]
+    index: Index
 
 
 def choose_seeks(plan: Plan, context: Context) -> Plan:
     """Filter(Scan, k = $1 AND t > 5 AND p) => Filter(Scan by the index on (k, t), p)."""
 
     def rule(node: Plan) -> Plan:
-        if isinstance(node, Filter) and isinstance(node.input, Scan):
-            predicates = operands(node.predicate)
-            return (
-                seek(node.input, predicates, context) or _seek_each(node.input, predicates, context) or node
-            )
+        if isinstance(node, Filter) and isinstance(node.input, Scan) and not node.input.seek:
+            return seek(node.input, operands(node.predicate), context) or node
+        return node
+
+    return plan if context.maintained else transform(plan, rule)
+
+
+def walk_indexes(plan: Plan, context: Context) -> Plan:
+    """ORDER BY k LIMIT n, min(k) and max(k) read an index in its order, and stop when they have enough."""
+
+    def rule(node: Plan) -> Plan:
+        match node:
+            case TopN(partition=(), order=(_, *_), number=None) if node.limit is not None:
+                if ordered := _in_order(node.input, node.order, [], context):
+                    return replace(node, input=ordered, order=())
+            case Aggregate(keys=(), accumulators=(only,)) if only.fold in (Fold.MIN, Fold.MAX):
+                order = (SortKey(only.args[0], descending=only.fold is Fold.MAX),)
+                if not only.filter and (ordered := _in_order(node.input, order, [order[0].column], context)):
+                    return replace(node, input=TopN(ordered, (), (), bigint(1)))
         return node
 
     return plan if context.maintained else transform(plan, rule)
 
 
 def seek(scan: Scan, predicates: list[Expr], context: Context) -> Plan | None:
-    found = [restriction(each) for each in predicates]
-    usable = [each for each in found if each is not None]
+    found = list(map(restriction, predicates))
+    best = max(_choices(scan, predicates, found, context), key=lambda each: each.merit)
+    return _apply(scan, predicates, found, best) if best.used else None
+
+
+def _choices(
+    scan: Scan, predicates: list[Expr], found: list[Restriction | None], context: Context
+) -> list[_Choice]:
+    usable = list(filter(None, found))
     if not all(map(columns_in, predicates)):  # A test of the parameters alone may be guarding a value.
-        usable = [each for each in usable if not may_fail(each.value)]
-    if not usable:
-        return None
+        usable = [each for each in usable if each.is_simple]
     at = dict(zip(scan.positions, scan.columns, strict=True))
-    choices = (_match(index, at, usable) for index in context.catalog.relations[scan.relation].indexes)
-    best = max((each for each in choices if each.used), key=lambda each: each.merit, default=None)
-    if best is None:
-        return None
-    rest = [each for each, restricted in zip(predicates, found, strict=True) if restricted not in best.used]
-    return filtered(Scan(scan.relation, scan.columns, scan.positions, best.seek), rest)
+    return [_match(index, at, usable) for index in context.catalog.relations[scan.relation].indexes]
+
+
+def _apply(scan: Scan, predicates: list[Expr], found: list[Restriction | None], choice: _Choice) -> Plan:
+    rest = [each for each, restricted in zip(predicates, found, strict=True) if restricted not in choice.used]
+    return filtered(replace(scan, seek=choice.seek), rest)
 
 
 def _match(index: Index, at: dict[int, Column], usable: list[Restriction]) -> _Choice:
@@ -56,50 +76,66 @@ def _match(index: Index, at: dict[int, Column], usable: list[Restriction]) -> _C
         return next((each for each in usable if each.column == column and each.operator in operators), None)
 
     equal: list[Restriction] = []
-    lower = upper = None
+    among = lower = upper = None
     for key in index.keys:
         column = at.get(key.position)
         if (equality := first(column, "=")) is None:
-            lower, upper = first(column, ">", ">="), first(column, "<", "<=")
+            if (among := first(column, AMONG)) is None:
+                lower, upper = first(column, ">", ">="), first(column, "<", "<=")
             break
         equal.append(equality)
-    bounds = [each for each in (lower, upper) if each]
-    merit = index.unique and len(equal) == len(index.keys), len(equal), len(bounds)
-    chosen = Seek(index.id, tuple(each.value for each in equal), _bound(lower), _bound(upper))
-    return _Choice(merit, chosen, equal + bounds)
+    bounds, fixed = list(filter(None, (lower, upper))), [*equal, among] if among else equal
+    merit = index.unique and len(fixed) == len(index.keys), len(fixed), len(bounds)
+    values = tuple(each.value for each in equal)
+    chosen = Seek(index.id, values, _bound(lower), _bound(upper), among.value if among else None)
+    return _Choice(merit, chosen, fixed + bounds, index)
 
 
 def _bound(limit: Restriction | None) -> Bound | None:
     return Bound(limit.value, limit.operator.endswith("=")) if limit else None
 
 
-def _seek_each(scan: Scan, predicates: list[Expr], context: Context) -> Plan | None:
-    """k IN (1, 2) => the union of a seek for each value."""
-    for predicate in predicates:
-        alternatives = list(dict.fromkeys(operands(predicate, Or)))
-        if not isinstance(predicate, Or) or len(alternatives) > _MAX_ALTERNATIVES:
-            continue
-        found = [each for each in map(restriction, alternatives) if each and each.operator == "="]
-        if len(found) < len(alternatives) or len({each.column for each in found}) > 1:
-            continue
-        branches = []
-        for place, alternative in enumerate(alternatives):
-            # A row belongs to the first value that it equals.
-            overlapping = [
-                alternatives[at] for at in range(place) if not _differ(found[at].value, found[place].value)
-            ]
-            branch = seek(scan, [alternative, *map(not_true, overlapping)], context)
-            if branch is None or may_fail(alternative):
-                break
-            branches.append(rename(branch, {column: context.ids.like(column) for column in scan.columns}))
-        else:
-            return filtered(
-                Union(tuple(branches), scan.columns), [each for each in predicates if each is not predicate]
-            )
+def _in_order(
+    plan: Plan, order: tuple[SortKey, ...], not_null: list[Column], context: Context
+) -> Plan | None:
+    """The plan's rows in this order, but for those with a null in `not_null`, if an index has them so."""
+    if isinstance(plan, Project):
+        sources = dict(zip(plan.columns, plan.exprs, strict=True))
+        below = {key.column: source for key in order if isinstance(source := sources[key.column], Column)}
+        if not all(key.column in below for key in order):
+            return None
+        order = tuple(replace(key, column=below[key.column]) for key in order)
+        ordered = _in_order(plan.input, order, [below[column] for column in not_null], context)
+        return ordered and replace(plan, input=ordered)
+    scan, predicates = (plan.input, operands(plan.predicate)) if isinstance(plan, Filter) else (plan, [])
+    if not isinstance(scan, Scan):
+        return None
+    known = context.facts(plan).not_null
+    predicates += [negate(is_null(column)) for column in not_null if column not in known]
+    found = list(map(restriction, predicates))
+    choices = sorted(_choices(scan, predicates, found, context), key=lambda each: each.merit, reverse=True)
+    for each in choices:
+        if choices[0].merit[0] or each.merit[1] < choices[0].merit[1]:
+            break
+        if walk := _walk(each, scan, order, known.union(not_null)):
+            return _apply(scan, predicates, found, each._replace(seek=replace(each.seek, walk=walk)))
     return None
 
 
-def _differ(one: Expr, other: Expr) -> bool:
-    if not isinstance(one, Const) or not isinstance(other, Const):
-        return False
-    return evaluate_constant(operate("=", one, other)) is not True
+def _walk(
+    choice: _Choice, scan: Scan, order: tuple[SortKey, ...], not_null: frozenset[Column]
+) -> Walk | None:
+    """The direction in which the seek gives rows in this order."""
+    fixed = {each.column for each in choice.used if each.operator == "="}
+    wanted = [key for key in order if key.column not in fixed]
+    given = choice.index.keys[len(choice.seek.equal) :]
+    if choice.seek.among or not 0 < len(wanted) <= len(given):
+        return None
+    positions = dict(zip(scan.columns, scan.positions, strict=True))
+    reverse = wanted[0].descending != given[0].descending
+    for key, stored in zip(wanted, given, strict=False):
+        if positions[key.column] != stored.position or (key.descending != stored.descending) != reverse:
+            return None
+        if key.column not in not_null and (key.nulls_first != stored.nulls_first) != reverse:
+            return None
+    return Walk.BACKWARD if reverse else Walk.FORWARD

@@ -2,8 +2,9 @@
 
 from ivm.expr.nodes import Case, Const, Expr
 from ivm.plan.nodes import Filter, Plan, TopN, Window, WindowCall
+from ivm.plan.restrictions import Restriction, restriction
 from ivm.plan.rewrites.context import Context
-from ivm.plan.scalars import Restriction, bigint, cast, filtered, operands, operate, restriction
+from ivm.plan.scalars import bigint, cast, filtered, operands, operate
 from ivm.plan.tree import transform
 from ivm.types import INT8
 

@@ -1,0 +1,63 @@
+"""Predicates that compare a column with values that are the same for every row."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ivm.expr.containers import make_array, quantified
+from ivm.expr.nodes import Call, Column, Const, Expr, Or, Param, columns_in
+from ivm.expr.registry import display_name
+from ivm.plan.scalars import NOT_DISTINCT, RESOLVER, bare, comparable, comparison, is_volatile, operate
+from ivm.types import definition
+
+AMONG = "= ANY"
+
+
+class Restriction(NamedTuple):
+    column: Column
+    operator: str  # A comparison, or AMONG, whose value is an array.
+    value: Expr
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether working out the value cannot fail."""
+        return isinstance(self.value, Const | Param)
+
+    def on(self, column: Column) -> Expr:
+        if self.operator == AMONG:
+            return quantified(RESOLVER, "=", column, self.value, every=False)
+        return operate(self.operator, column, self.value)
+
+
+def restriction(expr: Expr) -> Restriction | None:
+    match expr:
+        case Or():
+            return _alternatives(expr)
+        case Call(function=function, args=(tested, value, Const(stored=test))):
+            if (display_name(function), display_name(str(test))) != ("any", "="):
+                return None
+            operator, column, type = AMONG, bare(tested), definition(value.type).element or value.type
+        case _:
+            found = comparison(expr)
+            if found is None or found.operator == NOT_DISTINCT:
+                return None
+            operator, column, value = found if isinstance(found.left, Column) else found.mirrored()
+            type = value.type
+    if not isinstance(column, Column) or not comparable(column.type, type):
+        return None
+    return None if columns_in(value) or is_volatile(value) else Restriction(column, operator, value)
+
+
+def _alternatives(either: Or) -> Restriction | None:
+    """k = 1 OR k = $1."""
+    found: list[Restriction] = []
+    for each in map(restriction, either.args):
+        if not (
+            each and each.operator == "=" and each.is_simple and each.column == (found or [each])[0].column
+        ):
+            return None
+        found.append(each)
+    column = found[0].column
+    if definition(column.type).element or not definition(column.type).array_oid:
+        return None
+    return Restriction(column, AMONG, make_array(RESOLVER, [each.value for each in found]))
