@@ -79,7 +79,9 @@ class _Printer:
             case Filter():
                 yield f"Filter {self.expr(plan.predicate)}"
             case Project():
-                outputs = zip(plan.columns, plan.exprs, strict=True)
+                outputs = list(zip(plan.columns, plan.exprs, strict=True))
+                if not isinstance(plan.input, Shared):  # Each use of that needs names of its own.
+                    self._pass_labels(outputs)
                 yield f"Project {', '.join(self._output(column, expr) for column, expr in outputs)}".rstrip()
             case Expand():
                 added = plan.columns[len(plan.input.columns) :]
@@ -199,8 +201,14 @@ class _Printer:
     def _filter(self, condition: Column | None) -> str:
         return f" FILTER (WHERE {self.expr(condition)})" if condition else ""
 
+    def _pass_labels(self, outputs: list[tuple[Column, Expr]]) -> None:
+        for column, expr in outputs:
+            if isinstance(expr, Column) and expr.name == column.name:
+                self._labels.setdefault(column.id, self._label(expr))
+
     def _output(self, column: Column, expr: Expr) -> str:
-        return self.expr(column) if column == expr else f"{self.expr(expr)} AS {self.expr(column)}"
+        value, label = self.expr(expr), self.expr(column)
+        return label if value == label else f"{value} AS {label}"
 
     def order(self, keys: Iterable[SortKey]) -> str:
         def nulls(key: SortKey) -> str:

@@ -2,6 +2,9 @@
 
 Each tree of inner joins is taken apart and rebuilt greedily, two parts at a time. Lookups by a unique key
 come first, since they never add rows; then other equalities, then any other link, and cross products last.
+
+A view starts with the smallest results, taking a table to be smaller than those that refer to its key. So
+chains of such references are joined from their far end, and a change to the largest table meets few joins.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ from ivm.plan.scalars import Conjunct, connect, equality_between, filtered, oper
 from ivm.plan.tree import map_children, project
 
 _MANY_TO_ONE = 10  # The side that refers to the other's key is taken to be this many times larger.
+_LONGEST_CHAIN = 6
 
 
 class _Link(IntEnum):
@@ -32,6 +36,7 @@ class _Step:
     rank: tuple[_Link, float]
     join: Join
     used: list[int]  # Places among the tree's predicates.
+    referring: int | None  # The part that refers to the other's key, if just one does.
 
 
 def order_joins(plan: Plan, context: Context) -> Plan:
@@ -48,7 +53,7 @@ def order_joins(plan: Plan, context: Context) -> Plan:
         leaves: list[Plan] = []
         predicates: list[Expr] = []
         outputs = _flatten(node, leaves, predicates)
-        joined = _Orderer(context.facts, list(map(visit, leaves)), predicates).run()
+        joined = _Orderer(context.facts, list(map(visit, leaves)), predicates).run(context.maintained)
         return project(joined, node.columns, outputs)
 
     return visit(plan)
@@ -106,22 +111,45 @@ class _Orderer:
         self._predicates = dict(enumerate(map(Conjunct.of, predicates)))
         self._reads = {place: {owners[each] for each in it.columns} for place, it in self._predicates.items()}
         self._steps: dict[tuple[int, ...], _Step] = {}
+        self._scales = dict.fromkeys(self._parts, 1.0)  # What each part's guess of its rows is off by.
 
-    def run(self) -> Plan:
+    def run(self, maintained: bool) -> Plan:
+        if maintained and len(self._parts) > 2:
+            self._scale_by_references()
         while len(self._parts) > 1:
-            pairs = dict.fromkeys(
-                tuple(sorted(parts))
-                for place, parts in self._reads.items()
-                if len(parts) == 2 and not self._predicates[place].volatile
-            )
-            self._merge(
-                min(pairs, key=lambda pair: self._step(pair).rank) if pairs else self._unlinked_pair()
-            )
+            pairs = self._linked_pairs()
+            self._merge(min(pairs, key=self._rank) if pairs else self._unlinked_pair())
         [joined] = self._parts.values()
         rest = [each.expr for each in self._predicates.values()]
         if isinstance(joined, Join):
             return replace(joined, condition=connect([*operands(joined.condition), *rest]))
         return filtered(joined, rest)
+
+    def _linked_pairs(self) -> dict[tuple[int, ...], None]:
+        return dict.fromkeys(
+            tuple(sorted(parts))
+            for place, parts in self._reads.items()
+            if len(parts) == 2 and not self._predicates[place].volatile
+        )
+
+    def _scale_by_references(self) -> None:
+        references = [
+            (referring, sum(pair) - referring)
+            for pair in self._linked_pairs()
+            if (referring := self._step(pair).referring) is not None
+        ]
+        for _ in range(_LONGEST_CHAIN):
+            known = dict(self._scales)
+            for referring, referred in references:
+                self._scales[referring] = max(self._scales[referring], known[referred] * _MANY_TO_ONE)
+
+    def _scale(self, pair: tuple[int, ...]) -> float:
+        referring = self._step(pair).referring
+        return max(self._scales[part] for part in (pair if referring is None else [referring]))
+
+    def _rank(self, pair: tuple[int, ...]) -> tuple[_Link, float]:
+        link, size = self._step(pair).rank
+        return link, size * self._scale(pair) if link is _Link.LOOKUP else size
 
     def _unlinked_pair(self) -> tuple[int, ...]:
         """The two smallest parts, of those that a predicate is waiting for if there is one."""
@@ -132,7 +160,7 @@ class _Orderer:
 
     def _merge(self, pair: tuple[int, ...]) -> None:
         step, (kept, gone) = self._step(pair), pair
-        self._parts[kept] = step.join
+        self._parts[kept], self._scales[kept] = step.join, self._scale(pair)
         del self._parts[gone]
         for place in step.used:
             del self._predicates[place], self._reads[place]
@@ -173,6 +201,7 @@ class _Orderer:
         if left_size < right_size:
             join = replace(join, left=right, right=left)
         if equalities and (one_left or one_right):
-            return _Step((_Link.LOOKUP, facts.rows), join, used)
+            referring = None if one_left and one_right else pair[0] if one_right else pair[1]
+            return _Step((_Link.LOOKUP, facts.rows), join, used, referring)
         # Without a key the estimate says little: filtered parts go first, and then the order as written.
-        return _Step((_Link.EQUALITY if equalities else _Link.OTHER, facts.share == 1), join, used)
+        return _Step((_Link.EQUALITY if equalities else _Link.OTHER, facts.share == 1), join, used, None)

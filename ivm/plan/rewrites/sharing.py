@@ -18,6 +18,8 @@ from ivm.plan.nodes import (
     Window,
 )
 from ivm.plan.rewrites.context import Context
+from ivm.plan.rewrites.projects import merge_projects
+from ivm.plan.rewrites.prune import prune_columns
 from ivm.plan.scalars import is_volatile
 from ivm.plan.tree import (
     PerNode,
@@ -68,7 +70,7 @@ def share_common_subplans(plan: Plan, context: Context) -> Plan:
             done[shape(node)] = body if isinstance(body, Shared) else Shared(body)
         return project(done[shape(node)], node.columns, done[shape(node)].columns)
 
-    return inline_single_uses(visit(plan), context)
+    return merge_projects(prune_columns(inline_single_uses(visit(plan), context), context), context)
 
 
 class _Shapes(PerNode[int]):
