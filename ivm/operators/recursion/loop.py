@@ -4,7 +4,7 @@ The planner has given the step's rows a last column, the number of the round tha
 operator that reads them works on each round by itself. So rounds share the operators and their state.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 
 import numpy as np
@@ -57,45 +57,61 @@ class PreviousRound(Operator):
         return iter(step.rounds.get(self._loop_id, ()))
 
 
+class _Settled(Inputs):
+    """The relations as a loop's body sees them once it has taken in their changes."""
+
+    __slots__ = ("loop_id",)
+
+    def __init__(self, inputs: Inputs, loop_id: int) -> None:
+        super().__init__(inputs.after, {}, {})
+        self.loop_id = loop_id
+
+    def earlier(self, trace_id: int) -> Trace:
+        return self.after[trace_id]
+
+
 class Invariant(Operator):
-    """A part of the step that does not read the recursion. Its change comes once, ahead of the rounds."""
+    """A part of the body that does not read the recursion, so that its change comes only once."""
 
     def __init__(self, loop_id: int, input: Operator) -> None:
         self._loop_id = loop_id
         self._input = input
 
     def changes(self, step: Step) -> Iterator[ZSet]:
-        return iter(()) if self._loop_id in step.rounds else self._input.changes(step)
-
-
-class _Settled(Inputs):
-    """The relations, once their changes have been taken in."""
-
-    __slots__ = ()
-
-    def earlier(self, trace_id: int) -> Trace:
-        return self.after[trace_id]
+        if isinstance(step.inputs, _Settled) and step.inputs.loop_id == self._loop_id:
+            return iter(())
+        return self._input.changes(step)
 
 
 class Loop:
     def __init__(self, loop_id: int, base: Operator, body: Operator, relation_traces: Iterable[int]) -> None:
         self._id = loop_id
         self.base = base
-        self.body = body  # Stepped by itself, it gives what the relations' changes do to the rounds so far.
+        self._body = body
         self._relation_traces = frozenset(relation_traces)
 
-    def within(self, step: Step) -> Step:
-        """The step as the rounds see it."""
-        step.errors = step.errors or step.pile()  # So that both record them in one place.
-        inner = copy(step)
-        inner.inputs, inner.first = _Settled(step.inputs.after, {}, {}), False
+    def begin(self, step: Step, previous: Sequence[ZSet] = ()) -> Iterator[ZSet]:
+        """What the body makes of the relations' changes, together with these rows."""
+        return self._body.changes(self._copy(step, {**step.rounds, self._id: previous}))
+
+    def settled(self, step: Step) -> Step:
+        """The step to run the body in after `begin`."""
+        inner = self._copy(step, {})
+        inner.inputs, inner.first = _Settled(step.inputs, self._id), False
         return inner
 
-    def run(self, inner: Step, previous: Sequence[ZSet]) -> Iterator[ZSet]:
+    def run(self, settled: Step, previous: Sequence[ZSet]) -> Iterator[ZSet]:
         """What the body makes of these rows. It must be read to its end before the next call."""
-        inner.pace.spend(_ROUND_AS_ROWS + sum(map(len, previous)))
-        inner.rounds, inner.shared = {self._id: previous}, {}
-        return self.body.changes(inner)
+        settled.pace.spend(_ROUND_AS_ROWS + sum(map(len, previous)))
+        settled.rounds, settled.shared = {self._id: previous}, {}
+        return self._body.changes(settled)
+
+    @staticmethod
+    def _copy(step: Step, rounds: Mapping[int, Sequence[ZSet]]) -> Step:
+        step.errors = step.errors or step.pile()  # So that both record them in one place.
+        inner = copy(step)
+        inner.rounds = rounds
+        return inner
 
     def allows(self, step: Step, size: int) -> bool:
         if size <= Limits.size:

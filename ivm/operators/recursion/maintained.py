@@ -140,7 +140,7 @@ class Recursion(Operator):
         agenda, output, width = _Agenda(step), step.pile(), self._width
         for batch in self._loop.base.changes(step):
             agenda.pile(0).add(self._derive(step, in_round(batch, width, 0)))
-        for batch in self._loop.body.changes(step):
+        for batch in self._loop.begin(step):
             numbers = as_ints(batch.columns[width]) + 1
             batch = batch.select(range(width)).extend([from_numbers(numbers)], [Kind.INT64])
             agenda.add(self._derive(step, batch), numbers)
@@ -163,7 +163,7 @@ class Recursion(Operator):
 
     def _run(self, step: Step, agenda: _Agenda, output: Pile) -> None:
         """Until the agenda is empty, or its first round is past a limit."""
-        loop, inner, sizes = self._loop, self._loop.within(step), _Sizes(step, self._loop, self._sizes)
+        loop, settled, sizes = self._loop, self._loop.settled(step), _Sizes(step, self._loop, self._sizes)
         while agenda:
             number, pending = agenda.first()
             change = self._settle(step, number, pending, agenda)
@@ -175,7 +175,7 @@ class Recursion(Operator):
                 self._accept(step, rows)
                 previous = self._layout.decode(rows)
                 output.add(self._output_layout.encode(previous))
-                for batch in loop.run(inner, [previous]):
+                for batch in loop.run(settled, [previous]):
                     agenda.pile(number + 1).add(self._derive(step, in_round(batch, self._width, number + 1)))
         sizes.save()
 

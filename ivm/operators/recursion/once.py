@@ -46,7 +46,7 @@ class RecursionOnce(Operator):
     def _rounds(self, step: Step) -> Iterator[tuple[int, ZSet]]:
         loop, number, size = self._loop, 0, 0
         batches: Iterable[ZSet] = loop.base.changes(step)
-        inner = loop.within(step)
+        settled = loop.settled(step)
         while True:
             current = []
             for batch in self._new_rows(step, batches):
@@ -56,12 +56,10 @@ class RecursionOnce(Operator):
                     raise too_large()
                 current.append(in_round(batch, self._width, number))
                 yield number, batch
-            if not number:
-                for _ in loop.body.changes(step):  # It has seen no round yet, so this only fills its joins.
-                    pass
-            if not current:
+            if number and not current:
                 return
-            batches, number = loop.run(inner, current), number + 1
+            batches = loop.run(settled, current) if number else loop.begin(step, current)
+            number += 1
 
     def _new_rows(self, step: Step, batches: Iterable[ZSet]) -> Iterator[ZSet]:
         if not self._insert_only:

@@ -47,7 +47,8 @@ _ADDITIONS_AS_A_ROW = 64
 def _totals(terms: NDArray[Any], pieces: Pieces) -> NDArray[Any]:
     """Integers may wrap round on the way: a total that fits is still right."""
     prefix = np.concatenate([[0], terms.cumsum()])
-    totals: NDArray[Any] = sum(prefix[stop] - prefix[start] for start, stop in pieces)
+    first, *others = (prefix[stop] - prefix[start] for start, stop in pieces)
+    totals: NDArray[Any] = sum(others, first)
     return totals
 
 

@@ -58,7 +58,7 @@ class Stretches:
     @cached_property
     def group(self) -> Ints:
         """Each row's group of peers. They are numbered across all stretches."""
-        return self._leads_peers.cumsum() - 1
+        return running_totals(self._leads_peers)[1:] - 1
 
     @cached_property
     def group_bounds(self) -> Ints:

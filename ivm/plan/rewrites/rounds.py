@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from ivm.plan.nodes import Plan, Recursive, RecursiveInput, Shared, TopN
+from ivm.plan.nodes import Plan, Recursive, RecursiveInput, Shared, TopN, Union, Values
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.domain import Unnester
 from ivm.plan.scalars import bigint
@@ -36,6 +36,8 @@ def _numbered(plan: Recursive, context: Context) -> Recursive:
     ids = context.ids
     number = ids.new("round", INT8)
     previous = RecursiveInput(plan.id, (*map(ids.like, plan.columns), number))
-    rounds = TopN(project(previous, [number]), (number,), (), bigint(1))
+    # The step runs on each round that has rows, and on the first even if that has none.
+    first, each = Values((ids.like(number),), ((bigint(0),),)), ids.like(number)
+    rounds = TopN(Union((first, project(previous, [number])), (each,)), (each,), (), bigint(1))
     unnester = Unnester(rounds, (ids.like(number),), FreeColumns(), ids, everywhere=False)
     return replace(plan, step=unnester.recursive_step(plan))
