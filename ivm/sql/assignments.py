@@ -6,18 +6,19 @@ from collections.abc import Sequence
 
 from ivm.catalog import Attribute, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.containers import assign_subscript
 from ivm.expr.nodes import Const, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.plan.nodes import Columns
 from ivm.sql.binder import Binder, type_name
-from ivm.sql.containers import row_fields
+from ivm.sql.containers import row_fields, subscripts
 from ivm.sql.names import find_relation
 from ivm.sql.scope import Clause, Item, Scope, named_columns
 from ivm.sql.select import target_list
 from ivm.sql.statements import Returning
 from ivm.sql.subquery import row_values, subquery
-from ivm.sql.tree import Node, bodies, error_at, start_of
+from ivm.sql.tree import Node, bodies, error_at, placed_at, start_of
 from ivm.types import describe
 
 _RETURNING = Clause("RETURNING", subqueries=False, computes=False)
@@ -82,6 +83,7 @@ def assigned_value(node: Node, attribute: Attribute, scope: Scope) -> Expr:
 def bind_set(targets: Sequence[Node], table: Relation, old: Columns, scope: Scope) -> tuple[Expr, ...]:
     """Every attribute's new value."""
     values: dict[int, Expr] = {}
+    whole: set[int] = set()
     row: Sequence[Expr | None] = ()
     for target in bodies(targets):
         part = target["val"].get("MultiAssignRef")
@@ -91,12 +93,27 @@ def bind_set(targets: Sequence[Node], table: Relation, old: Columns, scope: Scop
             value = row[part["colno"] - 1]
         else:
             value = None if "SetToDefault" in target["val"] else scope.expr(target["val"])
-        position = target_position(table, target)
+        position = attribute_position(table, target["name"], target.get("location"))
         attribute = table.attributes[position]
-        if position in values:
+        if position in whole or (position in values and "indirection" not in target):
             raise SqlError(SqlState.SYNTAX_ERROR, f'multiple assignments to same column "{attribute.name}"')
+        if "indirection" in target:
+            value = _with_part(values.get(position, old[position]), target, value, scope)
+        else:
+            whole.add(position)
         values[position] = default_of(attribute) if value is None else assign(scope.binder, value, attribute)
     return tuple(values.get(position, column) for position, column in enumerate(old))
+
+
+def _with_part(container: Expr, target: Node, value: Expr | None, scope: Scope) -> Expr:
+    """SET a[1] = value"""
+    location = target.get("location")
+    if value is None:
+        raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, "cannot set an array element to DEFAULT")
+    if any("A_Indices" not in step for step in target["indirection"]):
+        raise unsupported("assignment to a field of a column", position=location)
+    with placed_at(location):
+        return assign_subscript(scope.binder, container, subscripts(target["indirection"], scope), value)
 
 
 def _assigned_row(source: Node, width: int, scope: Scope) -> Sequence[Expr | None]:
@@ -104,11 +121,7 @@ def _assigned_row(source: Node, width: int, scope: Scope) -> Sequence[Expr | Non
     row: list[Expr | None] = []
     if "RowExpr" in source:
         for node in source["RowExpr"].get("args", ()):
-            row += (
-                [None]
-                if "SetToDefault" in node
-                else [expr for _, expr in row_fields({"args": [node]}, scope)]
-            )
+            row += [None] if "SetToDefault" in node else row_fields({"args": [node]}, scope)
     elif source.get("SubLink", {}).get("subLinkType") == "EXPR_SUBLINK":
         row += row_values(scope.binder, subquery(source["SubLink"], scope))
     else:

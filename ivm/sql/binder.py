@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
-from ivm.catalog import Catalog
+from ivm.catalog import Catalog, Routine
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
-from ivm.expr.nodes import Call, Column, Const, Expr, Param, columns_in, walk
+from ivm.expr.nodes import Call, Column, Const, Expr, Param, Relabel, columns_in, walk
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Expand, Plan, Project
+from ivm.plan.nodes import Columns, Expand, Plan
 from ivm.plan.subqueries import Subqueries
+from ivm.plan.tree import extend
 from ivm.sql import limits
 from ivm.sql.tree import Node, error_at, start_of
 from ivm.types import BOOL, TEXT, UNKNOWN, SqlType, describe
@@ -22,9 +24,6 @@ from ivm.types import BOOL, TEXT, UNKNOWN, SqlType, describe
 if TYPE_CHECKING:
     from ivm.sql.scope import Scope
     from ivm.sql.selection import Selection
-
-# A literal is read first and fitted to a length or precision later, so these errors point nowhere.
-_UNPLACED = ("value too long", "numeric field overflow")
 
 
 class Reference(NamedTuple):
@@ -41,8 +40,16 @@ class Deferred(NamedTuple):
     """A value that an expression reads as a column, because a plan node has to compute it first."""
 
     expr: Expr
+    outputs: Columns
     returns_set: bool
     depth: int  # One more than that of any deferred value within it.
+
+
+class Invocation(NamedTuple):
+    """A call of a LANGUAGE sql function, while its body is bound."""
+
+    routine: Routine
+    args: Sequence[Expr]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +75,10 @@ class Binder(Resolver):
         self.subqueries = Subqueries(self.ids, self)
         self.references: list[Reference] = []  # Outside aggregates, in the order of binding.
         self.relations: dict[int, None] = {}  # The ids of those named, in order.
+        self.dependencies: dict[int, None] = {}  # And of the functions and types too.
+        self.invocations: list[Invocation] = []  # The innermost last.
         self.deferred: dict[Column, Deferred] = {}
+        self.merged: dict[Column, Expr] = {}  # What USING computes from the columns of its two sides.
         self.untyped_params: list[Param] = []  # Used where nothing gives them a type.
         self.nesting = 0
         self.query_blocks = 0
@@ -88,6 +98,14 @@ class Binder(Resolver):
         origin = self._origins.get(id(expr))
         return start_of(origin[1]) if origin else None
 
+    @contextmanager
+    def deeper(self, levels: int = 1) -> Iterator[None]:
+        self.nesting += levels
+        if self.nesting > limits.MAX_NESTING:
+            raise limits.too_deep()
+        yield
+        self.nesting -= levels
+
     def expand(self, size: int) -> None:
         """Accounts for copying, which nested constructs could otherwise make exponential."""
         self._expansion += size
@@ -100,11 +118,20 @@ class Binder(Resolver):
             self.expand((times - 1) * sum(1 for _ in walk(expr)))
         return expr
 
-    def coerce(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
+    def argument_named(self, name: str, qualifier: str | None = None) -> Expr | None:
+        """Within the body of a function, whose name may be the qualifier."""
+        if not self.invocations or qualifier not in (None, self.invocations[-1].routine.name):
+            return None
+        routine, args = self.invocations[-1]
+        return next(
+            (arg for arg, each in zip(args, routine.parameters, strict=True) if each.name == name), None
+        )
+
+    def _convert(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
         try:
-            return super().coerce(expr, target, context)
+            return super()._convert(expr, target, context)
         except SqlError as error:
-            if error.position is None and not error.message.startswith(_UNPLACED):
+            if error.position is None:
                 error.position = self.locate(expr)
             raise
 
@@ -148,6 +175,10 @@ class Binder(Resolver):
             raise SqlError(SqlState.CANNOT_COERCE, message)
         return result
 
+    def keeping_modifier(self, result: Expr, type: SqlType) -> Expr:
+        """For a call that returns one of its arguments, whose length or precision still holds."""
+        return result if result.type == type else Relabel(type, (result,))
+
     def boolean(self, expr: Expr, construct: str) -> Expr:
         return self.require(expr, BOOL, construct)
 
@@ -155,11 +186,18 @@ class Binder(Resolver):
         """A literal or parameter that nothing gave a type is text."""
         return self.require(expr, TEXT, "a result") if expr.type == UNKNOWN else expr
 
-    def defer(self, expr: Expr, name: str, *, returns_set: bool) -> Column:
+    def defer(self, expr: Expr, outputs: Columns, *, returns_set: bool) -> None:
         depth = max((self.deferred[column].depth for column in self._deferred_in([expr])), default=0)
-        column = self.ids.new(name, expr.type)
-        self.deferred[column] = Deferred(expr, returns_set, depth + 1)
-        return column
+        self.deferred |= dict.fromkeys(outputs, Deferred(expr, outputs, returns_set, depth + 1))
+
+    def needs_supply(self, expr: Expr) -> bool:
+        return self.subqueries.pending(expr) or bool(self.deferred and self._deferred_in([expr]))
+
+    def reads_through(self, column: Column) -> set[Column]:
+        """What a deferred value or a subquery's column is computed from."""
+        expr = self.deferred[column].expr if column in self.deferred else column
+        read = (columns_in(expr) | self.subqueries.outer_columns(expr)) - {column}
+        return read.union(*(self.reads_through(each) for each in read if each in self.deferred))
 
     def _deferred_in(self, exprs: Sequence[Expr]) -> set[Column]:
         used = columns_in(*exprs).union(*map(self.subqueries.outer_columns, exprs))
@@ -178,17 +216,17 @@ class Binder(Resolver):
         """Adds the deferred columns. Set-returning calls of one depth advance together, as in PostgreSQL."""
         if not self.deferred:
             return plan
-        rounds: dict[tuple[int, bool], dict[Column, Expr]] = {}
+        rounds: dict[tuple[int, bool], dict[Columns, Expr]] = {}
         for column in self._needed(exprs, plan.columns):
-            expr, returns_set, depth = self.deferred[column]
-            rounds.setdefault((depth, returns_set), {})[column] = expr
+            expr, outputs, returns_set, depth = self.deferred[column]
+            rounds.setdefault((depth, returns_set), {})[outputs] = expr
         for (_, returns_set), values in rounds.items():
             plan = self.subqueries.attach(plan, values.values())
             if returns_set:
                 calls = tuple(call for call in values.values() if isinstance(call, Call))
-                plan = Expand(plan, calls, tuple((column,) for column in values))
+                plan = Expand(plan, calls, tuple(values))
             else:
-                plan = Project(plan, (*plan.columns, *values), (*plan.columns, *values.values()))
+                plan = extend(plan, {column: expr for (column,), expr in values.items()})
         return plan
 
     def supply(self, plan: Plan, exprs: Sequence[Expr]) -> Plan:
@@ -200,8 +238,7 @@ class Binder(Resolver):
         added = {column: expr for column, expr in values if column != expr}
         if not added:
             return plan
-        plan = self.supply(plan, list(added.values()))
-        return Project(plan, (*plan.columns, *added), (*plan.columns, *added.values()))
+        return extend(self.supply(plan, list(added.values())), added)
 
     def materialize(self, plan: Plan, exprs: Sequence[Expr]) -> tuple[Plan, dict[Expr, Column]]:
         """The plan with a column for each expression."""

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.aggregates import Grouping, is_aggregate
+from ivm.expr.containers import make_record
 from ivm.expr.nodes import Call, Const, Expr
+from ivm.expr.registry import display_name, overloads
 from ivm.expr.resolve import set_columns
 from ivm.sql import limits, windows
 from ivm.sql.binder import Binder, type_name
-from ivm.sql.names import builtin_name
-from ivm.sql.scope import Clause, Scope
+from ivm.sql.inlining import RoutineCall, choose_routine, routine_value
+from ivm.sql.names import builtin_name, find_routines
+from ivm.sql.scope import Clause, Scope, named_columns
 from ivm.sql.selection import comparable
 from ivm.sql.sorting import Sort, sort_direction
 from ivm.sql.tree import Node, bodies, error_at, strings
+from ivm.types import UNKNOWN, definition
 
 LATERAL_HINT = "You might be able to move the set-returning function into a LATERAL FROM item."
 
+FROM_FUNCTION = Clause("functions in FROM")
 _FILTER = Clause("FILTER")
 _AGGREGATE_SYNTAX = {
     "agg_star": "{}(*)",
@@ -27,50 +32,89 @@ _AGGREGATE_SYNTAX = {
     "agg_filter": "FILTER",
 }
 _ORDERED_SET = ("percentile_cont", "percentile_disc", "mode")
+_HYPOTHETICAL = ("rank", "dense_rank", "percent_rank", "cume_dist")
 
 
 def call(body: Node, scope: Scope) -> Expr:
     name = function_name(body)
+    if "func_variadic" in body and ("over" in body or is_aggregate(name)):
+        raise unsupported("VARIADIC in an aggregate or window function")
     if "over" in body:
         return _window_call(name, body, scope)
-    if is_aggregate(name) or ("agg_within_group" in body and name in windows.FUNCTIONS):
+    if "agg_within_group" in body if name in windows.FUNCTIONS else is_aggregate(name):
         return _aggregate(name, body, scope)
-    expr = plain_call(name, body, scope)
-    outputs = set_columns(expr) if isinstance(expr, Call) else None
-    if outputs is None:
+    found = plain_call(name, body, scope)
+    expr = routine_value(found, scope) if isinstance(found, RoutineCall) else found
+    is_set = found.routine.returns_set if isinstance(found, RoutineCall) else True
+    shape = set_columns(expr) if is_set and isinstance(expr, Call) else None
+    if shape is None:
         return expr
     if not scope.clause.sets:
-        message = f"set-returning functions are not allowed in {scope.clause.name}"
-        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, message)
-    if len(outputs) > 1:
-        raise unsupported(f"{name}() outside FROM", hint=LATERAL_HINT)
-    level, expr = scope.level, scope.over_groups(expr)
+        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, _misplaced_set(scope.clause))
+    binder, level, expr = scope.binder, scope.level, scope.over_groups(expr)
     level.set_calls.append(body["location"])
-    if expr not in level.set_columns:
-        level.set_columns[expr] = scope.binder.defer(expr, name, returns_set=True)
-    return level.set_columns[expr]
+    if expr not in level.set_values:
+        outputs = tuple(binder.ids.new(label or name, type) for label, type in shape)
+        binder.defer(expr, outputs, returns_set=True)
+        level.set_values[expr] = make_record(named_columns(outputs)) if len(outputs) > 1 else outputs[0]
+    return level.set_values[expr]
+
+
+def _misplaced_set(clause: Clause) -> str:
+    if clause is FROM_FUNCTION:
+        return "set-returning functions must appear at top level of FROM"
+    return f"set-returning functions are not allowed in {clause.name}"
 
 
 def function_name(body: Node) -> str:
     if len(body.get("args", ())) > limits.MAX_FUNCTION_ARGUMENTS:
         message = f"cannot pass more than {limits.MAX_FUNCTION_ARGUMENTS} arguments to a function"
         raise error_at(body.get("location"), SqlState.TOO_MANY_ARGUMENTS, message)
-    if "func_variadic" in body:
-        raise unsupported("VARIADIC", position=body.get("location"))
     return builtin_name(strings(body["funcname"]), body.get("location"))
 
 
-def plain_call(name: str, body: Node, scope: Scope) -> Expr:
+def plain_call(name: str, body: Node, scope: Scope) -> Expr | RoutineCall:
     """A call that is neither an aggregate's nor a window function's. It may return a set."""
-    args = scope.exprs(body.get("args"))
+    binder, packed = scope.binder, "func_variadic" in body
+    args, names = _arguments(body.get("args", ()), scope)
     if name in windows.FUNCTIONS:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"window function {name} requires an OVER clause")
-    expr = scope.binder.function(name, args)
+    routines = find_routines(binder.catalog, strings(body["funcname"]))
+    found = (routines and choose_routine(binder, name, routines, args, names, packed)) or (
+        _unpacked_call(binder, name, args) if packed else binder.function(name, args, names)
+    )
     for field, syntax in _AGGREGATE_SYNTAX.items():
         if field in body:
             message = f"{syntax.format(name)} specified, but {name} is not an aggregate function"
             raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
-    return expr
+    return found
+
+
+def _arguments(nodes: Sequence[Node], scope: Scope) -> tuple[list[Expr], list[str | None]]:
+    args: list[Expr] = []
+    names: list[str | None] = []
+    for node in nodes:
+        named = node.get("NamedArgExpr", {})
+        if named and named["name"] in names:
+            raise error_at(
+                node, SqlState.SYNTAX_ERROR, f'argument name "{named["name"]}" used more than once'
+            )
+        if not named and any(names):
+            raise error_at(node, SqlState.SYNTAX_ERROR, "positional argument cannot follow named argument")
+        args.append(scope.expr(named.get("arg", node)))
+        names.append(named.get("name"))
+    return args, names
+
+
+def _unpacked_call(binder: Binder, name: str, args: Sequence[Expr]) -> Expr:
+    """f(VARIADIC ARRAY[a, b]) => f(a, b)"""
+    *fixed, last = args
+    if definition(last.type).element is None and last.type != UNKNOWN:
+        raise error_at(binder.locate(last), SqlState.DATATYPE_MISMATCH, "VARIADIC argument must be an array")
+    listed = isinstance(last, Call) and display_name(last.function) == "make_array"
+    if not isinstance(last, Call) or not listed or not any(each.variadic for each in overloads(name)):
+        raise unsupported("VARIADIC with anything but ARRAY[...], for a built-in function,")
+    return binder.function(name, [*fixed, *last.args])
 
 
 def _filter(body: Node, scope: Scope) -> Expr | None:
@@ -105,7 +149,7 @@ def _window_call(name: str, body: Node, scope: Scope) -> Expr:
         scope.binder.function(name, args)
         message = f"OVER specified, but {name} is not a window function nor an aggregate function"
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
-    if name in _ORDERED_SET and "agg_within_group" in body:
+    if "agg_within_group" in body:
         raise SqlError(
             SqlState.FEATURE_NOT_SUPPORTED, f"OVER is not supported for ordered-set aggregate {name}"
         )
@@ -157,7 +201,7 @@ def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
     elif not order and name.endswith("_agg"):
         # What a sorted subquery hands to array_agg and its kin stays in that order.
         order = [Sort(key.column, key.descending, key.nulls_first) for key in owner.level.input_order]
-    if within_group != (name in _ORDERED_SET):
+    if within_group != (name in _ORDERED_SET or name in _HYPOTHETICAL):
         raise _wrong_form(name, [*direct, *args], within_group)
 
     grouping = owner.level.grouping = owner.level.grouping or Grouping(binder.ids, binder)
@@ -177,8 +221,6 @@ def _check_distinct(binder: Binder, args: Sequence[Expr], order: Sequence[Sort])
 
 
 def _wrong_form(name: str, args: Sequence[Expr], within_group: bool) -> SqlError:
-    if name in windows.FUNCTIONS:
-        return unsupported(f"the hypothetical-set aggregate {name}")
     if within_group:
         message = f"{name} is not an ordered-set aggregate, so it cannot have WITHIN GROUP"
     elif len(args) == (1 if name == "mode" else 2):

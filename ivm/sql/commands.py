@@ -11,7 +11,7 @@ from pglast.enums import parsenodes as flags
 from ivm.catalog import Catalog, RelationKind
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql import definitions, limits, tables
+from ivm.sql import definitions, enums, limits, routines, tables
 from ivm.sql.binder import Binder, Grammar
 from ivm.sql.channels import listen
 from ivm.sql.control import CONTROL, fetch
@@ -196,6 +196,10 @@ def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
     return Explain(subject)
 
 
+_DROPS: dict[str, Callable[[Node, Scope], Statement]] = {
+    "OBJECT_FUNCTION": routines.drop_functions,
+    "OBJECT_TYPE": enums.drop_types,
+}
 _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
     "InsertStmt": bind_insert,
     "ListenStmt": listen,
@@ -204,7 +208,9 @@ _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
     "TruncateStmt": definitions.truncate,
     "CreateStmt": tables.create_table,
     "IndexStmt": tables.create_index,
-    "DropStmt": definitions.drop,
+    "DropStmt": lambda body, scope: _DROPS.get(body["removeType"], definitions.drop)(body, scope),
+    "CreateEnumStmt": enums.create_enum,
+    "AlterEnumStmt": enums.alter_enum,
     "RefreshMatViewStmt": definitions.refresh,
     "AlterTableStmt": definitions.alter,
 }
@@ -217,6 +223,7 @@ _TEXTUAL: dict[str, Callable[[Node, Parsed, Scope], Statement]] = {
     "PrepareStmt": prepare,
     "ExecuteStmt": execute,
     "ExplainStmt": _explain,
+    "CreateFunctionStmt": routines.create_function,
     "ViewStmt": definitions.create_view,
     "CreateTableAsStmt": definitions.create_from_query,
 }

@@ -8,14 +8,16 @@ from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from ivm.errors import SqlState, unsupported
-from ivm.plan.nodes import Columns, Project, Query, Recursive, RecursiveInput, Shared, SortKey
+from ivm.expr.nodes import Column
+from ivm.plan.nodes import Filter, Project, Query, Recursive, RecursiveInput, Shared, SortKey
 from ivm.sql import limits
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.recursion import check_recursive_form
-from ivm.sql.scope import Scope
+from ivm.sql.scope import Scope, named_columns
 from ivm.sql.selection import Selection
 from ivm.sql.set_operations import branch_plan, match_columns
-from ivm.sql.tree import Node, bodies, error_at, refuse_fields, relation_references, strings
+from ivm.sql.traversal import bind_traversal
+from ivm.sql.tree import Node, bodies, error_at, relation_references, strings
 from ivm.types import describe
 
 
@@ -25,6 +27,10 @@ class WithQuery:
     names: Sequence[str]
     references: Sequence[Reference] = ()  # To outer queries. Each use makes them again.
     shared: bool = False
+    working: bool = False  # It is the previous round of a recursive query,
+    hidden: Sequence[
+        tuple[str, Column]
+    ] = ()  # and has these columns of SEARCH and CYCLE, which `*` leaves out.
 
     def use(self, binder: Binder) -> Query:
         binder.references += self.references
@@ -54,12 +60,15 @@ def bind_with(statement: Node, scope: Scope) -> Scope:
         if recursive and any(each["relname"] == name for each in relation_references(body)):
             query = _recursive(definition, body, scope)
             uses[name] -= 1
+        elif definition.keys() & {"search_clause", "cycle_clause"}:
+            raise error_at(definition.get("location"), SqlState.SYNTAX_ERROR, "WITH query is not recursive")
         else:
             query = scope.query(body).finish(binder)
         outer = [each for each in binder.references[first:] if each.scope.level.depth < scope.level.depth]
         del binder.references[first:]
         distinct = list({each.column: each for each in outer}.values())
-        entry = WithQuery(query, _names(definition, query.columns), distinct, shared=uses[name] > 1)
+        names = _names(definition, [column.name for column in query.columns])
+        entry = WithQuery(query, names, distinct, shared=uses[name] > 1)
         scope = replace(scope, with_queries={**scope.with_queries, name: entry})
     return scope
 
@@ -76,7 +85,6 @@ def _definitions(clause: Node) -> dict[str, Node]:
             )
         if "SelectStmt" not in each["ctequery"]:
             raise unsupported("a data-modifying statement in WITH", position=location)
-        refuse_fields(each, {"search_clause": "SEARCH", "cycle_clause": "CYCLE"})
         definitions[name] = each
     return definitions
 
@@ -99,7 +107,7 @@ def _dependency_order(definitions: dict[str, Node]) -> list[str]:
         raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message) from None
 
 
-def _names(definition: Node, columns: Columns) -> list[str]:
+def _names(definition: Node, columns: Sequence[str]) -> list[str]:
     given = strings(definition.get("aliascolnames"))
     if len(given) > len(columns):
         message = (
@@ -107,23 +115,28 @@ def _names(definition: Node, columns: Columns) -> list[str]:
             f" but {len(given)} columns specified"
         )
         raise error_at(definition.get("location"), SqlState.INVALID_COLUMN_REFERENCE, message)
-    return given + [column.name for column in columns[len(given) :]]
+    return given + list(columns[len(given) :])
 
 
 def _recursive(definition: Node, body: Node, outer: Scope) -> Query:
     binder, name = outer.binder, definition["ctename"]
     check_recursive_form(name, body, definition.get("location"))
-    scope = bind_with(body, outer.nested())
+    scope = bind_with(body, outer.nested(body))
     start = scope.query(body["larg"])
     base = Selection(
         start.plan, [output._replace(expr=binder.typed(output.expr)) for output in start.outputs]
     )
-    columns = tuple(binder.ids.new(label, expr.type) for label, expr in base.outputs)
+    width, names = len(base.outputs), _names(definition, [output.name for output in base.outputs])
+    traversal = bind_traversal(definition, names, scope)
+    added = traversal.columns(base.exprs)
+    columns = tuple(binder.ids.new(label, expr.type) for label, expr in (*base.outputs, *added))
     previous = RecursiveInput(binder.ids.number(), tuple(map(binder.ids.like, columns)))
-    entry = WithQuery(Query(previous, previous.columns), _names(definition, columns))
+    own, carried = previous.columns[:width], previous.columns[width:]
+    working = Filter(previous, traversal.continues(carried)) if traversal.cycle else previous
+    entry = WithQuery(Query(working, own), names, working=True, hidden=named_columns(carried))
     step = replace(scope, with_queries={**scope.with_queries, name: entry}).query(body["rarg"])
     match_columns(binder, base, step, "UNION", "all" in body)
-    for place, (column, expr) in enumerate(zip(columns, base.exprs, strict=True)):
+    for place, (column, expr) in enumerate(zip(own, base.exprs, strict=True)):
         if column.type != expr.type:
             raise error_at(
                 binder.locate(start.exprs[place]),
@@ -132,6 +145,10 @@ def _recursive(definition: Node, body: Node, outer: Scope) -> Query:
                 f" in non-recursive term but type {describe(expr.type)} overall",
                 hint="Cast the output of the non-recursive term to the correct type.",
             )
+    if not set(carried) <= set(step.plan.columns):
+        raise unsupported("SEARCH or CYCLE, unless the recursive term's own FROM names the query,")
+    base.outputs += added
+    step.outputs += traversal.columns(step.exprs, carried)
     plan = Recursive(
         previous.id, branch_plan(binder, base), branch_plan(binder, step), columns, "all" not in body
     )

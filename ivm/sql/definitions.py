@@ -62,7 +62,7 @@ def create_view(body: Node, parsed: Parsed, scope: Scope) -> CreateView:
     scope.binder.allow_params = False
     too_many = "CREATE VIEW specifies more column names than columns"
     query = _named_query(body["query"], strings(body.get("aliases")), too_many, scope)
-    options, uses = relation_options(body.get("options")), tuple(scope.binder.relations)
+    options, uses = relation_options(body.get("options")), tuple(scope.binder.dependencies)
     return CreateView(name, False, query, _query_text(parsed), uses, options, replace="replace" in body)
 
 
@@ -77,9 +77,9 @@ def create_from_query(body: Node, parsed: Parsed, scope: Scope) -> CreateTable |
     )
     options, if_not_exists = relation_options(into.get("options")), "if_not_exists" in body
     if body.get("objtype") != "OBJECT_MATVIEW":
-        return CreateTable(
-            name, _attributes(query), (), options, if_not_exists, None if "skipData" in into else query
-        )
+        enums = {column.type.enum.oid for column in query.columns if column.type.enum}
+        source = None if "skipData" in into else query
+        return CreateTable(name, _attributes(query), (), options, if_not_exists, source, tuple(enums))
     if binder.uses_params:
         raise SqlError(
             SqlState.FEATURE_NOT_SUPPORTED, "materialized views may not be defined using bound parameters"
@@ -89,7 +89,7 @@ def create_from_query(body: Node, parsed: Parsed, scope: Scope) -> CreateTable |
     if replace and if_not_exists:
         raise SqlError(SqlState.SYNTAX_ERROR, "OR REPLACE and IF NOT EXISTS cannot be used together")
     return CreateView(
-        name, True, query, _query_text(parsed), tuple(binder.relations), options, if_not_exists, replace
+        name, True, query, _query_text(parsed), tuple(binder.dependencies), options, if_not_exists, replace
     )
 
 

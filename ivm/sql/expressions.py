@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.containers import field
 from ivm.expr.nodes import Case, Coalesce, Const, Expr, Param
 from ivm.sql import calls, containers, grouping, limits, predicates, sublinks
 from ivm.sql.names import check_collation, find_type, value_function_name
 from ivm.sql.scope import Scope
-from ivm.sql.tree import Node, bodies, error_at, literal_text, start_of, strings
+from ivm.sql.tree import Node, bodies, error_at, literal_text, same_text, start_of, strings
 from ivm.types import BOOL, INT4, INT8, NUMERIC, UNKNOWN, definition, type_named
 
 _NULL = Const(UNKNOWN, None)
@@ -21,14 +22,18 @@ def bind_expression(node: Node, scope: Scope) -> Expr:
     if handler is None:
         raise unsupported(_UNSUPPORTED.get(kind, f"the expression {kind}"), position=start_of(node))
     binder = scope.binder
+    if scope.level.written and scope.clause.aggregates and not scope.in_aggregate:
+        for earlier, expr in scope.level.written:
+            if same_text(earlier, node):
+                return expr
     binder.nesting += 1
     if binder.nesting > limits.MAX_NESTING:
         raise limits.too_deep()
     try:
         expr = handler(body, scope)
     except SqlError as error:
-        if error.position is None and error.state.startswith(("42", "0A")) and body.get("location", -1) >= 0:
-            error.position = body["location"]
+        if error.position is None and error.state.startswith(("42", "0A")):
+            error.position = body["location"] if "location" in body else start_of(body)
         raise
     binder.nesting -= 1
     binder.note_origin(expr, body)
@@ -63,7 +68,9 @@ def _whole_number(text: str) -> int | None:
 
 def _parameter(body: Node, scope: Scope) -> Expr:
     binder, number = scope.binder, body.get("number", 0)
-    if not binder.allow_params or not 0 < number <= limits.MAX_PARAMETERS:
+    if binder.invocations and 0 < number <= len(binder.invocations[-1].args):
+        return binder.invocations[-1].args[number - 1]
+    if binder.invocations or not binder.allow_params or not 0 < number <= limits.MAX_PARAMETERS:
         raise SqlError(SqlState.UNDEFINED_PARAMETER, f"there is no parameter ${number}")
     binder.uses_params = True
     binder.param_types.extend([None] * (number - len(binder.param_types)))
@@ -80,19 +87,27 @@ def _column(body: Node, scope: Scope) -> Expr:
     if "A_Star" in fields[-1]:
         return containers.whole_row(scope, *scope.item(qualifier, location), location)
     name = fields[-1]["String"]["sval"]
+    if len(qualifier) == 1 and scope.binder.invocations and not scope.find_item(qualifier, location):
+        if argument := scope.binder.argument_named(name, qualifier[0]):
+            return argument
+        if argument := scope.binder.argument_named(qualifier[0]):
+            return field(argument, name)
     if qualifier:
         return scope.qualified_column(qualifier, name, location)
     column = scope.find_column(name, location)
     if column is not None:
         return column
     found = scope.find_item([name], location)
-    if found is None:
+    if found is not None:
+        return containers.whole_row(scope, *found, location)
+    argument = scope.binder.argument_named(name)
+    if argument is None:
         raise scope.undefined_column(name, location)
-    return containers.whole_row(scope, *found, location)
+    return argument
 
 
 def _type_cast(body: Node, scope: Scope) -> Expr:
-    target = find_type(body["typeName"])
+    target = find_type(scope.binder, body["typeName"])
     if "A_ArrayExpr" in body["arg"] and "arrayBounds" in body["typeName"]:
         return containers.array(body["arg"]["A_ArrayExpr"], scope, target)
     return scope.binder.cast(scope.expr(body["arg"]), target)
@@ -119,7 +134,7 @@ def _case(body: Node, scope: Scope) -> Expr:
     branches = bodies(body["args"])
     subject = None
     if "arg" in body:
-        subject = predicates.evaluated_once(binder.typed(scope.expr(body["arg"])), scope, len(branches))
+        subject = scope.evaluated_once(binder.typed(scope.expr(body["arg"])), len(branches))
     conditions, results = [], []
     for branch in branches:
         test = scope.expr(branch["expr"])
@@ -145,7 +160,8 @@ def _coalesce(body: Node, scope: Scope) -> Expr:
 
 def _extreme(body: Node, scope: Scope) -> Expr:
     construct = body["op"].removeprefix("IS_")
-    return scope.binder.function(construct.lower(), scope.binder.unify(scope.exprs(body["args"]), construct))
+    args = scope.binder.unify(scope.exprs(body["args"]), construct)
+    return scope.binder.keeping_modifier(scope.binder.function(construct.lower(), args), args[0].type)
 
 
 def _value_function(body: Node, scope: Scope) -> Expr:
@@ -183,11 +199,11 @@ _HANDLERS: dict[str, Callable[[Node, Scope], Expr]] = {
 }
 
 _UNSUPPORTED = {
-    "NamedArgExpr": "a named argument",
     "CurrentOfExpr": "WHERE CURRENT OF",
     "XmlExpr": "XML",
     "XmlSerialize": "XML",
     "MergeSupportFunc": "MERGE_ACTION()",
+    "NamedArgExpr": "a named argument of an aggregate or window function",
     "JsonObjectConstructor": "JSON_OBJECT",
     "JsonArrayConstructor": "JSON_ARRAY",
     "JsonArrayQueryConstructor": "JSON_ARRAY",

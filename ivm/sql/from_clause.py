@@ -11,9 +11,11 @@ from ivm.plan.nodes import Apply, Expand, Join, JoinKind, Plan
 from ivm.sql import limits
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.scope import Clause, Item, Scope
-from ivm.sql.selection import ONE_ROW, all_of, where
-from ivm.sql.sources import Source, aliased, function_source, named_source, subquery_source
-from ivm.sql.tree import Node, start_of, strings, unwrap
+from ivm.sql.selection import ONE_ROW, TRUE, all_of, where
+from ivm.sql.sources import Source, aliased, named_source, subquery_source
+from ivm.sql.table_functions import function_source
+from ivm.sql.tree import Node, possible_row_names, start_of, strings, unwrap
+from ivm.types import BOOL
 
 _FROM = Clause("FROM clause of their own query level")
 _ON = Clause("JOIN conditions", computes=False)
@@ -45,12 +47,8 @@ def bind_from(nodes: Sequence[Node], scope: Scope) -> Source:
 def _source(node: Node, scope: Scope) -> Source:
     kind, body = unwrap(node)
     if kind == "JoinExpr":
-        scope.binder.nesting += 1
-        if scope.binder.nesting > limits.MAX_NESTING:
-            raise limits.too_deep()
-        source = _join(body, scope)
-        scope.binder.nesting -= 1
-        return source
+        with scope.binder.deeper():
+            return _join(body, scope)
     if kind not in _LEAVES:
         raise unsupported(_UNSUPPORTED.get(kind, kind), position=start_of(node))
     if len(scope.level.items) >= limits.MAX_JOINED_RELATIONS:
@@ -105,6 +103,10 @@ def _join(body: Node, scope: Scope) -> Source:
             [binder.boolean(binder.operator("=", pair), "JOIN/USING") for pair in pairs.values()]
         )
 
+    if join_type in ("JOIN_LEFT", "JOIN_FULL"):
+        _mark_presence(right, scope)
+    if join_type in ("JOIN_RIGHT", "JOIN_FULL"):
+        _mark_presence(left, scope)
     outer, inner = (right.plan, left.plan) if join_type == "JOIN_RIGHT" else (left.plan, right.plan)
     plan = _join_plan(binder, _KINDS[join_type], outer, inner, condition, lateral)
     shared = [(name, column) for name, (column, _) in merged]
@@ -125,7 +127,22 @@ def _join(body: Node, scope: Scope) -> Source:
         using = Item(body["join_using_alias"]["aliasname"], shared, exposed=False)
         _check_names(visible, [using])
         visible.append(using)
-    return Source(plan, [*visible, Item(None, columns)])
+    return Source(plan, [*visible, Item(None, columns, unlisted=[*sides[0].unlisted, *sides[1].unlisted])])
+
+
+def _mark_presence(side: Source, scope: Scope) -> None:
+    """Where an outer join finds no row, the whole row is null, and not a row of nulls."""
+    level = scope.level
+    if level.row_names is None:
+        level.row_names = possible_row_names(level.statement or {})
+    for item in side.items:
+        if item.name in level.row_names and item.present is None:
+            keys = item.relation.indexes[0].keys if item.relation and item.relation.indexes else ()
+            if keys and item.relation and item.relation.indexes[0].constraint == "PRIMARY KEY":
+                item.present = item.columns[keys[0].position][1]
+            else:
+                item.present = scope.binder.ids.new("present", BOOL)
+                side.plan = scope.binder.extend(side.plan, [(item.present, TRUE)])
 
 
 def _using_pairs(names: Sequence[str], left: Item, right: Item) -> dict[str, tuple[Column, Column]]:
@@ -154,7 +171,11 @@ def _merged(binder: Binder, join_type: str, name: str, left: Column, right: Colu
         value = Coalesce(first.type, (first, second))
     elif join_type == "JOIN_RIGHT" or (join_type == "JOIN_INNER" and first != left and second == right):
         value = second
-    return value if isinstance(value, Column) else binder.ids.new(name, value.type), value
+    if isinstance(value, Column):
+        return value, value
+    column = binder.ids.new(name, value.type)
+    binder.merged[column] = value
+    return column, value
 
 
 def _join_plan(

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ivm.errors import SqlError, SqlState
 from ivm.expr.aggregates import Grouping
-from ivm.expr.nodes import Call, Case, Coalesce, Column, Const, Expr, Param
+from ivm.expr.nodes import Call, Case, Coalesce, Column, Const, Expr, Param, columns_in
 from ivm.plan.nodes import Aggregate, Expand, Fold, Join, JoinKind, Plan, Project, Query, Values
 from ivm.plan.tree import rename
 from ivm.sql import limits
@@ -112,10 +112,20 @@ class GroupKeys:
         if not isinstance(expr, Column):
             return replace(expr, args=tuple(map(self.substitute, expr.args)))
         if expr in self._inputs and not self._adopt(expr):
-            references = [each for each in self._binder.references if each.column == expr]
-            exact = (each for each in references if each.column is expr)
-            raise ungrouped(next(exact, references[-1]), in_subquery=False)
+            merged = self._binder.merged.get(expr)
+            if merged is not None and columns_in(merged) <= self._keys.keys():
+                return self.substitute(merged)
+            raise ungrouped(self._reference_to(expr), in_subquery=False)
+        if expr not in self._inputs:  # It may have been bound before there were keys.
+            for column in self._binder.reads_through(expr) & self._inputs:
+                if self._keys.get(column) != column and (column in self._keys or not self._adopt(column)):
+                    reference = self._reference_to(column)
+                    raise ungrouped(reference, in_subquery=reference.outer)
         return expr
+
+    def _reference_to(self, column: Column) -> Reference:
+        references = [each for each in self._binder.references if each.column == column]
+        return next((each for each in references if each.column is column), references[-1])
 
     def substitute_in_subquery(self, query: Query, references: Sequence[Reference]) -> Query:
         names = {}

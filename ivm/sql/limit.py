@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ivm.errors import SqlError, SqlState
-from ivm.expr.nodes import Coalesce, Const, Expr, columns_in
+from ivm.expr.evaluate import fold_constants
+from ivm.expr.functions.row_counts import VALID_LIMIT, VALID_OFFSET
+from ivm.expr.nodes import Call, Coalesce, Const, Expr, columns_in
 from ivm.plan.nodes import Filter, Plan, SortKey, TopN, Window, WindowCall
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import TRUE, where
@@ -45,12 +47,14 @@ def _by_numbering(
 ) -> Plan:
     """For ties, and for counts that come from a subquery or an outer row: filters on each row's place."""
     binder = scope.binder
+    limit = limit and Call(INT8, VALID_LIMIT, (limit,))
+    offset = offset and Call(INT8, VALID_OFFSET, (offset,))
     number, rank = binder.ids.new("row_number", INT8), binder.ids.new("rank", INT8)
     calls = [WindowCall("row_number", number)] if offset is not None or not with_ties else []
     plan = Window(plan, (), order, (*calls, WindowCall("rank", rank)) if with_ties else tuple(calls))
     skipped = None if offset is None else Coalesce(INT8, (offset, Const(INT8, 0)))
     if limit is not None:
-        last = limit if skipped is None else binder.operator("+", [limit, skipped])
+        last = fold_constants(limit if skipped is None else binder.operator("+", [limit, skipped]))
         within = binder.operator("<=", [rank if with_ties else number, last])
         plan = where(binder, plan, within if isinstance(last, Const) else Coalesce(BOOL, (within, TRUE)))
         if with_ties and skipped is not None:

@@ -9,6 +9,7 @@ MAX_QUERY_BLOCKS = 2000  # SELECTs and VALUES lists in a statement.
 MAX_WITH_QUERIES = 500
 MAX_JOINED_RELATIONS = 200  # In one FROM clause.
 MAX_EXPANSION = 500_000  # Nodes that inlined views, BETWEEN, IN and their kin may copy.
+CHARACTERS_IN_A_NODE = 4  # What the body of an inlined function counts for.
 MAX_GROUPING_SETS = 4096
 MAX_CUBE_ELEMENTS = 12
 MAX_TABLE_COLUMNS = 1600

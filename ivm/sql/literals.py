@@ -1,4 +1,4 @@
-"""The short cut for literals that INSERT puts straight into a column, since there may be very many."""
+"""The short cut for literals of a known type, as in INSERT and IN, where there may be very many."""
 
 from __future__ import annotations
 

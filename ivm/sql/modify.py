@@ -42,6 +42,7 @@ class _Matches:
 
 
 def _matches(body: Node, others: str, verb: str, outer: Scope) -> _Matches:
+    outer.level.statement = body
     scope = bind_with(body, outer)
     binder, table = scope.binder, target_table(body["relation"], scope, verb)
     row = attribute_columns(binder, table)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ivm.catalog import Catalog, Relation
+from ivm.catalog import Catalog, Relation, Routine
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import plain
+from ivm.sql.binder import Binder
 from ivm.sql.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
-from ivm.types import UNKNOWN, SqlType, definition, describe, type_named
+from ivm.types import UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
+from ivm.types import find_type as find_builtin_type
 
 USER_SCHEMA = "public"
 SYSTEM_SCHEMA = "pg_catalog"
@@ -79,17 +81,45 @@ def new_relation_name(range_var: Node) -> str:
     return name
 
 
-def find_type(type_name: Node) -> SqlType:
+def find_type(binder: Binder, type_name: Node) -> SqlType:
     location = type_name.get("location")
     if "setof" in type_name or "pct_type" in type_name:
         raise unsupported("SETOF" if "setof" in type_name else "%TYPE", position=location)
     name = builtin_name(strings(type_name["names"]), location)
     try:
+        own = None if find_builtin_type(name) else _user_type(binder, name.removeprefix(f"{USER_SCHEMA}."))
+        if own is not None:
+            if "typmods" in type_name:
+                raise SqlError(SqlState.SYNTAX_ERROR, f'type modifier is not allowed for type "{name}"')
+            return array_of(own) if "arrayBounds" in type_name else own
         modifiers = [_type_modifier(node) for node in type_name.get("typmods", ())]
         return type_named(name, modifiers, "arrayBounds" in type_name)
     except SqlError as error:
         error.position = location
         raise
+
+
+def _user_type(binder: Binder, name: str) -> SqlType | None:
+    """An enum, or the record of a relation's columns."""
+    if enum := binder.catalog.types.get(name):
+        binder.dependencies[enum.oid] = None
+        return enum
+    if relation := binder.catalog.by_name.get(name):
+        binder.dependencies[relation.id] = None
+        return record_of([(each.name, each.type) for each in relation.attributes])
+    return None
+
+
+def find_routines(catalog: Catalog, parts: Sequence[str]) -> Sequence[Routine]:
+    schema, name = split_name(parts)
+    return catalog.routines_by_name.get(name, ()) if schema in (None, USER_SCHEMA) else ()
+
+
+def new_object_name(parts: Sequence[str]) -> str:
+    """Of a function or type."""
+    return new_relation_name(
+        dict(zip(("relname", "schemaname", "catalogname"), reversed(parts), strict=False))
+    )
 
 
 def _type_modifier(node: Node) -> int:

@@ -5,21 +5,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ivm.errors import SqlError, SqlState
-from ivm.expr.evaluate import volatility
-from ivm.expr.implementation import Volatility
+from ivm.expr.containers import quantified
 from ivm.expr.nodes import And, Call, Case, Coalesce, Const, Expr, IsNull, Not, Or, Param, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.sql import containers
 from ivm.sql.binder import Binder, type_name
+from ivm.sql.literals import literal_values
 from ivm.sql.names import builtin_name
 from ivm.sql.scope import Scope
 from ivm.sql.selection import FALSE, TRUE, all_of, any_of
 from ivm.sql.subquery import subquery_row
 from ivm.sql.tree import Node, items, strings
-from ivm.types import BOOL, UNKNOWN
+from ivm.types import BOOL, UNKNOWN, array_of, definition
+from ivm.types.arrays import Array
 
 _ORDERINGS = ("<", "<=", ">", ">=")
+_LONG_LIST = 8  # From this length, IN searches an array rather than test each member.
 
 # One value, or the fields of a row constructor.
 Operand = Expr | list[Expr]
@@ -29,16 +31,9 @@ def negate(expr: Expr) -> Expr:
     return Not(BOOL, (expr,))
 
 
-def evaluated_once(expr: Expr, scope: Scope, uses: int) -> Expr:
-    """An expression for several tests to read, which must all see the same `random()`."""
-    if scope.clause.computes and uses > 1 and volatility(expr) is Volatility.VOLATILE:
-        return scope.binder.defer(scope.over_groups(expr), "value", returns_set=False)
-    return scope.binder.repeat(expr, uses)
-
-
 def operand(node: Node, scope: Scope) -> Operand:
     if "RowExpr" in node:
-        return [expr for _, expr in containers.row_fields(node["RowExpr"], scope)]
+        return containers.row_fields(node["RowExpr"], scope)
     return scope.expr(node)
 
 
@@ -122,23 +117,35 @@ def _null_if(binder: Binder, left: Expr, right: Expr) -> Expr:
     equal = _equality(binder, left, right)
     value, other = equal.args
     if value.type.oid == other.type.oid:
-        return binder.function("nullif", equal.args)
+        return binder.keeping_modifier(binder.function("nullif", equal.args), value.type)
     return Case(value.type, (equal, Const(value.type, None), binder.repeat(value)))
 
 
 def _in_list(name: str, body: Node, scope: Scope) -> Expr:
     binder, nodes = scope.binder, items(body["rexpr"])
     left = operand(body["lexpr"], scope)
+    if len(nodes) >= _LONG_LIST and not isinstance(left, list) and (listed := _as_array(binder, left, nodes)):
+        return quantified(binder, name, left, listed, every=name != "=")
     members = [operand(node, scope) for node in nodes]
     if isinstance(left, list):
         _repeated(left, binder, len(members))
     else:
-        left = evaluated_once(left, scope, len(members))
+        left = scope.evaluated_once(left, len(members))
         _unify_constants(binder, left, members)
     tests = [
         binder.boolean(compare(binder, name, left, member, body.get("location")), "IN") for member in members
     ]
     return any_of(tests) if name == "=" else all_of(tests)
+
+
+def _as_array(binder: Binder, left: Expr, nodes: Sequence[Node]) -> Const | None:
+    """A list of literals as one value, if all can be read as values of the tested type."""
+    type = plain(left.type)
+    if not definition(type).array_oid or type.fields is not None:
+        return None
+    literals = literal_values(nodes, type, binder.locale)
+    values = [each.value for each in literals if each is not None]
+    return Const.of(Array.of(values), array_of(type)) if len(values) == len(nodes) else None
 
 
 def _unify_constants(binder: Binder, left: Expr, members: list[Operand]) -> None:
@@ -196,9 +203,7 @@ def operation(body: Node, scope: Scope) -> Expr:
             return _null_if(binder, _value(left, binder), _value(right, binder))
         case "AEXPR_OP_ANY" | "AEXPR_OP_ALL":
             every = kind == "AEXPR_OP_ALL"
-            return containers.quantified(
-                binder, name, _value(left, binder), _value(right, binder), every=every
-            )
+            return quantified(binder, name, _value(left, binder), _value(right, binder), every=every)
     return compare(binder, name, left, right, location)
 
 
@@ -211,8 +216,10 @@ def connective(body: Node, scope: Scope) -> Expr:
 def null_test(body: Node, scope: Scope) -> Expr:
     """A row is null if all of its fields are, and not null if none is."""
     binder, tested = scope.binder, operand(body["arg"], scope)
-    fields = tested if isinstance(tested, list) else containers.fields_if_record(binder, tested)
-    tests = [_is_null(binder, expr) for expr in fields]
+    if not isinstance(tested, list):
+        is_record = containers.is_record(tested.type) and tested.type.fields
+        tested = [expr for _, expr in containers.spread(binder, tested)] if is_record else [tested]
+    tests = [_is_null(binder, expr) for expr in tested]
     return all_of(tests if body["nulltesttype"] == "IS_NULL" else [negate(test) for test in tests])
 
 

@@ -21,7 +21,7 @@ _ARGUMENTS = Clause("EXECUTE parameters", subqueries=False, computes=False)
 
 
 def prepare(body: Node, parsed: Parsed, scope: Scope) -> Prepare:
-    types = tuple(plain(find_type(each)) for each in bodies(body.get("argtypes")))
+    types = tuple(plain(find_type(scope.binder, each)) for each in bodies(body.get("argtypes")))
     kind, inner = unwrap(body["query"])
     return Prepare(body["name"], replace(parsed, kind=kind, body=inner), types)
 

@@ -16,10 +16,7 @@ from ivm.sql.values import bind_values
 
 def bind_query(body: Node, outer: Scope) -> Selection:
     binder = outer.binder
-    binder.nesting += limits.QUERY_NESTING_COST
     binder.query_blocks += 1
-    if binder.nesting > limits.MAX_NESTING:
-        raise limits.too_deep()
     if binder.query_blocks > limits.MAX_QUERY_BLOCKS:
         raise limits.too_complex(f"It has more than {limits.MAX_QUERY_BLOCKS} queries.")
     if "intoClause" in body:
@@ -29,15 +26,13 @@ def bind_query(body: Node, outer: Scope) -> Selection:
     if "lockingClause" in body:
         strength = bodies(body["lockingClause"])[0]["strength"]
         raise unsupported(_LOCKS[strength])
-    scope = bind_with(body, outer.nested())
-    if "valuesLists" in body:
-        selection = _arranged(bind_values(body["valuesLists"], scope), body, scope, "*VALUES*")
-    elif "larg" in body:
-        selection = _arranged(bind_set_operation(body, scope), body, scope, None)
-    else:
-        selection = bind_select(body, scope)
-    binder.nesting -= limits.QUERY_NESTING_COST
-    return selection
+    with binder.deeper(limits.QUERY_NESTING_COST):
+        scope = bind_with(body, outer.nested(body))
+        if "valuesLists" in body:
+            return _arranged(bind_values(body["valuesLists"], scope), body, scope, "*VALUES*")
+        if "larg" in body:
+            return _arranged(bind_set_operation(body, scope), body, scope, None)
+        return bind_select(body, scope)
 
 
 _LOCKS = {

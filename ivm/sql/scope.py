@@ -12,6 +12,7 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.aggregates import Grouping
 from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Columns, SortKey
+from ivm.plan.scalars import is_volatile
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.names import USER_SCHEMA, split_name
 from ivm.sql.tree import Node, error_at
@@ -34,6 +35,7 @@ class Clause(NamedTuple):
 
 
 _ANYWHERE = Clause("this clause")
+DEFAULT = Clause("DEFAULT expressions", subqueries=False, columns=False, computes=False)
 
 
 @dataclass(slots=True)
@@ -46,17 +48,28 @@ class Item:
     exposed: bool = True  # False inside a join, whose own item answers for unqualified names and `*`.
     forbidden: str | None = None  # Why this part of the query may not refer to it.
     scalar: bool = False  # A function of one column, for which the bare name stands.
+    present: Column | None = None  # Null just where an outer join found no row of it. See `from_clause`.
+    unlisted: Sequence[tuple[str, Column]] = ()  # Columns that have to be named: `*` leaves them out.
     _by_name: dict[str, list[Column]] | None = None
 
     def named(self, name: str) -> Sequence[Column]:
         if self._by_name is None:
             self._by_name = {}
-            for each, column in self.columns:
+            for each, column in (*self.columns, *self.unlisted):
                 self._by_name.setdefault(each, []).append(column)
         return self._by_name.get(name, ())
 
     def hidden(self) -> Item:
-        return Item(self.name, self.columns, self.relation, False, self.forbidden, self.scalar)
+        return Item(
+            self.name,
+            self.columns,
+            self.relation,
+            False,
+            self.forbidden,
+            self.scalar,
+            self.present,
+            self.unlisted,
+        )
 
 
 @dataclass(slots=True)
@@ -64,13 +77,18 @@ class Level:
     """One SELECT, with what its clauses have asked it to compute."""
 
     depth: int
+    statement: Node | None = None
+    row_names: set[str] | None = None  # Those that the statement may use for a whole row. Found when needed.
     items: list[Item] = field(default_factory=list)  # All so far, visible or not.
+    recursive: bool = False  # Its FROM names the recursive query that it is part of.
     input_order: tuple[SortKey, ...] = ()  # Of the subquery or view that is all of FROM.
     keys: GroupKeys | None = None
     grouping: Grouping | None = None
     aggregate_calls: list[int] = field(default_factory=list)  # Their locations.
     set_calls: list[int] = field(default_factory=list)
-    set_columns: dict[Expr, Column] = field(default_factory=dict)
+    set_values: dict[Expr, Expr] = field(default_factory=dict)
+    # Keys and outputs that hold subqueries or sets. Written again, one is the same value, not a second.
+    written: list[tuple[Node, Expr]] = field(default_factory=list)
     window_calls: list[int] = field(default_factory=list)
     window_definitions: dict[str, Node] = field(default_factory=dict)
     windows: WindowWork | None = None
@@ -90,8 +108,8 @@ class Scope:
         visible = self.items if items is None else items
         return Scope(self.binder, self.level, self.parent, self.with_queries, visible, clause, in_aggregate)
 
-    def nested(self) -> Scope:
-        return Scope(self.binder, Level(self.level.depth + 1), self, self.with_queries)
+    def nested(self, statement: Node) -> Scope:
+        return Scope(self.binder, Level(self.level.depth + 1, statement), self, self.with_queries)
 
     def expr(self, node: Node) -> Expr:
         return self.binder.grammar.expression(node, self)
@@ -124,6 +142,14 @@ class Scope:
     def over_groups(self, expr: Expr) -> Expr:
         keys = self.group_keys
         return self.binder.alike(expr, keys.substitute(expr)) if keys else expr
+
+    def evaluated_once(self, expr: Expr, uses: int) -> Expr:
+        """An expression to use several times, and yet all uses must see the same `random()`."""
+        if not (self.clause.computes and uses > 1 and is_volatile(expr)):
+            return self.binder.repeat(expr, uses)
+        column = self.binder.ids.new("value", expr.type)
+        self.binder.defer(self.over_groups(expr), (column,), returns_set=False)
+        return column
 
     def outward(self) -> Iterator[Scope]:
         scope: Scope | None = self

@@ -87,9 +87,17 @@ def _key(node: Node, targets: Sequence[Target], scope: Scope, clause: str) -> Ex
     binder, ordering = scope.binder, clause == "ORDER BY"
     target = _target_for(node, targets, scope, clause)
     if target is None:
-        return scope.over_groups(comparable(binder, scope.expr(node), ordering=ordering))
+        key = scope.over_groups(comparable(binder, scope.expr(node), ordering=ordering))
+        return _remembered(node, key, scope)
     target.expr = comparable(binder, target.bind(scope), ordering=ordering, location=start_of(node))
-    return target.expr
+    return _remembered(target.node, target.expr, scope)
+
+
+def _remembered(node: Node | None, expr: Expr, scope: Scope) -> Expr:
+    if node is not None and scope.binder.needs_supply(expr):
+        scope.binder.expand(len(scope.level.written))
+        scope.level.written.append((node, expr))
+    return expr
 
 
 def bind_order(body: Node, targets: Sequence[Target], scope: Scope) -> list[Sort]:
@@ -119,6 +127,9 @@ def bind_select(body: Node, scope: Scope) -> Selection:
         define_windows(bodies(body["windowClause"]), scope)
     for target in targets:
         target.expr = scope.over_groups(target.bind(scope))
+    if "distinctClause" in body:
+        for target in targets:
+            _remembered(target.node, target.bind(scope), scope)
     having = None
     if "havingClause" in body:
         having = scope.over_groups(scope.at(_HAVING).condition(body["havingClause"], "HAVING"))
@@ -128,6 +139,9 @@ def bind_select(body: Node, scope: Scope) -> Selection:
     )
 
     grouped = level.keys is not None or having is not None or bool(level.aggregate_calls)
+    if level.recursive and level.aggregate_calls:
+        message = "aggregate functions are not allowed in a recursive query's recursive term"
+        raise error_at(level.aggregate_calls[0], SqlState.INVALID_RECURSION, message)
     if grouped:
         plan = _aggregate(plan, scope, first)
     if having is not None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from ivm.catalog import Attribute, IndexKey
+from ivm.catalog import Attribute, IndexKey, Routine
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
 from ivm.sql.access_statements import AccessChange
@@ -123,6 +123,7 @@ class CreateTable:
     options: Options = field(default_factory=dict)
     if_not_exists: bool = False
     source: Query | None = None  # CREATE TABLE AS, unless WITH NO DATA.
+    depends_on: tuple[int, ...] = ()  # The types and functions that its columns use.
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,7 +168,48 @@ class SetOptions:
     options: Options
 
 
-Definition: TypeAlias = CreateTable | CreateView | CreateIndex | Drop | Refresh | SetOptions | Truncate
+@dataclass(frozen=True, slots=True)
+class CreateFunction:
+    routine: Routine  # Its id is that of the function with the same signature, or else 0.
+    replace: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CreateEnum:
+    name: str
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class AddEnumLabel:
+    type: SqlType
+    label: str
+    before: str | None
+    after: str | None
+    if_not_exists: bool
+
+
+@dataclass(frozen=True, slots=True)
+class DropObjects:
+    kind: Literal["function", "type"]
+    ids: tuple[int, ...]
+    missing: tuple[str, ...]  # Under IF EXISTS, why each of the others was not found.
+    cascade: bool
+
+
+Definition: TypeAlias = (
+    CreateFunction
+    | CreateEnum
+    | AddEnumLabel
+    | DropObjects
+    | CreateTable
+    | CreateView
+    | CreateIndex
+    | Drop
+    | Refresh
+    | SetOptions
+    | Truncate
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,13 +12,12 @@ from ivm.sql import limits
 from ivm.sql.assignments import assign, duplicate_column
 from ivm.sql.names import check_collation, find_relation, find_type, new_relation_name
 from ivm.sql.options import relation_options
-from ivm.sql.scope import Clause, Scope
+from ivm.sql.scope import DEFAULT, Scope
 from ivm.sql.sorting import nulls_first
 from ivm.sql.statements import CreateIndex, CreateTable, KeyConstraint
 from ivm.sql.tree import Node, bare_name, bodies, error_at, refuse_fields, start_of, strings, unwrap
 from ivm.types import SqlType, definition, describe
 
-_DEFAULT = Clause("DEFAULT expressions", subqueries=False, columns=False, computes=False)
 _SERIALS = ("serial", "serial2", "serial4", "serial8", "smallserial", "bigserial")
 _KEYS = ("CONSTR_PRIMARY", "CONSTR_UNIQUE")
 _RESTATED_DEFAULTS = ("CONSTR_ATTR_NOT_DEFERRABLE", "CONSTR_ATTR_IMMEDIATE", "CONSTR_ATTR_ENFORCED")
@@ -71,7 +70,7 @@ def check_attributes(attributes: Sequence[Attribute]) -> None:
         if attribute.name in names:
             raise duplicate_column(attribute.name)
         names.add(attribute.name)
-        if definition(attribute.type).category in ("P", "X"):
+        if definition(attribute.type).category in ("P", "X") and attribute.type.fields is None:
             message = f'column "{attribute.name}" has pseudo-type {describe(attribute.type)}'
             raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
 
@@ -100,9 +99,8 @@ def create_table(body: Node, scope: Scope) -> CreateTable:
     keys = _keys(constraints, name, attributes)
     for position in keys[0].positions if keys and keys[0].primary else ():
         attributes[position] = replace(attributes[position], not_null=True)
-    return CreateTable(
-        name, tuple(attributes), keys, relation_options(body.get("options")), "if_not_exists" in body
-    )
+    options, needs = relation_options(body.get("options")), tuple(scope.binder.dependencies)
+    return CreateTable(name, tuple(attributes), keys, options, "if_not_exists" in body, depends_on=needs)
 
 
 def _unsupported_constraint(constraint: Node) -> SqlError:
@@ -115,7 +113,7 @@ def _attribute(column: Node, table: str, scope: Scope) -> Attribute:
     type_name = column["typeName"]
     if strings(type_name["names"])[-1] in _SERIALS:
         raise unsupported("a serial column", position=type_name.get("location"))
-    attribute = Attribute(column["colname"], find_type(type_name))
+    attribute = Attribute(column["colname"], find_type(scope.binder, type_name))
     if "collClause" in column:
         check_collation(
             column["collClause"]["collname"], attribute.type, column["collClause"].get("location")
@@ -135,7 +133,7 @@ def _attribute(column: Node, table: str, scope: Scope) -> Attribute:
                 raise error_at(
                     location, SqlState.SYNTAX_ERROR, f"multiple default values specified {subject}"
                 )
-            value = scope.at(_DEFAULT).expr(constraint["raw_expr"])
+            value = scope.at(DEFAULT).expr(constraint["raw_expr"])
             default = assign(scope.binder, value, attribute, "default expression")
         elif kind not in _KEYS and kind not in _RESTATED_DEFAULTS:
             raise _unsupported_constraint(constraint)

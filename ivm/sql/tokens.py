@@ -72,9 +72,15 @@ class Tokens:
 
 
 def split_statements(tokens: Iterable[Token]) -> list[Tokens]:
-    statements, current = [], []
+    statements: list[Tokens] = []
+    current: list[Token] = []
+    depth = 0  # Of BEGIN ATOMIC and the CASEs within it, inside which a semicolon ends nothing.
     for token in tokens:
-        if token.word != ";":
+        if depth:
+            depth += (token.word == "case") - (token.word == "end")
+        elif token.word == "atomic" and current and current[-1].word == "begin":
+            depth = 1
+        if token.word != ";" or depth:
             current.append(token)
         elif current:
             statements.append(Tokens(current, token.end))

@@ -9,11 +9,14 @@ Inside this package an error's `position` is such a location; `bind` turns it in
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 from ivm.errors import SqlError, SqlState, unsupported
 
 Node: TypeAlias = dict[str, Any]
+
+_PLACE_FIELDS = {"location", "list_start", "list_end", "rexpr_list_start", "rexpr_list_end", "column_name"}
 
 
 def unwrap(node: Node) -> tuple[str, Node]:
@@ -65,6 +68,27 @@ def error_at(
     return SqlError(state, message, detail=detail, hint=hint, position=position)
 
 
+@contextmanager
+def placed_at(location: int | None) -> Iterator[None]:
+    """For errors that have no position yet."""
+    try:
+        yield
+    except SqlError as error:
+        if error.position is None:
+            error.position = location
+        raise
+
+
+def same_text(one: Any, other: Any) -> bool:
+    """Whether two trees differ only in where they stand."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        fields = (one.keys() | other.keys()) - _PLACE_FIELDS
+        return all(same_text(one.get(name), other.get(name)) for name in fields)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_text, one, other))
+    return bool(one == other)
+
+
 def refuse_fields(body: Node, constructs: Mapping[str, str]) -> None:
     """Fails if the node has one of these fields, naming the construct that it stands for."""
     for name, construct in constructs.items():
@@ -99,6 +123,13 @@ def bare_name(node: Node) -> str | None:
         case {"ColumnRef": {"fields": [{"String": {"sval": str(name)}}]}}:
             return name
     return None
+
+
+def possible_row_names(node: Node) -> set[str]:
+    """The names that stand alone or before `.*`."""
+    references = (each["ColumnRef"]["fields"] for each in descendants(node) if "ColumnRef" in each)
+    named = (fields[-2:-1] if "A_Star" in fields[-1] else fields for fields in references)
+    return {strings(fields)[0] for fields in named if len(fields) == 1}
 
 
 def relation_references(node: Node, *, shadowing: bool = True) -> Iterator[Node]:

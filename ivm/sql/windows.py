@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from pglast.enums import parsenodes as flags
 
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.aggregates import Grouping
-from ivm.expr.nodes import Column, Expr
+from ivm.expr.nodes import Column, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.plan.nodes import Frame, FrameBound, FrameEdge, FrameExclusion, FrameUnit, Plan, Window, WindowCall
@@ -19,7 +19,7 @@ from ivm.sql.binder import Binder, type_name
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import comparable
 from ivm.sql.sorting import Sort, sort_direction, sort_keys
-from ivm.sql.tree import Node, bodies, error_at
+from ivm.sql.tree import Node, bodies, error_at, start_of
 from ivm.types import FLOAT8, INT2, INT4, INT8, INTERVAL, NUMERIC, UNKNOWN, SqlType, definition
 
 _RANKINGS = {
@@ -155,6 +155,8 @@ def _offset(node: Node, unit: FrameUnit, order: Sequence[Sort], scope: Scope) ->
     offset = scope.at(Clause(f"window {unit.name}", subqueries=False, computes=False)).constant(
         node, unit.name
     )
+    if columns_in(offset):
+        raise unsupported("a frame offset that reads an outer query's row", position=start_of(node))
     if unit is not FrameUnit.RANGE:
         return binder.require(offset, INT8, unit.name)
     key = order[0].expr
@@ -209,6 +211,10 @@ def _signature(binder: Binder, name: str, args: Sequence[Expr]) -> tuple[list[Ex
         hint="No function matches the given name and argument types."
         " You might need to add explicit type casts.",
     )
+    if args and name in _RANKINGS and name != "row_number":
+        raise SqlError(
+            SqlState.WRONG_OBJECT_TYPE, f"WITHIN GROUP is required for ordered-set aggregate {name}"
+        )
     if len(args) not in _ARITIES.get(name, (0,)):
         raise undefined
     if name in _RANKINGS:

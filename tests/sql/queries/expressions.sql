@@ -1,0 +1,16 @@
+SELECT 1 AS i, 2147483648 AS big, -2147483648 AS least, 9223372036854775808 AS huge, 1.50 AS n, 1e3 AS e, 'a' AS s, NULL AS nothing, true AS yes;
+SELECT 1::int8, 'a'::varchar(3), 1.5::double precision, '1'::boolean, interval '1' day, date '2024-01-01', 'x'::char, 1::decimal(4, 1), E'a\tb' AS e, $$d$$ AS d, U&'\0041' AS u, N'n' AS n;
+SELECT a::text, (b + 1)::text, CASE WHEN a > 1 THEN 1 END, CASE WHEN a > 1 THEN 'y' ELSE c END, coalesce(a, b), nullif(a, 1), greatest(a, b), least(a, 2.5) FROM t;
+SELECT a IS DISTINCT FROM b AS x, a IS NOT DISTINCT FROM NULL AS y, a IS DISTINCT FROM 1.0 AS z, c IS DISTINCT FROM 'x' AS w, a ISNULL AS v, a NOTNULL AS u FROM t;
+SELECT vip IS TRUE AS a, vip IS NOT TRUE AS b, vip IS FALSE AS c, vip IS NOT FALSE AS d, vip IS UNKNOWN AS e, NULL IS NOT UNKNOWN AS f, 't' AND vip AS g FROM customers;
+SELECT a IN (1, '2', 3.5) AS x, a NOT IN (1, NULL) AS y, a IN (b, b / 10) AS z, c IN ('x') AS w, '1' IN (1, 2) AS v FROM t;
+SELECT b BETWEEN 7 AND 10 AS x, b NOT BETWEEN SYMMETRIC 10 AND 7 AS y, b BETWEEN SYMMETRIC NULL AND 7 AS z FROM t;
+SELECT name LIKE '_d%' AS a, name NOT ILIKE 'd%' AS b, name LIKE 'Eun#-%' ESCAPE '#' AS c, name SIMILAR TO '(A|B)%' AS d, name OPERATOR(pg_catalog.~) '^C' COLLATE "default" AS e FROM customers;
+SELECT trim(both 'A' from name), trim(leading from name), substring(name from 2 for 2), position('a' in name), overlay(name placing '*' from 2), extract(year from joined) FROM customers;
+SELECT placed AT TIME ZONE 'Europe/Paris', shipped AT TIME ZONE 'UTC' AS utc, placed::date - 1 AS eve, date(placed), placed::time(0) FROM orders;
+SELECT nullif(status, 'new'), nullif(id, 10) AS id, nullif(total, 39) AS total, nullif(customer_id, 1.0) AS customer, coalesce(status, 'none') FROM orders;
+SELECT country = 'GB ' AS padded, country || '!' AS joined, coalesce(country, 'none'), CASE WHEN vip THEN country ELSE name END FROM customers;
+SELECT make_interval(days => a, hours := 2), pg_catalog.abs(-a), - a AS minus, +a AS plus, @ a AS size FROM t;
+SELECT CASE WHEN a = 1 THEN 0 ELSE 10 / (a - 1) END FROM t;
+SELECT 10 / (a - 1) FROM t;
+SELECT "a" AS "Mixed Case", B AS select, c "from", a AS a_name_that_is_longer_than_the_sixty_three_bytes_which_postgresql_keeps FROM T;
