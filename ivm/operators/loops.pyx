@@ -144,7 +144,8 @@ def add_scaled(
     cdef Builder result = builder(total_kind, count)
     cdef Value value
     for at in range(count):
-        value.null, value.integer, value.scale = not counted[at] and not total[at], total[at], max(scale[at], 0)
+        value.null = not counted[at] and not total[at]
+        value.integer, value.scale = total[at], max(scale[at], 0)
         write(&result.sink, &value)
     return result.values() if as_list else result.array()
 
@@ -178,8 +179,9 @@ cdef void add_float(ExactSum* total, double real, int64_t weight) noexcept nogil
         return
     exponent = max(exponent - 1, 0)
     units <<= exponent % 32
+    weight = -weight if bits >> 63 else weight
     for at in range(3):
-        total.limbs[exponent // 32 + at] += (units >> 32 * at & 0xFFFFFFFFULL) * (-weight if bits >> 63 else weight)
+        total.limbs[exponent // 32 + at] += (units >> 32 * at & 0xFFFFFFFFULL) * weight
 
 
 cdef bint load_sum(ExactSum* total, const Value* stored) noexcept nogil:
@@ -223,7 +225,8 @@ cdef size_t store_sum(ExactSum* total, uint8_t* out, double* magnitude) noexcept
 
 
 def add_floats(
-    vector, cnp.ndarray weights, cnp.ndarray groups, old_sums, cnp.ndarray old_groups, Py_ssize_t count, bint as_lists
+    vector, cnp.ndarray weights, cnp.ndarray groups, old_sums, cnp.ndarray old_groups,
+    Py_ssize_t count, bint as_lists,
 ):
     cdef Reader values = values_for(vector, FLOAT64, weights), old = reader(old_sums, BYTES)
     cdef const int64_t* group = groups_of(groups, values.count, count)

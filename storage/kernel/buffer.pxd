@@ -98,7 +98,7 @@ cdef inline uint64_t hash_bytes(const uint8_t* data, size_t size) noexcept nogil
     return state ^ (state >> 32)
 
 
-cdef inline PyThreadState* drop_gil(int64_t rows) noexcept:
+cdef inline PyThreadState* drop_gil(int64_t rows) noexcept nogil:
     """Only for many rows: taking the GIL back can cost more than a short loop does."""
     return PyEval_SaveThread() if rows > 512 else NULL
 

@@ -1,8 +1,8 @@
 """Turns columns into byte rows whose order is SQL's, and back.
 
 A null is one byte, 0x00 or 0xFF. Any other value starts with a byte between those, ends by itself, and has
-all its bits inverted if it sorts descending. Floats, numerics and intervals have values that are equal but not
-identical: a FOLDED field gives those the same bytes, and cannot be decoded.
+all its bits inverted if it sorts descending. Floats, numerics and intervals have values that are equal but
+not identical: a FOLDED field gives those the same bytes, and cannot be decoded.
 """
 
 cimport numpy as cnp
@@ -111,10 +111,11 @@ cdef void put_folded_numeric(Buffer* out, const Value* value) noexcept nogil:
     cdef int64_t size = value.size if value.scale == FREE else print_scaled(value, printed)
     cdef int64_t at, point = size, first = -1, last = -1
     cdef bint negative = size > 0 and text[0] == c'-'
+    cdef uint8_t infinity = MINUS_INFINITY if negative else PLUS_INFINITY
     cdef int pair = -1
     for at in range(size):
         if text[at] == c'N' or text[at] == c'I':
-            append_byte(out, NOT_A_NUMBER if text[at] == c'N' else MINUS_INFINITY if negative else PLUS_INFINITY)
+            append_byte(out, NOT_A_NUMBER if text[at] == c'N' else infinity)
             return
         if text[at] == c'.':
             point = at

@@ -45,7 +45,8 @@ cdef inline bint find_pages(Cursor* cursor, uint32_t page, uint32_t count) noexc
 
 cdef inline void give_up(Cursor* cursor) noexcept with gil:
     """Ends the cursor. The call raises its first error when its loop is done."""
-    (<list>cursor.errors).append(MemoryError() if cursor.scratch.failed else ValueError("a segment is damaged"))
+    error = MemoryError() if cursor.scratch.failed else ValueError("a segment is damaged")
+    (<list>cursor.errors).append(error)
     cursor.segment, cursor.on_row = cursor.segments, False
 
 

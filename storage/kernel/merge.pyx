@@ -15,13 +15,24 @@ from storage.kernel.memory cimport Memory
 from storage.kernel.rows cimport Row, Rows, ints_of, new_ints, packed_rows
 from storage.kernel.segment cimport Run, reading_epoch
 
+cdef struct Effort:
+    int64_t rows  # Read so far, cancelled ones too. A long one counts as several.
+    PyThreadState* thread  # Set once the GIL has been dropped.
+
 cdef struct Merge:
+    Effort* effort
     Cursor* cursors
     Py_ssize_t count
     Cursor** queue  # Those that are on a wanted row, the greatest first.
     Py_ssize_t queued
     Key stop  # Wanted rows start with this,
     bint below_stop  # or else sort before it.
+
+
+cdef inline void spend(Effort* effort, int64_t rows) noexcept nogil:
+    if effort.thread == NULL:
+        effort.rows += rows
+        effort.thread = drop_gil(effort.rows)
 
 
 cdef inline bint starts_with(Key row, Key prefix) noexcept nogil:
@@ -52,6 +63,7 @@ cdef inline bint next_row(Merge* merge, Buffer* out, Row* row) noexcept nogil:
     while merge.queued and not out.failed:
         row[0] = merge.queue[merge.queued - 1].row
         row.weight = 0
+        spend(merge.effort, 1 + row.size // 256)
         append(out, row.data, row.size)
         if out.failed:
             break
@@ -94,6 +106,7 @@ cdef class Reading:
     """The cursors of one call, and what it has copied out."""
 
     cdef Merge merge
+    cdef Effort effort
     cdef list errors
     cdef object held
     cdef Memory table, data
@@ -108,6 +121,7 @@ cdef class Reading:
         self.merge.cursors = <Cursor*>calloc(count + 1, sizeof(Cursor) + sizeof(Cursor*))
         if self.merge.cursors == NULL:
             raise MemoryError
+        self.merge.effort = &self.effort
         self.merge.queue = <Cursor**>(self.merge.cursors + count)
         for run in runs + negated:
             cursor = self.merge.cursors + self.merge.count
@@ -134,14 +148,11 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
     cdef Key first = Key(start, len(start))
     cdef int64_t count = 0
     cdef Row row
-    cdef PyThreadState* thread = NULL
     open_range(merge, first, Key(first.data, 0) if stop is None else Key(stop, len(stop)), stop is not None)
     while count < max_rows and out.size < max_bytes and next_row(merge, out, &row):
         append(&reading.table.buffer, &row, sizeof(Row))
         count += 1
-        if thread == NULL:
-            thread = drop_gil(count)
-    take_gil(thread)
+    take_gil(reading.effort.thread)
     return reading.rows(), merge.queued > 0
 
 
@@ -155,20 +166,20 @@ def lookup(tuple runs, Rows keys not None, bint whole_keys, limit, int64_t max_r
     cdef int64_t most = limit if limited else INT64_MAX, left, count = 0
     cdef Py_ssize_t at = 0
     cdef Row row
-    cdef PyThreadState* thread = drop_gil(keys.count)
+    cdef Key key
+    spend(&reading.effort, keys.count)
     while at < keys.count and count < max_rows:
         start[at], left = count, most
-        open_prefix(&reading.merge, Key(keys.rows[at].data, keys.rows[at].size), keys.rows[at].size, whole_keys)
+        key = Key(keys.rows[at].data, keys.rows[at].size)
+        open_prefix(&reading.merge, key, key.size, whole_keys)
         while left > 0 and next_row(&reading.merge, &reading.data.buffer, &row):
             if limited:
                 row.weight = max(min(row.weight, left), -left)
                 left -= row.weight if row.weight > 0 else -row.weight
             append(&reading.table.buffer, &row, sizeof(Row))
             count += 1
-            if thread == NULL:
-                thread = drop_gil(count)
         at += 1
-    take_gil(thread)
+    take_gil(reading.effort.thread)
     start[at] = count
     return reading.rows(), starts if at == keys.count else starts[:at + 1]
 
@@ -180,20 +191,22 @@ def weights_of(tuple runs, Rows rows not None):
     cdef cnp.ndarray weights = new_ints(rows.count)
     cdef int64_t* weight = ints_of(weights)
     cdef Py_ssize_t at, queued
-    thread = drop_gil(rows.count)
+    spend(&reading.effort, rows.count)
     for at in range(rows.count):
         open_prefix(&reading.merge, Key(rows.rows[at].data, rows.rows[at].size), rows.rows[at].key_size, True)
         weight[at] = 0
         for queued in range(reading.merge.queued):
             if reading.merge.queue[queued].row.size == rows.rows[at].size:
                 weight[at] += reading.merge.queue[queued].row.weight
-    take_gil(thread)
+    take_gil(reading.effort.thread)
     reading.rows()
     return weights
 
 
-cdef Key walk_back(Merge* merge, Key point, Key partition, Key floor, int64_t count, Buffer* copies) noexcept nogil:
-    """The earliest of the `count` rows before the point, within the partition and after `floor` if there is one.
+cdef Key walk_back(
+    Merge* merge, Key point, Key partition, Key floor, int64_t count, Buffer* copies
+) noexcept nogil:
+    """The earliest of the `count` rows before the point, within the partition and after any `floor`.
 
     The point itself if there are none. The result lives in one of the two buffers.
     """
@@ -217,6 +230,7 @@ cdef Key walk_back(Merge* merge, Key point, Key partition, Key floor, int64_t co
             break
         if floor.data != NULL and compare(row.data, row.size, floor.data, floor.size) <= 0:
             break
+        spend(merge.effort, 1 + row.size // 256)
         copies[spare].size = 0
         append(copies + spare, row.data, row.size)
         if copies[spare].failed:
@@ -253,10 +267,11 @@ def around(tuple runs, Rows points not None, cnp.ndarray before, cnp.ndarray aft
     cdef Buffer[2] copies = [Buffer(NULL, 0, 0, False), Buffer(NULL, 0, 0, False)]
     cdef cnp.ndarray bounds = new_ints(3 * points.count + 1)
     cdef int64_t* bound = ints_of(bounds)
-    cdef Key point, partition = Key(NULL, 0), following, floor = Key(NULL, 0)
+    cdef Key point, partition = Key(NULL, 0), following = partition, floor = partition
     cdef Py_ssize_t at = 0
     cdef int64_t count = 0
-    thread = drop_gil(points.count)
+    backward.merge.effort = &reading.effort
+    spend(&reading.effort, points.count)
     while at < points.count:
         point = Key(points.rows[at].data, points.rows[at].size)
         if at and count >= max_rows and not (
@@ -272,14 +287,15 @@ def around(tuple runs, Rows points not None, cnp.ndarray before, cnp.ndarray aft
         bound[3 * at + 1] = copy_rows(merge, INT64_MAX, table, data)
         open_range(merge, point, point, False)
         bound[3 * at + 2] = copy_rows(merge, INT64_MAX, table, data)
-        following = Key(points.rows[at + 1].data, points.rows[at + 1].size) if at + 1 < points.count else point
+        if at + 1 < points.count:
+            following = Key(points.rows[at + 1].data, points.rows[at + 1].size)
         if at + 1 < points.count and starts_with(following, partition):
             open_range(merge, point, following, True)
         else:
             open_range(merge, point, partition, False)
         count = copy_rows(merge, ahead[at], table, data)
         at += 1
-    take_gil(thread)
+    take_gil(reading.effort.thread)
     bound[3 * at] = count
     data.failed |= copies[0].failed or copies[1].failed
     free(copies[0].data)

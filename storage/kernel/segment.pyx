@@ -56,7 +56,9 @@ cdef inline bint starts_key(const Row* rows, size_t at) noexcept nogil:
     return at == 0 or compare(rows[at - 1].data, rows[at - 1].key_size, rows[at].data, rows[at].key_size) != 0
 
 
-cdef size_t write_rows(const Row* rows, size_t count, size_t limit, Buffer* out, Buffer* fences) noexcept nogil:
+cdef size_t write_rows(
+    const Row* rows, size_t count, size_t limit, Buffer* out, Buffer* fences
+) noexcept nogil:
     cdef uint8_t[FENCE_BYTES] fence
     cdef uint32_t fenced_at = 0
     cdef size_t at, fenced = 0
@@ -137,7 +139,10 @@ cdef class Segment:
     @property
     def description(self):
         cdef Shape* shape = &self.shape
-        return self.rows, self.retractions, self.first, self.last, shape.rows_end, shape.fences, shape.filter_words
+        return (
+            self.rows, self.retractions, self.first, self.last,
+            shape.rows_end, shape.fences, shape.filter_words,
+        )
 
     def move_to(self, Pages pages not None, name):
         if self.pages is not None:

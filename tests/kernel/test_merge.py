@@ -1,7 +1,9 @@
 """Reading runs, in memory and in pages, against a sorted dict."""
 
+import sys
 from bisect import bisect_left
 from random import Random
+from threading import Event, Thread
 
 import pytest
 
@@ -159,6 +161,29 @@ def test_damaged_bytes_give_an_error_or_rows_within_the_segment(seed):
         assert merge.scan(runs, (), b"", None, ALL, ALL)[0].size <= len(data)
     except ValueError as error:
         assert "damaged" in str(error)
+
+
+def test_other_threads_run_while_cancelled_rows_are_skipped():
+    runs = (Run([Segment.build(rows_of((b"%06d/" % at, 1) for at in range(100_000)).consolidate(), ALL)]),)
+    scanning, seen, started = [], [], Event()
+
+    def watch():
+        started.wait()
+        seen.extend(scanning)
+
+    watcher, interval = Thread(target=watch), sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # Threads now change only where the GIL is dropped.
+    try:
+        watcher.start()
+        scanning.append(True)
+        started.set()
+        for _ in range(2000):
+            assert seen or not merge.scan(runs, runs, b"", None, ALL, ALL)[0]
+        scanning.clear()
+        watcher.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen
 
 
 def test_a_page_that_cannot_be_found_is_an_error():
