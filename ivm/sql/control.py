@@ -93,6 +93,8 @@ def fetch(body: Node, options: dict[str, str]) -> Fetch:
         raise unsupported(f"FETCH {direction}")
     if direction == "BACKWARD":
         count = -count
+    if count == 0 and "ismove" not in body:
+        raise unsupported("FETCH 0, which reads the current row again,")
     if count < 0:
         raise SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
     check_names(options, ("timeout",), "FETCH")

@@ -6,12 +6,12 @@ import asyncio
 
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import CopyFrom
+from ivm.writes.table import RowError
 from server.channel import Channel
 from server.compile import Compiled
 from server.copy.decoder import CopyDecoder, Decoded
 from server.execution import Interrupt, Invocation, Outcome
 from server.transaction import Transaction
-from server.writes import RowError
 from wire import backend, frontend
 from wire.text import decode_text
 
@@ -26,10 +26,7 @@ async def copy_from_client(
     compiled: Compiled,
     invocation: Invocation,
 ) -> Outcome:
-    if transaction.read_only:
-        raise SqlError(
-            SqlState.READ_ONLY_SQL_TRANSACTION, "cannot execute COPY FROM in a read-only transaction"
-        )
+    await transaction.execute(compiled, invocation)  # Locks the table.
     decoder = CopyDecoder(
         statement, transaction.catalog.relations[statement.table].name, invocation.environment
     )

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ivm.access import PUBLIC, Access, Role
-from ivm.catalog import Catalog
+from ivm.catalog import PRIVILEGES_ID, Catalog, Privileges
 from ivm.errors import SqlError, SqlState
 from ivm.sql.access_statements import Keyword, RoleName
 
@@ -31,7 +31,8 @@ class Editor:
         return self.access.is_superuser(self.actor)
 
     def change(self, **fields: Any) -> None:
-        self.catalog = self.catalog.with_access(replace(self.access, **fields))
+        entry = Privileges(PRIVILEGES_ID, "", replace(self.access, **fields))
+        self.catalog = self.catalog.edited({entry.id: entry})
 
     def role(self, name: RoleName) -> Role:
         if isinstance(name, str):

@@ -16,7 +16,6 @@ from ivm.access import (
     ObjectKind,
     Privilege,
 )
-from ivm.catalog import FIRST_ID
 from ivm.errors import SqlError, SqlState
 from ivm.securables import Securable, securable, securables
 from ivm.sql.access_statements import (
@@ -170,19 +169,18 @@ def change_defaults(editor: Editor, statement: ChangeDefaults) -> None:
 # Ownership
 
 
-def adopt(editor: Editor, owner: int = SUPERUSER) -> None:
-    """Gives the owner each object that has no ACL yet, and forgets those that are gone.
+def adopt(editor: Editor, created: Iterable[int], owner: int) -> None:
+    for each in filter(None, (securable(editor.catalog, id) for id in created)):
+        defaults = (_default(editor.access, each.kind, schema, owner) for schema in (None, each.schema))
+        _store(editor, each, _merged(owner, (grant for default in defaults for grant in default.grants)))
 
-    Once there are roles this follows every definition, under its lock, so it finds only that one's objects.
-    """
+
+def forget_dropped(editor: Editor) -> None:
     access, present = editor.access, securables(editor.catalog)
-    acls = {id: acl for id, acl in access.acls.items() if id in present}
-    for each in present.values():
-        if each.id not in acls and each.id >= FIRST_ID:
-            defaults = (_default(access, each.kind, schema, owner) for schema in (None, each.schema))
-            acls[each.id] = _merged(owner, (grant for default in defaults for grant in default.grants))
-    kept = tuple(each for each in access.defaults if each.schema is None or each.schema in present)
-    editor.change(acls=acls, defaults=kept)
+    editor.change(
+        acls={id: acl for id, acl in access.acls.items() if id in present},
+        defaults=tuple(each for each in access.defaults if each.schema is None or each.schema in present),
+    )
 
 
 def _hand_over(editor: Editor, target: Securable, owner: int) -> None:

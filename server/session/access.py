@@ -7,9 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ivm.access import Access
+from ivm.access import SUPERUSER, Access
 from ivm.catalog import Catalog
-from ivm.errors import SqlError, SqlState
 from ivm.securables import Securable
 from ivm.sql import access_statements as sql
 from ivm.sql.statements import Drop
@@ -35,14 +34,14 @@ _EDITS: dict[type, Callable[[Editor, Any], None]] = {
 }
 
 
-async def _edit(session: Session, transaction: Transaction, *steps: Callable[[Editor], None]) -> None:
+async def _edit(session: Session, transaction: Transaction, step: Callable[[Editor], None]) -> None:
     def edited(catalog: Catalog, new_id: Callable[[], int]) -> Access:
         values = session.settings.values
         editor = Editor(
             catalog, values.role, (values.session_role, session.login.role), session.notify, new_id
         )
-        for step in steps:
-            step(editor)
+        grants.forget_dropped(editor)
+        step(editor)
         return editor.access
 
     await transaction.change_access(edited, session.invocation(()))
@@ -51,20 +50,24 @@ async def _edit(session: Session, transaction: Transaction, *steps: Callable[[Ed
 async def define(session: Session, transaction: Transaction, plan: Plan, params: Sequence[Any]) -> Outcome:
     role = session.settings.values.role
     outcome = await session.execute(plan, params)
-    if transaction.catalog.access != Access():
-        await _edit(session, transaction, partial(grants.adopt, owner=role))
+    if role != SUPERUSER or transaction.catalog.access.defaults:
+        created = [
+            id
+            for id, entry in transaction.changes.entries.items()
+            if entry and id not in plan.catalog.entries
+        ]
+        if created:
+            await _edit(session, transaction, partial(grants.adopt, created=created, owner=role))
     return outcome
 
 
 async def change_access(session: Session, transaction: Transaction, statement: sql.AccessChange) -> Outcome:
-    if transaction.read_only:
-        message = f"cannot execute {statement.tag} in a read-only transaction"
-        raise SqlError(SqlState.READ_ONLY_SQL_TRANSACTION, message)
+    transaction.check_writable(statement.tag)
     if isinstance(statement, sql.SetForRole) and statement.name and statement.value is not None:
         statement = replace(statement, value=session.settings.checked(statement.name, statement.value))
     if isinstance(statement, sql.DropOwned):
         await _drop_owned(session, transaction, statement)
-    await _edit(session, transaction, grants.adopt, lambda editor: _EDITS[type(statement)](editor, statement))
+    await _edit(session, transaction, lambda editor: _EDITS[type(statement)](editor, statement))
     return Outcome(statement.tag)
 
 

@@ -22,6 +22,7 @@ from server.session.prepared import Plan, Prepared
 from server.session.session import Session, clock
 from server.settings.definitions import REPORTED
 from server.settings.values import Values
+from server.transaction import StalePlan
 from wire import backend, frontend
 from wire.errors import FramingError, WireError
 from wire.text import decode_text
@@ -134,9 +135,10 @@ class Conversation:
         self._portals.close(b"")
         text = frontend.decode_string(body)
         script = self._cache.find(text, None)
+        completion = None
         if script is None and (lifted := await self._lifted(text)) is not None:
             completion = await self._run_simple(*lifted)
-        else:
+        if completion is None:
             completion = await self._run_script(script or await self._cache.add(text, None))
         if not block.explicit:
             session.interrupt.check()
@@ -164,11 +166,14 @@ class Conversation:
                 if channel.step():
                     await channel.give_way(session.interrupt)
                 session.interrupt.check()
-            plan = session.current_plan(prepared) or await session.replan(prepared)
-            completion = await self._run_simple(prepared, plan, [])
+            answer = None
+            while answer is None:
+                plan = session.current_plan(prepared) or await session.replan(prepared)
+                answer = await self._run_simple(prepared, plan, [])
+            completion = answer
         return completion
 
-    async def _run_simple(self, prepared: Prepared, plan: Plan, params: list[Any]) -> bytes:
+    async def _run_simple(self, prepared: Prepared, plan: Plan, params: list[Any]) -> bytes | None:
         formats = b""
         if type(plan.statement) is Fetch:
             formats = self._portals.get(plan.statement.name.encode(), "cursor").formats
@@ -251,19 +256,19 @@ class Conversation:
         portal = self._portals.get(name, "portal")
         session.statement_time = clock()
         if portal.tag is None:
-            if portal.prepared is None:
-                self._send(backend.EMPTY_QUERY)
-                return
-            plan = session.current_plan(portal.prepared) or await session.replan(portal.prepared)
-            self._send(await self._run(portal, plan, limit))
+            answer = backend.EMPTY_QUERY if portal.prepared is None else None
         elif self._block.failed:
             raise in_failed_block()
         elif portal.rows is None:
-            raise SqlError(
-                SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, f'portal "{decode_text(name)}" cannot be run'
-            )
+            message = f'portal "{decode_text(name)}" cannot be run'
+            raise SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, message)
         else:
-            self._send(await self._run(portal, None, limit))
+            answer = await self._run(portal, None, limit)
+        while answer is None:
+            assert portal.prepared is not None
+            plan = session.current_plan(portal.prepared) or await session.replan(portal.prepared)
+            answer = await self._run(portal, plan, limit)
+        self._send(answer)
 
     def _close(self, body: bytes) -> None:
         is_portal, name = frontend.decode_target(body, "CLOSE")
@@ -283,8 +288,11 @@ class Conversation:
 
     async def _run(
         self, portal: Portal, plan: Plan | None, limit: int | None, describe: bool = False
-    ) -> bytes:
-        """Starts the portal if given its plan, and sends rows. Returns the message to follow them."""
+    ) -> bytes | None:
+        """Starts the portal if given its plan, and sends rows.
+
+        Returns the message to follow them, or None if the plan went stale before it had done anything.
+        """
         session, timer = self._session, None
         if seconds := session.settings.values.statement_timeout:
             timer = asyncio.get_running_loop().call_later(seconds, session.cancel, "statement timeout")
@@ -303,6 +311,8 @@ class Conversation:
             if count == limit:
                 return backend.PORTAL_SUSPENDED
             return backend.command_complete(f"{tag} {count}" if tag in _COUNTED_TAGS else tag)
+        except StalePlan:
+            return None
         except SqlError as error:
             if plan is not None and plan.compiled is not None:
                 conceal(error, plan.catalog, session.settings.values.role, plan.compiled.statement)
