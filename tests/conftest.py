@@ -4,6 +4,10 @@ from tests.support.postgres import Postgres, empty
 from tests.support.server import PROFILES, Server
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-plans", action="store_true", help="record the present plans in tests/plans")
+
+
 @pytest.fixture(scope="session")
 def postgres_cluster():
     with Postgres(fsync="off", deadlock_timeout="100ms", lock_timeout="30s") as cluster:
