@@ -7,21 +7,22 @@ from collections.abc import Sequence
 from ivm.catalog import Attribute, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.containers import assign_subscript
-from ivm.expr.nodes import Const, Expr, columns_in
+from ivm.expr.nodes import Column, Const, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
-from ivm.plan.nodes import Columns
+from ivm.plan.nodes import Columns, Query
 from ivm.sql.binder import Binder, type_name
 from ivm.sql.containers import row_fields, subscripts
 from ivm.sql.names import find_relation
 from ivm.sql.scope import Clause, Item, Scope, named_columns
 from ivm.sql.select import target_list
+from ivm.sql.selection import Selection
 from ivm.sql.statements import Returning
 from ivm.sql.subquery import row_values, subquery
 from ivm.sql.tree import Node, bodies, error_at, placed_at, start_of
 from ivm.types import describe
 
-_RETURNING = Clause("RETURNING", subqueries=False, computes=False)
+_RETURNING = Clause("RETURNING", computes=False)
 
 
 def target_table(range_var: Node, scope: Scope, verb: str) -> Relation:
@@ -141,7 +142,19 @@ def bind_returning(body: Node, row: Columns, items: Sequence[Item], outer: Scope
         raise unsupported("RETURNING WITH", position=start_of(clause))
     targets = target_list(clause["exprs"], scope)
     exprs = tuple(binder.typed(target.bind(scope)) for target in targets)
-    if not columns_in(*exprs) <= set(row):
-        raise unsupported("RETURNING a column of another table", position=start_of(clause))
     columns = (binder.ids.new(target.name, expr.type) for target, expr in zip(targets, exprs, strict=True))
-    return Returning(row, tuple(columns), exprs)
+    return Returning(row, tuple(columns), exprs, in_source=not columns_in(*exprs) <= set(row))
+
+
+def carry_returning(
+    binder: Binder, source: Query, written: Sequence[Column], returning: Returning | None
+) -> tuple[Query, Returning | None]:
+    """Adds to a statement's source the values of a RETURNING that reads more than the `written` columns."""
+    if returning is None or not returning.in_source:
+        return source, returning
+    plan = binder.extend(source.plan, zip(returning.row, written, strict=True))
+    plan = binder.extend(plan, zip(returning.columns, returning.exprs, strict=True))
+    computed = Returning(returning.columns, returning.columns, returning.columns, in_source=True)
+    selection = Selection.of(plan, (*source.columns, *returning.columns))
+    selection.order = source.order
+    return selection.finish(binder), computed

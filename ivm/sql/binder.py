@@ -205,7 +205,7 @@ class Binder(Resolver):
 
     def _needed(self, exprs: Sequence[Expr], ready: Iterable[Column]) -> list[Column]:
         """The deferred columns that the expressions depend on, innermost first."""
-        known, needed = set(ready), []
+        known, needed = set(ready), list[Column]()
         while found := self._deferred_in(exprs) - known:
             known |= found
             needed += found

@@ -67,7 +67,7 @@ def _whole_number(text: str) -> int | None:
 
 
 def _parameter(body: Node, scope: Scope) -> Expr:
-    binder, number = scope.binder, body.get("number", 0)
+    binder, number = scope.binder, int(body.get("number", 0))
     if binder.invocations and 0 < number <= len(binder.invocations[-1].args):
         return binder.invocations[-1].args[number - 1]
     if binder.invocations or not binder.allow_params or not 0 < number <= limits.MAX_PARAMETERS:

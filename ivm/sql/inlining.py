@@ -49,7 +49,9 @@ def choose_routine(
     candidates: list[tuple[Routine, tuple[int, ...], Types]] = []
     for routine in sorted(routines, key=lambda each: each.variadic):
         spreads = routine.variadic and not packed
-        declared = [Parameter(each.name, each.type, each.default and "") for each in routine.parameters]
+        declared = [
+            Parameter(each.name, each.type, "" if each.default else None) for each in routine.parameters
+        ]
         places = argument_places(declared, spreads, names)
         if places is None and spreads and len(args) < len(declared):
             places = argument_places(declared, False, names)
@@ -180,7 +182,7 @@ def _bind_statement(binder: Binder, routine: Routine, args: Sequence[Expr]) -> S
 
 def _bind_body(binder: Binder, call: RoutineCall) -> tuple[Selection, dict[Column, Expr]]:
     """The body reads each argument that varies through a column, for the caller to define."""
-    arguments = {
+    arguments: dict[Column, Expr] = {
         binder.ids.new("argument", arg.type): arg for arg in call.args if not isinstance(arg, Const | Param)
     }
     binder.dependencies[call.routine.id] = None

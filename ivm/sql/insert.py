@@ -13,6 +13,7 @@ from ivm.sql.assignments import (
     assigned_value,
     bind_returning,
     bind_set,
+    carry_returning,
     default_of,
     duplicate_column,
     target_item,
@@ -54,7 +55,11 @@ def bind_insert(body: Node, outer: Scope) -> Insert:
     on_conflict = (
         _on_conflict(body["onConflictClause"], table, item, scope) if "onConflictClause" in body else None
     )
-    return Insert(table.id, source, on_conflict, bind_returning(body, row, [item], scope))
+    returning = bind_returning(body, row, [item], scope)
+    if on_conflict and returning and returning.in_source:
+        raise unsupported("a subquery in RETURNING, together with ON CONFLICT,")
+    source, returning = carry_returning(scope.binder, source, source.columns, returning)
+    return Insert(table.id, source, on_conflict, returning)
 
 
 def _positions(

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from ivm.catalog import Relation
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Join, JoinKind, Plan, Query, Scan
-from ivm.sql.assignments import bind_returning, bind_set, target_item, target_table
+from ivm.plan.tree import extend
+from ivm.sql.assignments import bind_returning, bind_set, carry_returning, target_item, target_table
 from ivm.sql.ctes import bind_with
 from ivm.sql.from_clause import bind_from
 from ivm.sql.scope import Clause, Scope
@@ -32,13 +33,17 @@ class _Matches:
     scope: Scope
     returning: Returning | None
 
-    def query(self, *more: Expr) -> Query:
+    def source(self, *more: Expr) -> tuple[Query, Returning | None]:
         binder = self.scope.binder
         if any(reference.column in self.row for reference in binder.references):
             binder.relations[self.table.id] = None
         names = [column.name for column in (*self.stored, *self.row[: len(more)])]
         plan = project(binder, binder.supply(self.plan, more), [*self.stored, *more], names)
-        return Query(plan, plan.columns)
+        if self.returning is None or not self.returning.in_source:
+            return Query(plan, plan.columns), self.returning
+        written = plan.columns[len(self.stored) :] if more else self.row
+        source = Query(extend(plan.input, dict(zip(plan.columns, plan.exprs, strict=True))), plan.columns)
+        return carry_returning(binder, source, written, self.returning)
 
 
 def _matches(body: Node, others: str, verb: str, outer: Scope) -> _Matches:
@@ -59,15 +64,21 @@ def _matches(body: Node, others: str, verb: str, outer: Scope) -> _Matches:
         plan = where(binder, plan, scope.condition(body["whereClause"], "WHERE"))
     if others in body:
         plan = first_of_each(plan, [stored[key.position] for key in table.indexes[0].keys])
-    return _Matches(table, plan, row, stored, scope, bind_returning(body, row, items, scope))
+    returning = None
+    if "returningClause" in body:
+        written = attribute_columns(binder, table)
+        returning = bind_returning(
+            body, written, [target_item(body["relation"], table, written), *items[1:]], scope
+        )
+    return _Matches(table, plan, row, stored, scope, returning)
 
 
 def bind_update(body: Node, scope: Scope) -> Update:
     found = _matches(body, "fromClause", "UPDATE of", scope)
     values = bind_set(body["targetList"], found.table, found.row, found.scope.at(_SET))
-    return Update(found.table.id, found.query(*values), found.returning)
+    return Update(found.table.id, *found.source(*values))
 
 
 def bind_delete(body: Node, scope: Scope) -> Delete:
     found = _matches(body, "usingClause", "DELETE from", scope)
-    return Delete(found.table.id, found.query(), found.returning)
+    return Delete(found.table.id, *found.source())

@@ -110,7 +110,7 @@ def _parse_dialect(text: str, statements: Sequence[Tokens]) -> list[Parsed]:
 
 
 def _error(failure: ParseError, source: Source) -> SqlError:
-    message, offset = (*failure.args, None)[:2]
+    message, offset = str(failure.args[0]), (*failure.args, None)[1]
     if message.startswith(("stack depth limit exceeded", "memory exhausted")):
         return too_deep()
     if message.endswith("at end of input"):

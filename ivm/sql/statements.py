@@ -26,6 +26,8 @@ class Returning:
     row: Columns  # Stands for the table's attributes, as written (for DELETE: as they were).
     columns: Columns
     exprs: tuple[Expr, ...]
+    # If it reads other tables, the statement's source computes it: `row` is then the source's last columns.
+    in_source: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,7 +29,8 @@ def test_script(name, tidewell, postgres):
 
 
 def test_many_rows_of_literals_are_read_as_one_row_would_be(tidewell, postgres):
-    columns = "i int2, b int8, n numeric, m numeric(6, 2), f float8, r float4, v varchar(4), d date, s timestamptz(0)"
+    columns = "i int2, b int8, n numeric, m numeric(6, 2), f float8, r float4, v varchar(4), d date"
+    columns += ", s timestamptz(0)"
     rows = [
         f"({n}, {n * 10**15}, {n}.50, '{n}.125', -{n}.0, {n}e-1, 'r{n}', '2024-01-{n % 28 + 1}', "
         f"'2024-03-01 10:00:{n}.6+02')"
