@@ -24,6 +24,7 @@ class Privilege(StrEnum):
     TRUNCATE = "D"
     REFERENCES = "x"
     TRIGGER = "t"
+    EXECUTE = "X"
     USAGE = "U"
     CREATE = "C"
     TEMPORARY = "T"
@@ -33,6 +34,8 @@ class Privilege(StrEnum):
 class ObjectKind(StrEnum):
     TABLE = "table"  # Views too.
     SEQUENCE = "sequence"
+    FUNCTION = "function"
+    TYPE = "type"
     SCHEMA = "schema"
     DATABASE = "database"
 
@@ -40,6 +43,8 @@ class ObjectKind(StrEnum):
 PRIVILEGES = {
     ObjectKind.TABLE: tuple(map(Privilege, "arwdDxt")),
     ObjectKind.SEQUENCE: tuple(map(Privilege, "rwU")),
+    ObjectKind.FUNCTION: (Privilege.EXECUTE,),
+    ObjectKind.TYPE: (Privilege.USAGE,),
     ObjectKind.SCHEMA: tuple(map(Privilege, "UC")),
     ObjectKind.DATABASE: tuple(map(Privilege, "CTc")),
 }
@@ -83,7 +88,10 @@ class Acl(Struct, frozen=True):
 
     @staticmethod
     def initial(kind: ObjectKind, owner: int) -> Acl:
-        return Acl(owner, tuple(Grant(owner, owner, privilege) for privilege in PRIVILEGES[kind]))
+        grantees = (PUBLIC, owner) if kind in (ObjectKind.FUNCTION, ObjectKind.TYPE) else (owner,)
+        return Acl(
+            owner, tuple(Grant(each, owner, privilege) for each in grantees for privilege in PRIVILEGES[kind])
+        )
 
 
 class DefaultAcl(Struct, frozen=True):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ivm.access import DATABASE, PUBLIC_SCHEMA, Acl, ObjectKind
-from ivm.catalog import Catalog
+from ivm.catalog import Catalog, Relation, Routine, UserType
 
 
 class Securable(NamedTuple):
@@ -22,13 +22,18 @@ class Securable(NamedTuple):
 
 def securable(catalog: Catalog, id: int) -> Securable | None:
     """None for a system object."""
-    if (relation := catalog.relations.get(id)) is not None:
-        return Securable(id, ObjectKind.TABLE, relation.kind, relation.name, PUBLIC_SCHEMA)
+    match catalog.entries.get(id):
+        case Relation(kind=kind, name=name):
+            return Securable(id, ObjectKind.TABLE, kind, name, PUBLIC_SCHEMA)
+        case Routine(name=name):
+            return Securable(id, ObjectKind.FUNCTION, "function", name, PUBLIC_SCHEMA)
+        case UserType(name=name):
+            return Securable(id, ObjectKind.TYPE, "type", name, PUBLIC_SCHEMA)
     if id == PUBLIC_SCHEMA:
         return Securable(id, ObjectKind.SCHEMA, "schema", "public")
     return Securable(id, ObjectKind.DATABASE, "database", "tidewell") if id == DATABASE else None
 
 
 def securables(catalog: Catalog) -> dict[int, Securable]:
-    found = (securable(catalog, id) for id in (DATABASE, PUBLIC_SCHEMA, *catalog.relations))
+    found = (securable(catalog, id) for id in (DATABASE, PUBLIC_SCHEMA, *catalog.entries))
     return {each.id: each for each in found if each is not None}

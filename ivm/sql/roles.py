@@ -26,11 +26,12 @@ from ivm.sql.access_statements import (
     SetOwner,
 )
 from ivm.sql.control import CONTROL
-from ivm.sql.names import DATABASES, find_relation, undefined_schema
+from ivm.sql.names import DATABASES, find_relation, find_type, undefined_schema
+from ivm.sql.routines import find_routine
 from ivm.sql.scope import Scope
 from ivm.sql.statements import Set
 from ivm.sql.tree import Node, bodies, error_at, items, refuse_fields, strings
-from ivm.types import TIMESTAMPTZ, definition
+from ivm.types import TIMESTAMPTZ, definition, describe
 
 _FLAGS = {
     "superuser": "superuser",
@@ -42,7 +43,7 @@ _FLAGS = {
     "bypassrls": "bypass_rls",
 }
 _PRIVILEGES = {privilege.name.lower(): privilege for privilege in Privilege} | {"temp": Privilege.TEMPORARY}
-_KINDS = {f"OBJECT_{kind.name}": kind for kind in ObjectKind}
+_KINDS = {f"OBJECT_{kind.name}": kind for kind in ObjectKind} | {"OBJECT_ROUTINE": ObjectKind.FUNCTION}
 _RELATION_NOUNS = {
     "OBJECT_VIEW": "view",
     "OBJECT_MATVIEW": "materialized view",
@@ -169,7 +170,7 @@ def _privilege(node: Node, kind: ObjectKind) -> Privilege:
     if "cols" in node:
         raise unsupported("a privilege on a column", hint="Grant a view of those columns instead.")
     name = node["priv_name"]
-    if name not in _PRIVILEGES and name not in ("execute", "set", "alter system"):
+    if name not in _PRIVILEGES and name not in ("set", "alter system"):
         raise SqlError(SqlState.SYNTAX_ERROR, f'unrecognized privilege type "{name}"')
     if _PRIVILEGES.get(name) not in PRIVILEGES[kind]:
         noun = "relation" if kind is ObjectKind.TABLE and name != "usage" else kind
@@ -202,16 +203,27 @@ def _relation(range_var: Node, tag: str, scope: Scope) -> int:
     return found.id
 
 
+def _object(kind: ObjectKind, node: Node, scope: Scope) -> int:
+    """Anything but a relation."""
+    if kind is ObjectKind.FUNCTION:
+        return find_routine(scope.binder, node["ObjectWithArgs"]).id
+    if kind is ObjectKind.TYPE:
+        found = find_type(scope.binder, {"names": items(node)})
+        if found.oid not in scope.binder.catalog.entries:
+            raise unsupported(f"changing access to the type {describe(found)}")
+        return found.oid
+    (name,) = strings([node])
+    return _schema(name, scope) if kind is ObjectKind.SCHEMA else _database(name)
+
+
 def _grant(body: Node, scope: Scope) -> ChangeGrants:
     granting, targets = _granting(body), body["objects"]
     if body["targtype"] == "ACL_TARGET_ALL_IN_SCHEMA":
         schemas = [_schema(name, scope) for name in strings(targets)]
         everything = securables(scope.binder.catalog).values()
         objects = [each.id for each in everything if each.kind is granting.kind and each.schema in schemas]
-    elif granting.kind is ObjectKind.DATABASE:
-        objects = [_database(name) for name in strings(targets)]
-    elif granting.kind is ObjectKind.SCHEMA:
-        objects = [_schema(name, scope) for name in strings(targets)]
+    elif granting.kind not in (ObjectKind.TABLE, ObjectKind.SEQUENCE):
+        objects = [_object(granting.kind, each, scope) for each in targets]
     else:
         objects = [_relation(each, body["objtype"], scope) for each in bodies(targets)]
     return ChangeGrants("GRANT" if granting.grants else "REVOKE", granting, tuple(objects), _grantor(body))
@@ -245,8 +257,7 @@ def _other_owner(body: Node, scope: Scope) -> SetOwner | None:
     kind = _KINDS.get(body["objectType"])
     if kind is None:
         return None
-    (name,) = strings([body["object"]])
-    found = _schema(name, scope) if kind is ObjectKind.SCHEMA else _database(name)
+    found = _object(kind, body["object"], scope)
     return SetOwner(f"ALTER {kind.name}", found, role_name(body["newowner"]))
 
 

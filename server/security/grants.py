@@ -117,6 +117,7 @@ def change_grants(editor: Editor, statement: ChangeGrants) -> None:
         raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, "grantor must be current user")
     for name in granting.grantees:
         editor.grantee(name)
+    acls = dict(editor.access.acls)
     for id in statement.objects:
         Guard(editor.catalog, editor.actor).use(id)
         target = _find(editor, id)
@@ -134,7 +135,8 @@ def change_grants(editor: Editor, statement: ChangeGrants) -> None:
             else:
                 message = f'{share} privileges could be revoked for "{target.name}"'
                 editor.warn(message, SqlState.PRIVILEGE_NOT_REVOKED)
-        _store(editor, target, _applied(editor, acl, granting, grantor, privileges))
+        acls[id] = _applied(editor, acl, granting, grantor, privileges)
+    editor.change(acls=acls)
 
 
 # Default privileges

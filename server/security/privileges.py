@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ivm.access import PUBLIC_SCHEMA, Privilege
-from ivm.catalog import Catalog
+from ivm.access import PUBLIC_SCHEMA, ObjectKind, Privilege
+from ivm.catalog import Catalog, UserType
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import columns_in
 from ivm.securables import Securable, securable
 from ivm.sql import statements as sql
 
+_TO_DRAW_ON = {ObjectKind.TABLE: Privilege.SELECT, ObjectKind.FUNCTION: Privilege.EXECUTE}
+
 
 def authorize(catalog: Catalog, role: int, statement: sql.Statement, reads: Iterable[int]) -> None:
-    """`reads` are the relations whose rows the statement looks at."""
+    """`reads` are the relations whose rows the statement looks at, and the functions that it calls."""
     if catalog.access.roles:
         guard = Guard(catalog, role)
         guard.statement(statement)
-        if not isinstance(statement, sql.CreateView) or statement.materialized:
+        plain_view = isinstance(statement, sql.CreateView) and not statement.materialized
+        if not plain_view and not isinstance(statement, sql.CreateFunction):  # Those are checked when used.
             guard.read(reads)
 
 
@@ -74,8 +77,22 @@ class Guard:
     def _definition(self, statement: sql.Statement) -> None:
         catalog = self._catalog
         match statement:
-            case sql.CreateTable():
+            case sql.CreateTable(depends_on=uses):
                 self.require(PUBLIC_SCHEMA, Privilege.CREATE)
+                for id in uses:
+                    if isinstance(catalog.entries.get(id), UserType):
+                        self.use(id, Privilege.USAGE)
+            case sql.CreateEnum():
+                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
+            case sql.CreateFunction(routine=routine, replace=replace):
+                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
+                if replace and routine.id:
+                    self.own(routine.id)
+            case sql.AddEnumLabel(type=enum):
+                self.own(enum.oid)
+            case sql.DropObjects(ids=ids):
+                for id in ids:
+                    self.own(id)
             case sql.CreateView(name=name, replace=replace):
                 self.require(PUBLIC_SCHEMA, Privilege.CREATE)
                 if replace and name in catalog.by_name:
@@ -94,19 +111,25 @@ class Guard:
             case _ if not self._access.is_superuser(self._role):
                 raise denied("must be superuser to run this statement")
 
-    def read(self, relations: Iterable[int]) -> None:
+    def read(self, ids: Iterable[int]) -> None:
         """A view, materialized or not, shows its inputs only for as long as its owner may read them."""
-        pending, seen = list(relations), set()
+        pending, seen = list(ids), set()
         for id in pending:
-            self.use(id, Privilege.SELECT)
+            self.use(id)
+            self._draw_on(id)
         while pending:
             view = self._catalog.relations.get(pending.pop())
-            if view is not None and view.depends_on and view.id not in seen:
+            if view is not None and view.query is not None and view.id not in seen:
                 seen.add(view.id)
                 owner = Guard(self._catalog, self._find(view.id).acl(self._catalog).owner)
                 for id in view.depends_on:
-                    owner.require(id, Privilege.SELECT)
+                    owner._draw_on(id)
                 pending += view.depends_on
+
+    def _draw_on(self, id: int) -> None:
+        found = securable(self._catalog, id)
+        if found is not None and found.kind in _TO_DRAW_ON:
+            self.require(id, _TO_DRAW_ON[found.kind])
 
     def use(self, id: int, *privileges: Privilege) -> None:
         """An object that the statement names, and so must be able to find in its schema."""

@@ -11,7 +11,7 @@ from ivm.access import SUPERUSER, Access
 from ivm.catalog import Catalog
 from ivm.securables import Securable
 from ivm.sql import access_statements as sql
-from ivm.sql.statements import Drop
+from ivm.sql.statements import DropObjects
 from server.compile import compile_statement
 from server.execution import Outcome
 from server.security import grants, roles
@@ -80,9 +80,7 @@ async def _drop_owned(session: Session, transaction: Transaction, statement: sql
         lambda editor: owned.extend(grants.owned_by(editor, statement.roles, "drop objects")),
     )
     for each in sorted(owned, reverse=True):
-        if each.id in transaction.catalog.relations:
-            drop = Drop(
-                transaction.catalog.relations[each.id].kind.value, (each.name,), cascade=statement.cascade
-            )
+        if each.id in transaction.catalog.entries:
+            drop = DropObjects("type", (each.id,), (), statement.cascade)  # The kind only names the tag.
             compiled = compile_statement(drop, transaction.catalog, session.settings.values.locale)
             await transaction.execute(compiled, session.invocation(()))

@@ -65,7 +65,7 @@ async def run_control(
         case Fetch():
             return await _fetch(session, statement, columns)
         case Prepare(name, parsed, param_types):
-            prepared = Prepared(parsed, param_types)
+            prepared = Prepared(parsed, [each.oid for each in param_types])
             session.keep_statement(name.encode(), prepared.for_client(await session.replan(prepared)))
             return Outcome("PREPARE")
         case Listen(channel, source):

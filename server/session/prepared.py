@@ -15,7 +15,7 @@ from ivm.expr.nodes import Column
 from ivm.plan.nodes import Columns
 from ivm.sql import Parsed, bind, lifting, parse
 from ivm.sql.statements import Control, CopyFrom, CopyTo, Declare, Definition, Listen, Show, Statement
-from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, definition, type_with_oid
+from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, array_of, definition, type_with_oid
 from server.compile import Compiled, compile_statement
 from server.reports import as_sql_error
 from server.results import binary_flags
@@ -78,7 +78,7 @@ class Prepared:
     """One parsed statement, and its latest plan."""
 
     parsed: Parsed
-    param_types: Sequence[SqlType | None] | None  # None if it may have no parameters.
+    param_oids: Sequence[int] | None  # 0 is to be inferred. None if it may have no parameters.
     large: bool = False
     plan: Plan | None = None
     described: bool = False  # A client relies on the plan's types, so a new plan must have the same.
@@ -100,12 +100,14 @@ class Prepared:
         return plan
 
     def for_client(self, plan: Plan) -> Prepared:
-        return Prepared(self.parsed, plan.param_types, self.large, plan, described=True)
+        return Prepared(
+            self.parsed, [each.oid for each in plan.param_types], self.large, plan, described=True
+        )
 
     def _make_plan(self, catalog: Catalog, locale: Locale, clock: int) -> Plan:
-        allow_params = self.param_types is not None
+        given = [_param_type(oid, catalog) for oid in self.param_oids or ()]
         bound = bind(
-            self.parsed, catalog, locale, self.param_types or (), allow_params=allow_params, clock=clock
+            self.parsed, catalog, locale, given, allow_params=self.param_oids is not None, clock=clock
         )
         statement, compiled, columns = bound.statement, None, None
         if isinstance(statement, CopyTo | Declare | Listen):
@@ -120,6 +122,17 @@ class Prepared:
         return Plan(
             catalog, locale, statement, compiled, columns, types, forms, bound.uses_clock, bound.reads, direct
         )
+
+
+def _param_type(oid: int, catalog: Catalog) -> SqlType | None:
+    if oid in (0, UNKNOWN.oid):
+        return None
+    if oid >= FIRST_ID:
+        for enum in catalog.types.values():
+            for each in (enum, array_of(enum)):
+                if each.oid == oid:
+                    return each
+    return type_with_oid(oid)
 
 
 def _shape(columns: Columns | None) -> list[tuple[str, SqlType]] | None:
@@ -185,12 +198,7 @@ def _size_of(text: bytes, param_oids: tuple[int, ...] | None) -> int:
 
 
 def _parse_script(text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared]:
-    types = None
-    if param_oids is not None:
-        types = [
-            None if oid in (0, UNKNOWN.oid) or oid >= FIRST_ID else type_with_oid(oid) for oid in param_oids
-        ]
     return [
-        Prepared(parsed, types, (parsed.length or len(text) - parsed.location) > INLINE_TEXT_BYTES)
+        Prepared(parsed, param_oids, (parsed.length or len(text) - parsed.location) > INLINE_TEXT_BYTES)
         for parsed in parse(decode_text(text))
     ]

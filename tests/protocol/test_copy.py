@@ -10,7 +10,8 @@ from tests.support.raw import COPY_DONE, Raw, copy_data, query
 from wire.copy_format import BINARY_HEADER, BINARY_TRAILER
 
 RANDOM_INPUTS = int(os.environ.get("TIDEWELL_TEST_COPY_INPUTS", 150))
-ORDERS = "CREATE TABLE t (id int PRIMARY KEY, name varchar(5) NOT NULL DEFAULT 'none', price numeric(5, 2), day date)"
+ORDERS = """
+CREATE TABLE t (id int PRIMARY KEY, name varchar(5) NOT NULL DEFAULT 'none', price numeric(5, 2), day date)"""
 ONE, GOOD = struct.pack("!hii", 1, 4, 1), b"".join(b"%d,ok,1.5,2024-01-01\n" % id for id in range(100, 160))
 
 INPUTS = [
@@ -72,12 +73,13 @@ INPUTS = [
 ]
 
 EVERY_TYPE = """
-CREATE TABLE t AS SELECT n, n::int2 AS small, n * 10000000000 AS big, n % 2 = 0 AS even, n / 7.0::float8 AS double,
-    (n / 3.0)::float4 AS single, (n / 8.0)::numeric(9, 3) AS fixed, nullif(n, 3) / 7.0 AS free,
+CREATE TABLE t AS SELECT n, n::int2 AS small, n * 10000000000 AS big, n % 2 = 0 AS even,
+    n / 7.0::float8 AS double, (n / 3.0)::float4 AS single, (n / 8.0)::numeric(9, 3) AS fixed,
+    nullif(n, 3) / 7.0 AS free,
     date '2024-02-01' + n AS day, timestamp '2024-01-01' + n * interval '1.5 s' AS moment,
     timestamptz '2024-03-01 00:00+00' + n * interval '1 day' AS instant, n * interval '1 day 1 min' AS span,
-    CASE n % 6 WHEN 0 THEN '' WHEN 1 THEN E'a\\tb\\n\\\\' WHEN 2 THEN 'é,"' WHEN 3 THEN '\\.' WHEN 4 THEN 'N' END AS note,
-    '\\x00ff'::bytea AS bytes
+    CASE n % 6 WHEN 0 THEN '' WHEN 1 THEN E'a\\tb\\n\\\\' WHEN 2 THEN 'é,"'
+    WHEN 3 THEN '\\.' WHEN 4 THEN 'N' END AS note, '\\x00ff'::bytea AS bytes
 FROM generate_series(-30, 30) n"""
 FORMATS = [
     "FORMAT text",

@@ -13,8 +13,8 @@ import pytest
 
 from tests.support.postgres import programs
 
-TABLE = """CREATE TABLE t (id int PRIMARY KEY, big bigint, ok bool, ratio float8, price numeric(8, 2), note text,
-    day date, moment timestamp, instant timestamptz, span interval, bytes bytea, tag uuid)"""
+TABLE = """CREATE TABLE t (id int PRIMARY KEY, big bigint, ok bool, ratio float8, price numeric(8, 2),
+    note text, day date, moment timestamp, instant timestamptz, span interval, bytes bytea, tag uuid)"""
 REST = (
     *(
         -(2**40),

@@ -52,7 +52,8 @@ def attempt(server, user, password, **options):
 def test_only_the_right_password_of_a_role_that_may_log_in_is_accepted(server, admin):
     admin.execute("""
         CREATE USER ann PASSWORD 'a'; CREATE USER blank; CREATE ROLE team PASSWORD 'a';
-        CREATE USER expired PASSWORD 'a' VALID UNTIL '2001-01-01'; CREATE USER capped PASSWORD 'a' CONNECTION LIMIT 0""")
+        CREATE USER expired PASSWORD 'a' VALID UNTIL '2001-01-01';
+        CREATE USER capped PASSWORD 'a' CONNECTION LIMIT 0""")
     assert (attempt(server, "tidewell", PASSWORD), attempt(server, "ann", "a")) == ("tidewell", "ann")
     for user, password in [
         ("tidewell", "a"),

@@ -1,4 +1,4 @@
-"""Splitting COPY's input. Good input is checked against plain Python; PostgreSQL judges the rest elsewhere."""
+"""Splitting COPY's input. Good input is checked against plain Python; PostgreSQL judges the rest."""
 
 import csv
 import io
