@@ -72,7 +72,7 @@ class Bound:
     statement: Statement
     param_types: tuple[SqlType, ...]
     uses_clock: bool = False  # A literal such as 'now' was read as the time of binding.
-    reads: tuple[int, ...] = ()  # The relations that it names and whose rows it looks at.
+    reads: tuple[int, ...] = ()  # The relations whose rows it looks at, and its functions and types.
 
 
 def bind(
@@ -97,7 +97,7 @@ def bind(
             if types[param.index] is not None:
                 message = f"could not determine data type of parameter ${param.index + 1}"
                 raise error_at(binder.locate(param), SqlState.AMBIGUOUS_PARAMETER, message)
-        return Bound(statement, _settled(types), binder.uses_clock, tuple(binder.relations))
+        return Bound(statement, _settled(types), binder.uses_clock, tuple(binder.relations | binder.dependencies))
     except RecursionError:
         raise limits.too_deep() from None
     except SqlError as error:

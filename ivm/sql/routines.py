@@ -212,7 +212,7 @@ def drop_functions(body: Node, scope: Scope) -> DropObjects:
     ids, missing = [], []
     for each in bodies(body["objects"]):
         try:
-            ids.append(_find_routine(scope.binder, each).id)
+            ids.append(find_routine(scope.binder, each).id)
         except SqlError as error:
             if "missing_ok" not in body or error.state is SqlState.AMBIGUOUS_FUNCTION:
                 raise
@@ -220,7 +220,7 @@ def drop_functions(body: Node, scope: Scope) -> DropObjects:
     return DropObjects("function", tuple(ids), tuple(missing), body["behavior"] == "DROP_CASCADE")
 
 
-def _find_routine(binder: Binder, reference: Node) -> Routine:
+def find_routine(binder: Binder, reference: Node) -> Routine:
     parts = strings(reference["objname"])
     name, named = ".".join(parts), find_routines(binder.catalog, parts)
     if "args_unspecified" not in reference:
