@@ -97,7 +97,9 @@ def bind(
             if types[param.index] is not None:
                 message = f"could not determine data type of parameter ${param.index + 1}"
                 raise error_at(binder.locate(param), SqlState.AMBIGUOUS_PARAMETER, message)
-        return Bound(statement, _settled(types), binder.uses_clock, tuple(binder.relations | binder.dependencies))
+        return Bound(
+            statement, _settled(types), binder.uses_clock, tuple(binder.relations | binder.dependencies)
+        )
     except RecursionError:
         raise limits.too_deep() from None
     except SqlError as error:

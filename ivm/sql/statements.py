@@ -13,6 +13,8 @@ from ivm.sql.access_statements import AccessChange
 from ivm.sql.parser import Parsed
 from ivm.types import SqlType
 
+DEFAULT_MAX_LAG = 7 * 86_400_000_000  # Microseconds.
+
 # Reading and writing rows
 
 
@@ -97,6 +99,19 @@ class Subscribe:
     query: Query  # A named relation is `SELECT *` from it.
     snapshot: bool = True
     progress: bool = False
+    upsert: bool = False
+    key: tuple[int, ...] | None = None  # Places among the query's columns, if ENVELOPE UPSERT names them.
+    after: Expr | None = None  # Times are bigints that refer to no column.
+    up_to: Expr | None = None
+    max_lag: int = DEFAULT_MAX_LAG
+    subscription: int | None = None  # A named one, whose relation the query reads.
+    depends_on: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Acknowledge:
+    subscription: int
+    time: Expr
 
 
 @dataclass(frozen=True, slots=True)
@@ -337,5 +352,15 @@ Control: TypeAlias = (
     | AccessChange
 )
 Statement: TypeAlias = (
-    Select | Insert | Update | Delete | CopyFrom | CopyTo | Subscribe | Explain | Definition | Control
+    Select
+    | Insert
+    | Update
+    | Delete
+    | CopyFrom
+    | CopyTo
+    | Subscribe
+    | Acknowledge
+    | Explain
+    | Definition
+    | Control
 )

@@ -42,3 +42,7 @@ CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 EXPLAIN (FORMAT json) SELECT 1;
 -- FULL JOIN
 SELECT * FROM t FULL JOIN u ON t.a = u.a AND EXISTS (SELECT FROM edges WHERE source = t.a AND cost < u.b);
+-- subquery in UPDATE
+INSERT INTO customers VALUES (2, 'x') ON CONFLICT (id) DO UPDATE SET referrer = (SELECT 1);
+-- to a part of table diary
+CREATE TYPE mood AS ENUM ('fine'); CREATE TABLE diary (felt mood); DROP TYPE mood CASCADE;
