@@ -10,7 +10,7 @@ from ivm.expr.evaluate_arrays import physical_values, working_values
 from ivm.expr.registry import implementation
 from ivm.layout import Key, has_equal_forms, keys_at, layout
 from ivm.operators.loops import add_floats, add_weights, count_values, first_values
-from ivm.operators.numeric_sum import add_numerics
+from ivm.operators.numeric_sum import add_numerics, float_total_text
 from ivm.operators.step import NewTrace, Step, layout_of, positions_of
 from ivm.plan import nodes
 from ivm.plan.nodes import Fold
@@ -22,6 +22,7 @@ from ivm.zset import (
     Vector,
     ZSet,
     as_ints,
+    as_list,
     concat,
     from_numbers,
     is_true,
@@ -177,6 +178,17 @@ class FloatSum(Accumulator):
         return super().holds_anything(columns[1:])
 
 
+class UnroundedSum(FloatSum):
+    """The total of floats as a numeric, for the statistics, which take one large sum from another."""
+
+    def _fold(
+        self, step: Step, change: Change, rows: ZSet, groups: Ints, old: Sequence[Vector]
+    ) -> list[Vector]:
+        _, exact, _ = super()._fold(step, change, rows, groups, old)
+        totals = [each and float_total_text(each) for each in as_list(exact, Kind.BYTES)]
+        return [totals, exact, nulls(len(totals), Kind.TEXT)]
+
+
 class Extreme(Accumulator):
     """min or max. Every value is kept in order, so that deleting the winner takes one seek."""
 
@@ -280,6 +292,8 @@ def accumulator_for(
             return Count(spec, node, new_trace)
         case Fold.SUM if definition(spec.output.type).kind is Kind.FLOAT64:
             return FloatSum(spec, node, new_trace)
+        case Fold.SUM if definition(spec.args[-1].type).kind is Kind.FLOAT64:
+            return UnroundedSum(spec, node, new_trace)
         case Fold.SUM:
             return ExactSum(spec, node, new_trace)
         case Fold.MIN | Fold.MAX:

@@ -37,6 +37,7 @@ def add_scaled(
     None if any group's scales differ, or its total does not fit 64 bits.
     """
 
+def exact_total(stored: bytes) -> tuple[int, int] | float: ...
 def add_floats(
     vector: Vector,
     weights: Ints,

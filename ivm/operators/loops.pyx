@@ -224,6 +224,20 @@ cdef size_t store_sum(ExactSum* total, uint8_t* out, double* magnitude) noexcept
     return sizeof(Tally) + 4 * (high + 1 - low)
 
 
+def exact_total(bytes stored):
+    """What `add_floats` keeps, as (n, e) for n * 2 ** e, or as a float if it is not finite."""
+    cdef Tally tally
+    if <size_t>len(stored) < sizeof(Tally):
+        raise ValueError("a stored sum is damaged")
+    memcpy(&tally, <const char*>stored, sizeof(Tally))
+    if tally.nans or (tally.infinities and tally.minus_infinities):
+        return NAN
+    if tally.infinities or tally.minus_infinities:
+        return INFINITY if tally.infinities else -INFINITY
+    units = int.from_bytes(stored[sizeof(Tally):], "little")
+    return -units if tally.negative else units, 32 * tally.lowest - 1074
+
+
 def add_floats(
     vector, cnp.ndarray weights, cnp.ndarray groups, old_sums, cnp.ndarray old_groups,
     Py_ssize_t count, bint as_lists,

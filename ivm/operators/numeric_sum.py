@@ -11,7 +11,7 @@ from decimal import Decimal
 
 import msgspec
 
-from ivm.operators.loops import add_scaled
+from ivm.operators.loops import add_scaled, exact_total
 from ivm.types.numeric import EXACT, ZERO, rescale, scale_of, to_text
 from ivm.zset import Ints, Sizes, Vector, ZSet, as_ints, as_list, nulls, present
 from storage.kinds import Kind
@@ -73,3 +73,14 @@ def _finish(finite: Decimal, tally: Counter[str]) -> tuple[str | None, str | Non
     )  # They differ only while an update is half seen.
     shown = "NaN" if len(specials) > 1 else specials[0] if specials else total
     return shown, msgspec.json.encode((total, counted)).decode()
+
+
+def float_total_text(stored: bytes) -> str:
+    """Every digit of a sum of floats."""
+    total = exact_total(stored)
+    if isinstance(total, float):
+        return to_text(Decimal(total))
+    units, exponent = total
+    if exponent >= 0 or not units:
+        return str(units << max(exponent, 0))
+    return to_text(Decimal(units * 5**-exponent).scaleb(exponent, EXACT))

@@ -32,8 +32,7 @@ from ivm.plan.nodes import (
     Window,
     WindowCall,
 )
-from ivm.plan.properties import insert_only
-from ivm.plan.scalars import bigint
+from ivm.plan.properties import insert_only, is_distinct
 from ivm.plan.tree import children
 from ivm.types import BOOL, definition, describe
 
@@ -165,7 +164,7 @@ class _Printer:
         yield from self._state(f"one row for each group{values}", plan.keys)
 
     def _top(self, plan: TopN) -> Iterator[str]:
-        if plan.limit == bigint(1) and not (plan.offset or plan.number) and plan.partition == plan.columns:
+        if plan.partition and is_distinct(plan):
             yield "Distinct"
             yield from self._state("each distinct row, counted", plan.partition)
             return

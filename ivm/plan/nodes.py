@@ -141,7 +141,8 @@ class Fold(StrEnum):
     """The few ways to accumulate. Every SQL aggregate is an expression over some of these."""
 
     COUNT = "count"  # Rows in which no argument is null, as a bigint.
-    # Of the last argument. Of smallint or integer: bigint. Of bigint: numeric. Otherwise of its own type.
+    # Of the last argument. Of smallint or integer: bigint. Of bigint: numeric. Otherwise of its own type,
+    # except that an Accumulator may also give the unrounded total of double precision values as a numeric.
     SUM = "sum"
     MIN = "min"
     MAX = "max"

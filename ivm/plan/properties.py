@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from ivm.catalog import Catalog
 from ivm.expr.nodes import Column, Const, Expr, columns_in
+from ivm.layout import has_equal_forms
 from ivm.plan.nodes import (
     Aggregate,
     Apply,
@@ -28,7 +29,15 @@ from ivm.plan.nodes import (
     Window,
 )
 from ivm.plan.restrictions import AMONG, Restriction, restriction
-from ivm.plan.scalars import NOT_DISTINCT, comparable, equality_between, may_fail, operands, required_by
+from ivm.plan.scalars import (
+    NOT_DISTINCT,
+    bigint,
+    comparable,
+    equality_between,
+    may_fail,
+    operands,
+    required_by,
+)
 from ivm.plan.tree import PerNode, children, expressions, nodes
 
 # There are no statistics. These guesses only have to rank plans of one query.
@@ -212,6 +221,11 @@ def exactly_one_row(plan: Plan) -> bool:
     return False
 
 
+def is_distinct(plan: TopN) -> bool:
+    only_one = plan.limit == bigint(1) and not (plan.offset or plan.number)
+    return only_one and set(plan.partition) == set(plan.columns)
+
+
 class _InsertOnly(PerNode[bool]):
     def __init__(self, catalog: Catalog, maintained: bool) -> None:
         super().__init__()
@@ -224,6 +238,11 @@ class _InsertOnly(PerNode[bool]):
                 return not self._maintained or self._catalog.relations[plan.relation].append_only
             case Join(kind=JoinKind.FULL):
                 return False
+            case Aggregate(keys=(_, *_), accumulators=()) if self._maintained:
+                pass
+            case TopN() if self._maintained and is_distinct(plan):
+                # Otherwise a new row may take the place of an equal one.
+                return self(plan.input) and not any(has_equal_forms(each.type) for each in plan.columns)
             case Aggregate() | TopN() | Window() | Recursive() | RecursiveInput():
                 return not self._maintained
             case Join(kind=JoinKind.LEFT | JoinKind.ANTI | JoinKind.MARK) if self._maintained:

@@ -64,6 +64,9 @@ SCALARS = {
         "({T} IN ({T}, {T}))",
         "({int} NOT IN (0, 3))",
         "({text} LIKE 'a%')",
+        "(({int}, {T}) < ({int}, {T}))",
+        "({int} = ANY (ARRAY[{int}, 2]))",
+        "CASE WHEN {same_int} <> 0 THEN 6 / {same_int} > 1 END",
         "({boolean} AND {boolean})",
         "({boolean} OR {boolean})",
         "(NOT {boolean})",
@@ -108,6 +111,12 @@ MORE_AGGREGATES = [
     ("text", "jsonb_agg({same_int} ORDER BY {same_int})::text"),
     ("T", "percentile_disc(0.5) WITHIN GROUP (ORDER BY {T})"),
     ("float8", "percentile_cont(0.25) WITHIN GROUP (ORDER BY {float8})"),
+    ("int", "bit_or({int})"),
+    ("bigint", "bit_xor({bigint})"),
+    ("boolean", "(var_samp({float8}) > 0.123)"),
+    ("bigint", "regr_count({float8}, {int})"),
+    ("bigint", "rank(2) WITHIN GROUP (ORDER BY {int} DESC)"),
+    ("text", "jsonb_object_agg(coalesce({same_int}, 9), {same_int} + 1)::text"),
     ("T", "mode() WITHIN GROUP (ORDER BY {T})"),
 ]
 

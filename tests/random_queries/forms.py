@@ -24,6 +24,41 @@ def join(g, depth):
     return select(g.outputs(scope, depth), item + g.where(scope, depth))
 
 
+def linked_in_where(g, depth):
+    """Several tables, in an order that the planner has to find."""
+    items, scope, links = [], [], []
+    for _ in range(g.random.randint(2, 4)):
+        item, columns = g.source(depth - g.choice([0, 1, 1]))
+        links += [g.link(scope, columns)] if scope else []
+        items.append(item)
+        scope = scope + columns
+    links += [
+        g.link([column], [Column(g.literal(column.type), column.type)]) for column in g.some(scope, 0, 1)
+    ]
+    g.random.shuffle(items)
+    rest = f"{', '.join(items)}{g.where(scope, depth) or ' WHERE true'} AND {' AND '.join(links)}"
+    return select(g.outputs(scope, depth), rest)
+
+
+def merged_columns(g, depth):
+    types = [g.choice(["int", "text"]), "int"]
+    left, right = (f"({shaped_like(g, types, depth).sql}) {g.name('q')}" for _ in range(2))
+    kind, alias = g.choice(["", "LEFT ", "RIGHT ", "FULL "]), g.name("j")
+    if g.chance(0.5):
+        return select(numbered(types), f"({left} NATURAL {kind}JOIN {right}) {alias}")
+    return select(numbered(types[:1]), f"({left} {kind}JOIN {right} USING (c0)) {alias}")
+
+
+def expanded(g, depth):
+    item, scope = g.source(depth)
+    type = g.choice(scope).type
+    calls = [
+        Column(f"generate_series(1, {g.expression('int', scope + g.outer)} % 3)", "int"),
+        Column(f"unnest(ARRAY[{g.expression(type, scope)}, {g.literal(type)}])", type),
+    ]
+    return select(g.some(scope, 1, 2) + g.some(calls, 1, 2), item + g.where(scope, depth))
+
+
 def aggregate(g, depth, functions=expressions.BASIC_AGGREGATES):
     item, scope = g.source(depth)
     keys = g.some(scope, 0, 2)
@@ -164,6 +199,8 @@ def scalar_subquery(g, type, scope, depth):
     rows = column_of(g, type, scope, depth)
     if type == "bigint":
         return f"(SELECT count(c0) FROM ({rows}) s)"
+    if g.chance(0.2):
+        return f"(SELECT DISTINCT c0 FROM ({rows}) s WHERE c0 = {g.expression(type, scope)})"
     if type == "boolean" or g.chance(0.3):
         return f"({rows} ORDER BY 1 LIMIT 1)"
     return f"(SELECT max(c0) FROM ({rows}) s)"
@@ -184,6 +221,7 @@ def array_subquery(g, type, scope, depth):
 
 
 BASIC = [project, join, join, aggregate, aggregate, combine, limit, top_per_group, shared, with_constants]
+BASIC += [linked_in_where, merged_columns, expanded]
 SUBQUERIES = [scalar_subquery, scalar_subquery, predicate_subquery, predicate_subquery, array_subquery]
 SETS = [
     partial(combine, operators=("INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL")),

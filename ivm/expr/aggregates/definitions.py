@@ -69,30 +69,25 @@ def _avg(folds: Folds, value: Column) -> Expr:
     return Call(type, totals.MEAN, (folds.cast(total, type), count))
 
 
-def _exact(folds: Folds, value: Column) -> Column:
-    """The value as a number whose squares and sums lose nothing."""
-    if value.type in (FLOAT4, FLOAT8):
-        return folds.work.column(Call(NUMERIC, statistics.EXACT, (folds.cast(value, FLOAT8),)))
-    return folds.work.column(folds.cast(value, INT8 if value.type in (INT2, INT4) else NUMERIC))
-
-
-def _moments(folds: Folds, *terms: Expr) -> list[Expr]:
-    return [folds.cast(folds.sum(term), NUMERIC) for term in terms]
+def _sum_of_products(folds: Folds, one: Expr, other: Expr) -> Expr:
+    if one.type != FLOAT8:
+        return folds.exact_sum(folds.operator("*", one, other))
+    high, low = (folds.exact_sum(Call(FLOAT8, part, (one, other))) for part in statistics.PRODUCT_PARTS)
+    return Call(NUMERIC, statistics.BOTH_PARTS, (high, low))
 
 
 def _spread(name: str, folds: Folds, value: Column) -> Expr:
     type = FLOAT8 if value.type in (FLOAT4, FLOAT8) else NUMERIC
-    exact = _exact(folds, value)
-    sums = _moments(folds, exact, folds.operator("*", exact, exact))
+    wide = folds.cast(value, INT8 if value.type in (INT2, INT4) else type)  # Its square cannot overflow.
+    sums = folds.exact_sum(wide), _sum_of_products(folds, wide, wide)
     return Call(type, statistics.SPREADS[name], (folds.count(value), *sums))
 
 
 def _regression(name: str, folds: Folds, y: Column, x: Column) -> Expr:
     folds = folds.where(And(BOOL, tuple(Not(BOOL, (IsNull(BOOL, (each,)),)) for each in (y, x))))
-    count = folds.count(y, x)
-    y, x = _exact(folds, y), _exact(folds, x)
-    products = (folds.operator("*", *pair) for pair in ((x, x), (y, y), (x, y)))
-    return Call(FLOAT8, statistics.REGRESSIONS[name], (count, *_moments(folds, x, y, *products)))
+    products = (_sum_of_products(folds, *pair) for pair in ((x, x), (y, y), (x, y)))
+    sums = folds.exact_sum(x), folds.exact_sum(y), *products
+    return Call(FLOAT8, statistics.REGRESSIONS[name], (folds.count(y, x), *sums))
 
 
 def _extreme(fold: Fold, folds: Folds, value: Column) -> Expr:

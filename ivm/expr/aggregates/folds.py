@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import msgspec
 
 from ivm.expr.analysis import can_raise, volatility
+from ivm.expr.functions.statistics import EXACT
 from ivm.expr.implementation import Volatility
-from ivm.expr.nodes import And, Case, Column, Const, Expr
+from ivm.expr.nodes import And, Call, Case, Column, Const, Expr
 from ivm.expr.overloads import plain
 from ivm.expr.registry import CastContext, display_name
 from ivm.expr.resolve import Resolver
@@ -25,6 +26,7 @@ class Work:
 
     def __init__(self, ids: ColumnIds, resolver: Resolver) -> None:
         self.ids = ids
+        self.over_frames = False
         self.resolver = resolver
         self.values: dict[Expr, Column] = {}
         self.accumulators: dict[Accumulator, Accumulator] = {}
@@ -77,10 +79,16 @@ class Folds:
     def count(self, *args: Expr) -> Column:
         return self._fold(Fold.COUNT, INT8, args)
 
-    def sum(self, term: Expr) -> Column:
+    def sum(self, term: Expr, type: SqlType | None = None) -> Column:
         """The term is computed from the call's arguments. With DISTINCT, once for each of their values."""
         args = (*self.args, term) if self.distinct and self.args != (term,) else (term,)
-        return self._fold(Fold.SUM, _SUM_TYPES[term.type.oid], args)
+        return self._fold(Fold.SUM, type or _SUM_TYPES[term.type.oid], args)
+
+    def exact_sum(self, term: Expr) -> Expr:
+        """As a numeric, and not rounded even if the term is a float."""
+        if term.type != FLOAT8:
+            return self.cast(self.sum(term), NUMERIC)
+        return self.sum(Call(NUMERIC, EXACT, (term,)) if self.work.over_frames else term, NUMERIC)
 
     def extreme(self, fold: Fold, arg: Expr) -> Column:
         return replace(self, distinct=False)._fold(fold, plain(arg.type), (arg,))

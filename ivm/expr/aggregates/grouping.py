@@ -64,6 +64,7 @@ class Grouping:
         self, name: str, args: Sequence[Expr], *, filter: Expr | None, frame: Frame
     ) -> tuple[Expr, list[tuple[Column, Expr]], list[WindowCall]]:
         """One call over a frame: its value, the columns to add to each row in `layers`, and its folds."""
+        self._work.over_frames = True
         value = self.call(name, args, distinct=False, filter=filter)
         calls = [
             WindowCall(each.fold.value, each.output, each.args, each.filter, frame, each.function)

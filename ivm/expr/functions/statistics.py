@@ -5,15 +5,20 @@ Exact sums can be taken back, and the differences between them lose no digits, w
 
 import decimal
 import math
+import operator
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
 
 from ivm.expr.functions.numerics import divide
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family
 from ivm.types import NUMERIC, SqlType, numeric
+from ivm.types.buffers import column, numbers
 from ivm.types.floats import overflow
 
 family = Family("Statistics", internal=True)
@@ -23,12 +28,50 @@ _AMPLE = decimal.Context(40, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps
 EXACT = family.add("exact(float8) -> numeric", "Every digit of the value.", Decimal, can_raise=False)
 
 
+def _product_error(one: Any, other: Any) -> Any:
+    """What rounding takes from a product of floats, or of arrays of them (Dekker, 1971)."""
+
+    def halves(value: Any) -> tuple[Any, Any]:
+        spread = value * float(2**27 + 1)
+        high = spread - (spread - value)
+        return high, value - high
+
+    (a, b), (c, d) = halves(one), halves(other)
+    return a * c - one * other + a * d + b * c + b * d
+
+
+def _declare_part(name: str, part: Callable[[Any, Any], Any], otherwise: float) -> str:
+    """A part that is not finite becomes `otherwise`."""
+
+    def row(one: float, other: float) -> float:
+        return value if math.isfinite(value := part(one, other)) else otherwise
+
+    def vector(one: Any, other: Any) -> pa.Array:
+        with np.errstate(all="ignore"):
+            values = part(numbers(one), numbers(other))
+        return column(np.where(np.isfinite(values), values, otherwise), one, other)
+
+    return family.add(f"{name}(float8, float8) -> float8", "Part of a product.", row, vector, can_raise=False)
+
+
+PRODUCT_PARTS = (
+    _declare_part("product", operator.mul, math.nan),
+    _declare_part("product_error", _product_error, 0.0),
+)
+BOTH_PARTS = family.add(
+    "both_parts(numeric, numeric) -> numeric", "Their sum.", numeric.EXACT.add, can_raise=False
+)
+
+
 def _scatter(count: int, products: Decimal, one: Decimal, other: Decimal) -> Decimal:
     """The count times the sum of the products of deviations from the means."""
     exact = numeric.EXACT
     if not products.is_finite():
+        if one.is_finite() and other.is_finite():
+            raise overflow()
         return numeric.NAN
-    return exact.subtract(exact.multiply(products, count), exact.multiply(one, other))
+    scatter = exact.subtract(exact.multiply(products, count), exact.multiply(one, other))
+    return max(scatter, numeric.ZERO) if one is other else scatter  # Tiny squares may have underflowed.
 
 
 def _as_float(value: Decimal) -> float:
