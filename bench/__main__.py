@@ -19,6 +19,9 @@ BENCHMARKS = {
     "tpch": refresh.against_refresh,
     "max": large_groups.delete_the_maximum,
     "lag": large_groups.change_under_lag,
+    "moving-average": large_groups.change_under_a_moving_average,
+    "running-sum": large_groups.append_to_a_running_sum,
+    "recursion": large_groups.move_a_leaf,
 }
 # fsync and synchronous commit stay on. The rest gives PostgreSQL the room that a real installation has.
 POSTGRES_SETTINGS = {"shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size": "8GB"}

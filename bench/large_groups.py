@@ -42,10 +42,45 @@ def delete_the_maximum(bench):
     )
 
 
+def change_one_value(rows, number):
+    return f"UPDATE readings SET value = value + 1 WHERE id = {number * 7919 % rows + 1}"
+
+
 def change_under_lag(bench):
     return against_a_small_group(
         bench,
         "Change one row under lag() in a partition of {} rows",
         "SELECT id, value - lag(value) OVER (PARTITION BY sensor ORDER BY id) AS rise FROM readings",
-        lambda rows, number: f"UPDATE readings SET value = value + 1 WHERE id = {number * 7919 % rows + 1}",
+        change_one_value,
+    )
+
+
+def change_under_a_moving_average(bench):
+    return against_a_small_group(
+        bench,
+        "Change one row under a moving average in a partition of {} rows",
+        "SELECT id, avg(value) OVER (PARTITION BY sensor ORDER BY id RANGE 20 PRECEDING) FROM readings",
+        change_one_value,
+    )
+
+
+def append_to_a_running_sum(bench):
+    return against_a_small_group(
+        bench,
+        "Append to a running sum and rank in a partition of {} rows",
+        """SELECT id, sum(value) OVER w, rank() OVER w FROM readings
+        WINDOW w AS (PARTITION BY sensor ORDER BY id)""",
+        lambda rows, number: f"INSERT INTO readings VALUES ({rows + number + 1}, 1, {number})",
+    )
+
+
+def move_a_leaf(bench):
+    """A reading's parent is a ninth of its value, which makes a tree with three branches at each node."""
+    return against_a_small_group(
+        bench,
+        "Move one leaf of a recursively walked tree of {} rows",
+        """WITH RECURSIVE tree(id, depth) AS (
+            SELECT 0, 0 UNION SELECT readings.id, depth + 1 FROM tree JOIN readings ON value / 9 = tree.id)
+        SELECT * FROM tree""",
+        lambda rows, number: f"UPDATE readings SET value = {number * 9} WHERE id = {rows - number}",
     )

@@ -9,17 +9,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from ivm.errors import SqlError, SqlState
 from ivm.layout import has_equal_forms, keys_at, layout
 from ivm.operators.accumulators import Change, accumulator_for
 from ivm.operators.loops import add_weights
-from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without
+from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
 from ivm.pile import Pile, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, Vector, ZSet, as_ints, as_list, from_numbers, nulls, present, spread
+from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, nulls, spread
 from storage.kernel.rows import Rows
-from storage.kinds import Kind
 
 _ONLY_GROUP = Rows.of([(b"", 0, 1)]).consolidate()
 
@@ -68,7 +66,8 @@ class Aggregate(Operator):
             )
         for rows in output:
             step.pace.spend(len(rows))
-            if batch := self._without_failures(step, self._output_layout.decode(rows)):
+            batch = self._output_layout.decode(rows)
+            if batch := without_failed(step, batch, len(self._node.columns), self._node.keys):
                 yield batch
 
     def _batches(self, step: Step) -> Iterable[ZSet]:
@@ -119,20 +118,3 @@ class Aggregate(Operator):
             spread(vector, groups, len(newest), kind, otherwise)
             for vector, kind, otherwise in zip(shown.columns, shown.kinds, newest.columns, strict=True)
         ]
-
-    def _without_failures(self, step: Step, batch: ZSet) -> ZSet:
-        width = len(self._node.columns)
-        if len(batch.columns) == width:
-            return batch
-        failures = {
-            index: SqlError(SqlState(text[:5]), text[5:])
-            for vector in batch.columns[width:]
-            if (failed := present(vector)) is None or failed.any()
-            for index, text in enumerate(as_list(vector, Kind.TEXT))
-            if text is not None
-        }
-        batch = batch.select(range(width))
-        if not failures:
-            return batch
-        step.fail(batch.select(range(len(self._keys))), self._node.keys, failures)
-        return without(batch, failures)

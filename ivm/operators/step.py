@@ -15,8 +15,9 @@ from ivm.expr.nodes import Column
 from ivm.layout import Layout, keys_at, layout
 from ivm.pile import Pile
 from ivm.types import TEXT, definition
-from ivm.zset import Sizes, Vector, ZSet
+from ivm.zset import Sizes, Vector, ZSet, as_list, present
 from storage.kernel.rows import Rows
+from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace
 
@@ -170,6 +171,27 @@ def without(batch: ZSet, failures: Mapping[int, SqlError]) -> ZSet:
     kept = np.ones(len(batch), np.bool_)
     kept[list(failures)] = False
     return batch.filter(kept)
+
+
+def without_failed(step: Step, batch: ZSet, width: int, named_by: Sequence[Column]) -> ZSet:
+    """Each column past `width` is null, or a SQLSTATE and message, which makes its row an error.
+
+    `named_by` are the first columns, by which the error shows its row.
+    """
+    if len(batch.columns) == width:
+        return batch
+    failures = {
+        index: SqlError(SqlState(text[:5]), text[5:])
+        for vector in batch.columns[width:]
+        if (failed := present(vector)) is None or failed.any()
+        for index, text in enumerate(as_list(vector, Kind.TEXT))
+        if text is not None
+    }
+    batch = batch.select(range(width))
+    if not failures:
+        return batch
+    step.fail(batch.select(range(len(named_by))), named_by, failures)
+    return without(batch, failures)
 
 
 class Operator:

@@ -10,8 +10,11 @@ Cost:  the rows that enter, leave or move between rounds, and a little for each 
 """
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +42,14 @@ def _round_numbers(rows: Rows) -> Ints:
     return as_ints(_ROUNDS.decode(rows).columns[0])
 
 
+def _by_round(rows: Rows, numbers: Ints) -> list[tuple[int, Rows]]:
+    if len(rows) <= 1:
+        return [(number, rows) for number in numbers.tolist()]
+    order = numbers.argsort(kind="stable")
+    distinct, starts = np.unique(numbers[order], return_index=True)
+    return list(zip(distinct.tolist(), map(rows.take, np.split(order, starts[1:])), strict=True))
+
+
 class _Agenda:
     """What has yet to be settled in each round."""
 
@@ -50,23 +61,15 @@ class _Agenda:
     def __bool__(self) -> bool:
         return bool(self._numbers)
 
-    def pile(self, number: int) -> Pile:
+    def add(self, number: int, rows: Rows) -> None:
         if number not in self._piles:
             self._piles[number] = self._step.pile()
             heapq.heappush(self._numbers, number)
-        return self._piles[number]
+        self._piles[number].add(rows)
 
-    def add(self, rows: Rows, numbers: Ints) -> None:
-        order = numbers.argsort(kind="stable")
-        distinct, starts = np.unique(numbers[order], return_index=True)
-        for number, places in zip(distinct.tolist(), np.split(order, starts[1:]), strict=False):
-            self.pile(number).add(rows.take(places))
-
-    def first(self) -> tuple[int, Pile]:
-        return self._numbers[0], self._piles[self._numbers[0]]
-
-    def drop_first(self) -> None:
-        del self._piles[heapq.heappop(self._numbers)]
+    def pop(self) -> tuple[int, Pile]:
+        number = heapq.heappop(self._numbers)
+        return number, self._piles.pop(number)
 
     def save(self, trace: int) -> None:
         for number, pile in self._piles.items():
@@ -78,9 +81,9 @@ class _Agenda:
         """Takes back all that was saved. Returns its first round, if there was any."""
         first = None
         for rows in _drained(self._step, trace):
-            numbers = _round_numbers(rows)
-            first = int(numbers[0]) if first is None else first
-            self.add(rows.after_key(), numbers)
+            for number, entries in _by_round(rows.after_key(), _round_numbers(rows)):
+                first = number if first is None else first
+                self.add(number, entries)
         return first
 
 
@@ -98,36 +101,47 @@ class _Sizes:
         self._step = step
         self._loop = loop
         self._trace = trace
-        self._total = int(step.state[trace].weights_of(self._rows({_ALL_ROUNDS: 1}))[0])
-        self._gains = {_ALL_ROUNDS: 0}
+        self._gains = defaultdict[int, int](int)
 
-    def admit(self, number: int, gain: int) -> bool:
-        """Whether the rounds up to this one fit the limit. Later ones may be about to be retracted."""
-        gained = self._gains[_ALL_ROUNDS] + gain
-        if not self._loop.allows(self._step, self._total + gained):
-            numbers, sizes = self._stored
-            so_far = int(sizes[numbers.searchsorted(number, side="right")]) - self._total
-            if not self._loop.allows(self._step, so_far + gained):
-                return False
-        self._gains[number], self._gains[_ALL_ROUNDS] = gain, gained
-        return True
+    def count(self, number: int, rows: Rows) -> None:
+        gain = size_of(rows)
+        self._gains[number] += gain
+        self._gains[_ALL_ROUNDS] += gain
+
+    def fit(self, last: int) -> bool:
+        """Whether the rounds up to this one are within the limit. Later ones may be about to be retracted."""
+        if self._loop.allows(self._step, self._stored_total + self._gains[_ALL_ROUNDS]):
+            return True
+        numbers, sizes = self._stored
+        gained = sum(gain for number, gain in self._gains.items() if 0 <= number <= last)
+        return self._loop.allows(self._step, int(sizes[(numbers >= 0) & (numbers <= last)].sum()) + gained)
 
     def save(self) -> None:
         self._step.state.add(self._trace, self._rows(self._gains))
 
     @cached_property
+    def _stored_total(self) -> int:
+        return int(self._step.state[self._trace].weights_of(self._rows({_ALL_ROUNDS: 1}))[0])
+
+    @cached_property
     def _stored(self) -> tuple[Ints, Ints]:
-        """The rounds, and the running sum of their sizes, which starts with that of all."""
         rows = self._step.state[self._trace].rows()
-        return _round_numbers(rows), np.append(0, rows.weights.cumsum())
+        return _round_numbers(rows), rows.weights
 
     @staticmethod
     def _rows(sizes: dict[int, int]) -> Rows:
         return _round_keys(np.fromiter(sizes, np.int64), np.fromiter(sizes.values(), np.int64)).consolidate()
 
 
+class _Work(NamedTuple):
+    step: Step
+    agenda: _Agenda
+    sizes: _Sizes
+    output: Pile
+
+
 class Recursion(Operator):
-    """UNION ALL. The agenda holds the changes to each round's rows."""
+    """UNION ALL. The agenda holds the changes to each round's rows, which count as soon as they are on it."""
 
     def __init__(self, node: nodes.Recursive, loop: Loop, new_trace: NewTrace) -> None:
         self._loop = loop
@@ -138,19 +152,21 @@ class Recursion(Operator):
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         agenda, output, width = _Agenda(step), step.pile(), self._width
+        work = _Work(step, agenda, _Sizes(step, self._loop, self._sizes), output)
         for batch in self._loop.base.changes(step):
-            agenda.pile(0).add(self._derive(step, in_round(batch, width, 0)))
+            self._derive(work, [(0, self._layout.encode(in_round(batch, width, 0)))])
         for batch in self._loop.begin(step):
             numbers = as_ints(batch.columns[width]) + 1
             batch = batch.select(range(width)).extend([from_numbers(numbers)], [Kind.INT64])
-            agenda.add(self._derive(step, batch), numbers)
+            self._derive(work, _by_round(self._layout.encode(batch), numbers))
         if not agenda:
             return
         if (stopped_at := agenda.restore(self._unsettled)) is not None:
             self._record_stop(step, stopped_at, -1)
-        self._run(step, agenda, output)
-        if agenda:
-            self._record_stop(step, agenda.first()[0], 1)
+        stopped_at = self._run(work)
+        work.sizes.save()
+        if stopped_at is not None:
+            self._record_stop(step, stopped_at, 1)
             agenda.save(self._unsettled)
             for rows in output:  # Nothing downstream need work on rows that are all but sure to be retracted.
                 step.state.add(self._withheld, rows)
@@ -161,43 +177,57 @@ class Recursion(Operator):
             step.pace.spend(len(rows))
             yield self._output_layout.decode(rows)
 
-    def _run(self, step: Step, agenda: _Agenda, output: Pile) -> None:
-        """Until the agenda is empty, or its first round is past a limit."""
-        loop, settled, sizes = self._loop, self._loop.settled(step), _Sizes(step, self._loop, self._sizes)
-        while agenda:
-            number, pending = agenda.first()
-            change = self._settle(step, number, pending, agenda)
-            gains = [size_of(rows) for rows in change]
-            if gains and (number >= Limits.view_rounds or not sizes.admit(number, sum(gains))):
-                break
-            agenda.drop_first()
+    def _run(self, work: _Work) -> int | None:
+        """Works through the agenda. Returns the round at which a limit stopped it, if one did."""
+        settled = self._loop.settled(work.step)
+        while work.agenda:
+            number, pending = work.agenda.pop()
+            change = self._settle(work, number, pending)
+            # Retractions go first, so that no size is ever reached that the finished rounds would not have.
             for rows in change:
-                self._accept(step, rows)
-                previous = self._layout.decode(rows)
-                output.add(self._output_layout.encode(previous))
-                for batch in loop.run(settled, [previous]):
-                    agenda.pile(number + 1).add(self._derive(step, in_round(batch, self._width, number + 1)))
-        sizes.save()
+                if retractions := rows.signed(-1):
+                    self._advance(work, settled, number, retractions)
+            insertions = filter(None, (rows.signed(+1) for rows in change))
+            for rows in insertions:
+                if number >= Limits.view_rounds or not work.sizes.fit(number + 1):
+                    for rest in chain([rows], insertions):
+                        work.agenda.add(number, self._entries(rest))
+                    return number
+                self._advance(work, settled, number, rows)
+        return None
+
+    def _advance(self, work: _Work, settled: Step, number: int, change: Rows) -> None:
+        self._accept(work, number, change)
+        previous, following = self._layout.decode(change), number + 1
+        work.output.add(self._output_layout.encode(previous))
+        for batch in self._loop.run(settled, [previous]):
+            self._derive(work, [(following, self._layout.encode(in_round(batch, self._width, following)))])
 
     @staticmethod
     def _record_stop(step: Step, number: int, weight: int) -> None:
         error = too_many_rounds(Limits.view_rounds) if number >= Limits.view_rounds else too_large()
         step.fail(ZSet([[number]], _ROUNDS.kinds, np.array([weight])), [_ROUND], {0: error})
 
-    def _derive(self, step: Step, batch: ZSet) -> Rows:
-        """Takes in a change to what is derived for some rounds. Returns each row's entry for the agenda."""
-        return self._layout.encode(batch)
+    def _derive(self, work: _Work, rounds: list[tuple[int, Rows]]) -> None:
+        """Takes in changes to what is derived for some rounds."""
+        for number, rows in rounds:
+            work.sizes.count(number, rows)
+            work.agenda.add(number, rows)
 
-    def _settle(self, step: Step, number: int, pending: Pile, agenda: _Agenda) -> Pile:
+    def _entries(self, rows: Rows) -> Rows:
+        """What stands for these rows on the agenda."""
+        return rows
+
+    def _settle(self, work: _Work, number: int, pending: Pile) -> Pile:
         """The change to a round, when all earlier ones are final."""
         return pending
 
-    def _accept(self, step: Step, change: Rows) -> None:
+    def _accept(self, work: _Work, number: int, change: Rows) -> None:
         pass
 
 
 class DistinctRecursion(Recursion):
-    """UNION. The agenda holds the rows that may have entered or left each round."""
+    """UNION. The agenda holds the keys of rows that may have entered or left each round."""
 
     def __init__(self, node: nodes.Recursive, loop: Loop, new_trace: NewTrace) -> None:
         super().__init__(node, loop, new_trace)
@@ -205,25 +235,29 @@ class DistinctRecursion(Recursion):
         self._layout = layout(types, keys_at(range(self._width)), (Key(self._width),))
         self._derived, self._chosen = new_trace(), new_trace()
 
-    def _derive(self, step: Step, batch: ZSet) -> Rows:
-        step.state.add(self._derived, self._layout.encode(batch))
-        return self._layout.encode_keys(ZSet.of(batch.columns, batch.kinds, len(batch)))
+    def _derive(self, work: _Work, rounds: list[tuple[int, Rows]]) -> None:
+        work.step.state.add(self._derived, Rows.concat([rows for _, rows in rounds]))
+        for number, rows in rounds:
+            work.agenda.add(number, self._entries(rows))
 
-    def _settle(self, step: Step, number: int, pending: Pile, agenda: _Agenda) -> Pile:
-        change = step.pile()
+    def _entries(self, rows: Rows) -> Rows:
+        return rows.keys()
+
+    def _settle(self, work: _Work, number: int, pending: Pile) -> Pile:
+        step, change = work.step, work.step.pile()
         for keys in pending:
             step.pace.spend(len(keys))
             earliest, _ = step.state[self._derived].lookup(keys, limit=1)
             chosen, _ = step.state[self._chosen].lookup(keys)
             moves = Rows.concat([earliest, chosen.negated()]).consolidate()
             numbers = as_ints(self._layout.decode(moves, [self._width]).columns[0])
-            # A later round's derivations may yet be retracted, so the row is looked at again there.
-            if len(later := (numbers > number).nonzero()[0]):
-                row_keys, groups, _ = moves.take(later).group()
-                agenda.add(row_keys.take(groups), numbers[later])
-                moves = moves.take((numbers == number).nonzero()[0])
-            change.add(moves)
+            for due, rows in _by_round(moves, numbers):
+                if due == number:
+                    change.add(rows)
+                else:  # A later round's derivations may yet be retracted, so it is looked at again there.
+                    work.agenda.add(due, self._entries(rows))
         return change
 
-    def _accept(self, step: Step, change: Rows) -> None:
-        step.state.add(self._chosen, change)
+    def _accept(self, work: _Work, number: int, change: Rows) -> None:
+        work.step.state.add(self._chosen, change)
+        work.sizes.count(number, change)

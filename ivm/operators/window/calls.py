@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ivm.errors import SqlError, SqlState
 from ivm.layout import keys_at, kinds_of, layout
-from ivm.operators.step import Step, positions_of, without
+from ivm.operators.step import Step, positions_of, without_failed
 from ivm.operators.top_n import sort_keys
 from ivm.operators.window import folds, functions
 from ivm.operators.window.functions import Failures, Framed, Function
@@ -14,7 +13,7 @@ from ivm.operators.window.stretches import Stretches
 from ivm.plan import nodes
 from ivm.plan.nodes import Fold
 from ivm.types import TEXT, SqlType, definition
-from ivm.zset import Ints, Vector, ZSet, as_list, nulls, present, spread
+from ivm.zset import Ints, Vector, ZSet, nulls, spread
 from storage.kinds import Kind
 
 _FUNCTIONS: dict[str, type[Function]] = {
@@ -110,15 +109,5 @@ class Calls:
 
     def output(self, step: Step, batch: ZSet) -> Iterator[ZSet]:
         """From rows of the input's columns and the results. A row that has failed is recorded instead."""
-        if self._may_fail:
-            texts, batch = batch.columns[-1], batch.select(range(len(batch.columns) - 1))
-            if (failed := present(texts)) is None or failed.any():
-                failures = {
-                    at: SqlError(SqlState(text[:5]), text[5:])
-                    for at, text in enumerate(as_list(texts, Kind.TEXT))
-                    if text is not None
-                }
-                step.fail(batch.select(range(len(self._columns))), self._columns, failures)
-                batch = without(batch, failures)
-        if batch:
+        if batch := without_failed(step, batch, len(self._columns) + len(self._functions), self._columns):
             yield batch
