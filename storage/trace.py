@@ -17,6 +17,7 @@ from storage.kernel.segment import Run, Segment
 
 _ALL = 1 << 62
 _FAN_IN = 4  # Runs of one size tier that merge into one of the next.
+_BYTES_PER_SKIP = 8  # Rewriting this many takes about as long as stepping over one cancelled row.
 
 
 class Sizes:
@@ -130,16 +131,24 @@ class Trace:
         """The merge that `add` leaves to its caller, apart from runs that hold a busy segment."""
         large = [run for run in self.runs if not _is_small(run)]
         free = [run for run in large if not busy or busy.isdisjoint(run.segments)]
-        return _worth_merging(free, whole=len(free) == len(large))
+        return _worth_merging(free, whole=len(free) == len(large)) or _clogged(self.runs, busy)
 
     def replace(self, inputs: Sequence[Run], output: Sequence[Segment]) -> Trace:
-        """Swaps runs for their merge, unless the trace has lost any part of them in the meantime."""
+        """Swaps runs for their merge, unless the trace has lost much of them in the meantime."""
         merged = {segment for run in inputs for segment in run.segments}
-        if not merged.issubset(self.segments()):
+        lost = Trace(_without(tuple(inputs), set(self.segments())))
+        places = [at for at, run in enumerate(self.runs) if not merged.isdisjoint(run.segments)]
+        if not places or not all(map(_is_small, lost.runs)):
             return self
-        place = next(at for at, run in enumerate(self.runs) if not merged.isdisjoint(run.segments))
         runs = _without(self.runs, merged)
-        return Trace(_placed(runs, Run(output), place) if output else runs)
+        if output:
+            runs = _placed(runs, Run(output), places[0])
+        if not lost.runs:
+            return Trace(runs)
+        # `add` has merged these into other small runs, so their rows would now count twice.
+        small = tuple(filter(_is_small, runs))
+        rest = merge.scan(small, lost.runs, b"", None, _ALL, _ALL)[0]
+        return Trace(tuple(run for run in runs if run not in small)).add(rest)
 
     def _merge_small_runs(self) -> Trace:
         trace = self
@@ -205,6 +214,17 @@ def _placed(runs: tuple[Run, ...], new: Run, place: int) -> tuple[Run, ...]:
 def _without(runs: tuple[Run, ...], gone: set[Segment]) -> tuple[Run, ...]:
     rests = ((run, [segment for segment in run.segments if segment not in gone]) for run in runs)
     return tuple(run if len(rest) == len(run.segments) else Run(rest) for run, rest in rests if rest)
+
+
+def _clogged(runs: tuple[Run, ...], busy: frozenset[Segment]) -> tuple[Run, ...]:
+    """The segments in which reads step over cancelled rows, once that has cost as much as a merge would.
+
+    The head of a queue gets like this, long before the whole trace is worth merging.
+    """
+    parts = ([each for each in run.segments if each.skipped and each not in busy] for run in runs)
+    inputs = tuple(Run(part) for part in parts if part)
+    skipped = sum(segment.skipped for run in inputs for segment in run.segments)
+    return inputs if len(inputs) > 1 and skipped * _BYTES_PER_SKIP > sum(run.size for run in inputs) else ()
 
 
 def _worth_merging(runs: list[Run], *, whole: bool) -> tuple[Run, ...]:

@@ -13,7 +13,10 @@ from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes
 from storage.kernel.cursor cimport Cursor, Key, advance, enter, may_hold, order_of, retreat, seek
 from storage.kernel.memory cimport Memory
 from storage.kernel.rows cimport Row, Rows, ints_of, new_ints, packed_rows
-from storage.kernel.segment cimport Run, reading_epoch
+from storage.kernel.segment cimport Run, count_one, reading_epoch
+
+cdef enum:
+    LONG_STRETCH = 32  # Of cancelled rows.
 
 cdef struct Effort:
     int64_t rows  # Read so far, cancelled ones too. A long one counts as several.
@@ -27,6 +30,7 @@ cdef struct Merge:
     Py_ssize_t queued
     Key stop  # Wanted rows start with this,
     bint below_stop  # or else sort before it.
+    bint subtracts  # Rows then cancel without being dead.
 
 
 cdef inline void spend(Effort* effort, int64_t rows) noexcept nogil:
@@ -60,6 +64,7 @@ cdef inline bint next_row(Merge* merge, Buffer* out, Row* row) noexcept nogil:
     """Appends the bytes of the next row whose weights do not cancel."""
     cdef Cursor* cursor
     cdef Key copy
+    cdef int64_t cancelled = 0
     while merge.queued and not out.failed:
         row[0] = merge.queue[merge.queued - 1].row
         row.weight = 0
@@ -72,6 +77,8 @@ cdef inline bint next_row(Merge* merge, Buffer* out, Row* row) noexcept nogil:
             merge.queued -= 1
             cursor = merge.queue[merge.queued]
             row.weight += cursor.row.weight
+            if cancelled > LONG_STRETCH and not merge.subtracts:
+                count_one(&cursor.shapes[cursor.segment].skipped)
             advance(cursor)
             enqueue(merge, cursor)
             if not merge.queued or merge.queue[merge.queued - 1] == cursor:
@@ -81,6 +88,7 @@ cdef inline bint next_row(Merge* merge, Buffer* out, Row* row) noexcept nogil:
         if row.weight:
             return True
         out.size -= row.size
+        cancelled += 1
     return False
 
 
@@ -121,7 +129,7 @@ cdef class Reading:
         self.merge.cursors = <Cursor*>calloc(count + 1, sizeof(Cursor) + sizeof(Cursor*))
         if self.merge.cursors == NULL:
             raise MemoryError
-        self.merge.effort = &self.effort
+        self.merge.effort, self.merge.subtracts = &self.effort, len(negated) > 0
         self.merge.queue = <Cursor**>(self.merge.cursors + count)
         for run in runs + negated:
             cursor = self.merge.cursors + self.merge.count

@@ -7,9 +7,11 @@ cdef extern from * nogil:
     """
     #define load_acquire(place) __atomic_load_n(place, __ATOMIC_ACQUIRE)
     #define store_release(place, value) __atomic_store_n(place, value, __ATOMIC_RELEASE)
+    #define count_one(place) __atomic_fetch_add(place, 1, __ATOMIC_RELAXED)
     """
     const uint8_t* load_acquire(const uint8_t** place)
     void store_release(const uint8_t** place, const uint8_t* value)
+    void count_one(uint64_t* place)
 
 cdef enum:
     BOUND_BYTES = 96  # Of the first and last rows, kept for telling what a segment may hold.
@@ -28,6 +30,7 @@ cdef struct Shape:
     const uint8_t* first
     const uint8_t* last
     uint32_t first_size, last_size
+    uint64_t skipped
     PyObject* segment
 
 

@@ -25,6 +25,9 @@ class Segment:
     def build(rows: Rows, limit: int) -> Segment:
         """From as many of these consolidated rows as fill about `limit` bytes."""
     @property
+    def skipped(self) -> int:
+        """How often reads have stepped over one of its rows in a long stretch of cancelled ones."""
+    @property
     def description(self) -> _Description: ...
     def move_to(self, pages: Pages, name: int) -> None:
         """Gives up `data`, and reads the pages that are stored under this name instead."""

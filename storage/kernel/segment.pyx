@@ -137,6 +137,10 @@ cdef class Segment:
         return self
 
     @property
+    def skipped(self):
+        return self.shape.skipped
+
+    @property
     def description(self):
         cdef Shape* shape = &self.shape
         return (

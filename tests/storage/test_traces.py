@@ -4,6 +4,7 @@ from random import Random
 
 import pytest
 
+from storage.kernel.rows import Rows
 from storage.store import Store
 from storage.trace import EMPTY, Sizes, Trace, merged
 from storage.workspace import Workspace
@@ -38,6 +39,12 @@ class Simulation:
         pairs = list(self.models[trace_id].items())
         self.change(trace_id, negated(self.random.sample(pairs, len(pairs) // self.random.choice([1, 2, 9]))))
 
+    def dequeue(self, trace_id):
+        self.change(trace_id, negated(list(self.models[trace_id].items())[:150]))
+        for _ in range(50):
+            self.workspace[trace_id].lookup(Rows.of([(b"", 0, 1)]).consolidate(), limit=1, whole_keys=False)
+        self.merge(trace_id)
+
     def share(self, trace_id):
         other = self.random.choice(TRACE_IDS)
         self.workspace.changed[trace_id] = self.workspace[trace_id].plus(self.workspace[other])
@@ -53,7 +60,7 @@ class Simulation:
         if inputs := self.workspace[trace_id].large_runs_to_merge():
             output = list(merged(inputs))
             self.store.spill(output)
-            self.random.choice([self.add, self.append, self.swap])(trace_id)
+            self.random.choice([self.add, self.add, self.retract, self.append, self.swap])(trace_id)
             self.workspace.changed[trace_id] = self.workspace[trace_id].replace(inputs, output)
 
     def snapshot(self, trace_id):
@@ -92,7 +99,7 @@ class Simulation:
 
 STEPS = {
     **{"add": 12, "append": 3, "retract": 3, "share": 2, "swap": 1, "merge": 4, "snapshot": 2, "restore": 1},
-    **{"commit": 6, "roll_back": 1, "reopen": 2, "check_snapshots": 2},
+    **{"commit": 6, "roll_back": 1, "reopen": 2, "check_snapshots": 2, "dequeue": 3},
 }
 
 
@@ -146,3 +153,21 @@ def test_retracted_rows_are_merged_away():
     trace = Trace().add(rows).add(rows.slice(0, 4000).negated())
     inputs = trace.large_runs_to_merge()
     assert trace.replace(inputs, list(merged(inputs))).stored_rows == 1000
+
+
+@pytest.mark.parametrize("delay", [0, 300])
+def test_the_head_of_a_queue_does_not_fill_with_cancelled_rows(monkeypatch, delay):
+    """Each merge is swapped in `delay` removals after it began."""
+    monkeypatch.setattr(Sizes, "segment_bytes", 200_000)
+    trace, due, most_dead = EMPTY.add(log_entries(0, 40_000)), None, 0
+    for at in range(5000):
+        head = next(trace.scan(max_rows=1, max_bytes=ALL))
+        assert pairs_of(head) == pairs_of(log_entries(at, 1))
+        trace = trace.add(head.negated())
+        if due is None and (inputs := trace.large_runs_to_merge()):
+            due, output = at + delay, list(merged(inputs))
+        if due == at:
+            trace, due = trace.replace(inputs, output), None
+        most_dead = max(most_dead, (trace.stored_rows - (40_000 - at)) // 2)
+    assert most_dead < 1000
+    assert len(trace.runs) < 10
