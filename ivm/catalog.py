@@ -164,7 +164,23 @@ class UserType(BaseEntry, frozen=True):
         yield "type", self.name
 
 
-Entry: TypeAlias = Relation | Privileges | Routine | UserType
+class Subscription(BaseEntry, frozen=True):
+    """A named place in a relation's changelog. The place itself moves too often to be kept here."""
+
+    relation: int
+    max_lag: int  # Microseconds.
+
+    def describe(self) -> str:
+        return f"subscription {self.name}"
+
+    def names(self) -> Iterator[Hashable]:
+        yield "relation", self.name  # SUBSCRIBE takes either.
+
+    def needs(self) -> Iterable[int]:
+        return (self.relation,)
+
+
+Entry: TypeAlias = Relation | Subscription | Privileges | Routine | UserType
 Edits: TypeAlias = Mapping[int, Entry | None]  # None drops the entry.
 E = TypeVar("E", bound=BaseEntry)
 
@@ -182,6 +198,10 @@ class Catalog:
     @cached_property
     def relations(self) -> dict[int, Relation]:
         return self.of_type(Relation)
+
+    @cached_property
+    def subscriptions(self) -> dict[int, Subscription]:
+        return self.of_type(Subscription)
 
     @cached_property
     def access(self) -> Access:

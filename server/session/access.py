@@ -7,12 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ivm.access import SUPERUSER, Access
-from ivm.catalog import Catalog
+from ivm.access import SUPERUSER
+from ivm.catalog import PRIVILEGES_ID, Privileges
 from ivm.securables import Securable
 from ivm.sql import access_statements as sql
 from ivm.sql.statements import DropObjects
 from server.compile import compile_statement
+from server.definitions.draft import Draft, run_draft
 from server.execution import Outcome
 from server.security import grants, roles
 from server.security.editor import Editor
@@ -35,16 +36,20 @@ _EDITS: dict[type, Callable[[Editor, Any], None]] = {
 
 
 async def _edit(session: Session, transaction: Transaction, step: Callable[[Editor], None]) -> None:
-    def edited(catalog: Catalog, new_id: Callable[[], int]) -> Access:
+    def edit(draft: Draft) -> str:
+        catalog, new_id = draft.catalog, draft.new_id
         values = session.settings.values
         editor = Editor(
             catalog, values.role, (values.session_role, session.login.role), session.notify, new_id
         )
         grants.forget_dropped(editor)
         step(editor)
-        return editor.access
+        if editor.access != catalog.access:
+            draft.locks[PRIVILEGES_ID] = True
+            draft.put(Privileges(PRIVILEGES_ID, "", editor.access))
+        return "a change of privileges"
 
-    await transaction.change_access(edited, session.invocation(()))
+    await run_draft(transaction, None, edit, session.invocation(()))
 
 
 async def define(session: Session, transaction: Transaction, plan: Plan, params: Sequence[Any]) -> Outcome:
@@ -82,5 +87,5 @@ async def _drop_owned(session: Session, transaction: Transaction, statement: sql
     for each in sorted(owned, reverse=True):
         if each.id in transaction.catalog.entries:
             drop = DropObjects("type", (each.id,), (), statement.cascade)  # The kind only names the tag.
-            compiled = compile_statement(drop, transaction.catalog, session.settings.values.locale)
+            compiled = compile_statement(drop, transaction.catalog)
             await transaction.execute(compiled, session.invocation(()))

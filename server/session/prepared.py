@@ -111,11 +111,11 @@ class Prepared:
         )
         statement, compiled, columns = bound.statement, None, None
         if isinstance(statement, CopyTo | Declare | Listen):
-            compiled = statement.source and compile_statement(statement.source, catalog, locale)
+            compiled = statement.source and compile_statement(statement.source, catalog)
         elif isinstance(statement, Show):
             columns = _show_columns(statement.name)
         elif not isinstance(statement, Control):
-            compiled = compile_statement(statement, catalog, locale)
+            compiled = compile_statement(statement, catalog)
             columns = compiled.columns
         types, direct = bound.param_types, not isinstance(statement, Control | Definition | CopyFrom | CopyTo)
         forms = tuple(map(definition, types))

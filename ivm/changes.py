@@ -1,0 +1,69 @@
+"""What a transaction has changed, and how traces look through such changes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ivm.catalog import Edits
+from storage.trace import EMPTY, Trace
+
+
+class Changes(Struct, frozen=True):
+    """Its dicts are never changed, so a savepoint is a reference to one of these."""
+
+    added: Mapping[int, Trace] = {}  # Rows inserted and retracted. All of a new view or index is here too.
+    emptied: frozenset[int] = frozenset()  # All that these held is retracted, before `added` applies.
+    # These stand in for what was committed, and no view hears of it: the same rows, laid out anew.
+    bases: Mapping[int, Trace] = {}
+    # For each index of a materialized view that was just filled: the versions of the traces that it was
+    # filled from. It still has to catch up with what has happened to them since.
+    fills: Mapping[int, Mapping[int, Trace]] = {}
+    entries: Edits = {}
+
+    @property
+    def only_rows(self) -> bool:
+        return not (self.entries or self.emptied)
+
+    def plus_rows(self, other: Changes) -> Changes:
+        added = dict(self.added)
+        for trace_id, trace in other.added.items():
+            added[trace_id] = added[trace_id].plus(trace) if trace_id in added else trace
+        return replace(self, added=added)
+
+    def beneath(self, trace_id: int, committed: Trace) -> Trace:
+        """What `added` applies to."""
+        return EMPTY if trace_id in self.emptied else self.bases.get(trace_id, committed)
+
+
+NO_CHANGES = Changes()
+
+
+class Layers(Mapping[int, Trace]):
+    """Traces as they will be once these changes are applied, in order. Reading one merges nothing."""
+
+    __slots__ = ("_base", "_layers")
+
+    def __init__(self, base: Mapping[int, Trace], layers: Sequence[Changes]) -> None:
+        self._base = base
+        self._layers = layers
+
+    def get(self, trace_id: int, default: Any = EMPTY) -> Trace:
+        trace = self._base.get(trace_id, EMPTY)
+        for changes in self._layers:
+            trace = changes.beneath(trace_id, trace)
+            if (added := changes.added.get(trace_id)) is not None:
+                trace = Trace(trace.runs + added.runs)
+        return trace
+
+    def __getitem__(self, trace_id: int) -> Trace:
+        return self.get(trace_id)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(set(self._base).union(*({*each.added, *each.bases} for each in self._layers)))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)

@@ -1,0 +1,1 @@
+"""Writing rows to tables: constraints, conflicts, and the keys that a write has to lock."""

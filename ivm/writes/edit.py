@@ -1,0 +1,71 @@
+"""One statement's writes, in the making. If the statement fails, they are simply dropped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ivm.catalog import Catalog
+from ivm.changes import Changes
+from ivm.environment import Environment
+from ivm.operators.step import Pace
+from ivm.pile import Pile
+from ivm.writes.claims import Mode, slot
+from storage.kernel.rows import Rows
+from storage.trace import EMPTY, Trace
+from storage.workspace import Spill, Workspace
+
+
+class Edit:
+    """Also the bindings that the statement's expressions are evaluated under."""
+
+    def __init__(
+        self,
+        latest: Mapping[int, Trace],
+        own: Changes,
+        held: Mapping[int, Trace],
+        spill: Spill | None,
+        pace: Pace,
+        catalog: Catalog,
+        environment: Environment,
+        params: Any,
+        take_row_numbers: Callable[[int], int],
+        yield_to_rivals: Callable[[int, Mode, Rows], None],
+    ) -> None:
+        """`latest` has every accepted commit, and `own` the transaction's earlier writes."""
+        self.latest = latest
+        self.added = Workspace(own.added, spill)
+        self.held = Workspace(held, spill)
+        self.pace = pace
+        self.catalog = catalog
+        self.environment = environment
+        self.params = params
+        self.take_row_numbers = take_row_numbers
+        # Raises if another open transaction has a say in these keys, so that the statement waits for it.
+        self.yield_to_rivals = yield_to_rivals
+        self.locked: dict[tuple[int, Mode], Pile] = {}  # Keys of rows that it has read, by index.
+        self.introduced: dict[int, Pile] = {}  # Keys that it found to be free, by unique index.
+        self._own = own
+
+    def expect_delay(self) -> None:
+        self.pace.expect_delay()
+
+    def pile(self) -> Pile:
+        return Pile(self.added.spill)
+
+    def current(self, index: int) -> Trace:
+        """With everything written so far."""
+        beneath = self._own.beneath(index, self.latest.get(index, EMPTY))
+        added = self.added[index].runs
+        return Trace(beneath.runs + added) if added else beneath
+
+    def lock(self, index: int, mode: Mode, keys: Rows) -> None:
+        self.held.add(slot(index, mode), keys)
+        if (pile := self.locked.get((index, mode))) is None:
+            pile = self.locked[index, mode] = self.pile()
+        pile.add(keys)
+
+    def introduce(self, index: int, keys: Rows) -> None:
+        if (pile := self.introduced.get(index)) is None:
+            pile = self.introduced[index] = self.pile()
+        pile.add(keys)

@@ -1,0 +1,100 @@
+"""The thread that merges large runs and frees dead pages, a little at a time, beside the ticks."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Mapping
+
+from storage.kernel.segment import Run, Segment
+from storage.store import Store, StoreError
+from storage.trace import EMPTY, Trace, merged
+
+logger = logging.getLogger(__name__)
+
+_REST_SECONDS = 0.1
+_RETRY_SECONDS = 5.0
+_GARBAGE_ROUNDS = 10  # Freeing pages takes a commit, so it is only done every so often.
+
+
+class Merge:
+    def __init__(self, trace_id: int, inputs: tuple[Run, ...]) -> None:
+        self.trace_id = trace_id
+        self.inputs = inputs
+        self.output: list[Segment] = []
+        self.remaining = sum(run.size for run in inputs)
+        self.segments = merged(inputs)
+        self.finished = False
+        self.applied = False  # Set by the tick that took it, whatever came of that.
+
+
+class Compactor:
+    def __init__(
+        self, store: Store, published: Callable[[], Mapping[int, Trace]], deliver: Callable[[Merge], None]
+    ) -> None:
+        self._store = store
+        self._published = published
+        self._deliver = deliver
+        self._suspects: set[int] = set(published())
+        self._merges: list[Merge] = []
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="compaction", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join()
+
+    def consider(self, trace_ids: Iterable[int]) -> None:
+        self._suspects.update(trace_ids)
+
+    def _run(self) -> None:
+        rest, rounds = 0.0, 0
+        while not self._stop.wait(rest):
+            try:
+                self._plan()
+                rest = 0.0 if self._merge_some() else _REST_SECONDS
+                rounds += 1
+                if rounds >= _GARBAGE_ROUNDS and self._store.has_garbage:
+                    self._store.collect_garbage()
+                    rounds, rest = (rounds, 0.0) if self._store.has_garbage else (0, rest)
+            except StoreError as error:
+                logger.warning("compaction is put off: %s", error)
+                self.consider(merge.trace_id for merge in self._merges)
+                self._merges = [merge for merge in self._merges if merge.finished]
+                rest = _RETRY_SECONDS
+
+    def _plan(self) -> None:
+        self.consider(merge.trace_id for merge in self._merges if merge.applied)
+        self._merges = [merge for merge in self._merges if not merge.applied]
+        while self._suspects:
+            trace_id = self._suspects.pop()
+            trace = self._published().get(trace_id, EMPTY)
+            while len(trace.runs) > 1 and (inputs := trace.large_runs_to_merge(self._busy(trace_id))):
+                self._merges.append(Merge(trace_id, inputs))
+
+    def _busy(self, trace_id: int) -> frozenset[Segment]:
+        runs = (run for merge in self._merges if merge.trace_id == trace_id for run in merge.inputs)
+        return frozenset(segment for run in runs for segment in run.segments)
+
+    def _merge_some(self) -> bool:
+        """The merge that is nearest its end goes first, so a huge one never lets small runs pile up."""
+        merge = min((each for each in self._merges if not each.finished), key=_remaining, default=None)
+        if merge is None:
+            return False
+        if merge.trace_id not in self._published():
+            self._merges.remove(merge)
+        elif (segment := next(merge.segments, None)) is None:
+            merge.finished = True
+            self._deliver(merge)
+        else:
+            self._store.spill([segment])
+            merge.output.append(segment)
+            merge.remaining -= segment.size
+        return True
+
+
+def _remaining(merge: Merge) -> int:
+    return merge.remaining

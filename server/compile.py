@@ -1,0 +1,29 @@
+"""From a bound statement to one that a transaction can run."""
+
+from ivm.catalog import Catalog
+from ivm.sql import statements as sql
+from server.definitions import CompiledDefinition
+from server.explain import CompiledExplain
+from server.feeds.statements import CompiledAcknowledge, CompiledSubscribe
+from server.queries import CompiledSelect
+from server.transaction import Compiled
+from server.writes import CompiledCopy, CompiledWrite
+
+__all__ = ["Compiled", "compile_statement"]
+
+
+def compile_statement(statement: sql.Statement, catalog: Catalog) -> Compiled:
+    match statement:
+        case sql.Select():
+            return CompiledSelect(statement, catalog)
+        case sql.Insert() | sql.Update() | sql.Delete():
+            return CompiledWrite(statement, catalog)
+        case sql.CopyFrom():
+            return CompiledCopy(statement, catalog)
+        case sql.Subscribe():
+            return CompiledSubscribe(statement, catalog)
+        case sql.Acknowledge():
+            return CompiledAcknowledge(statement, catalog)
+        case sql.Explain():
+            return CompiledExplain(statement, catalog)
+    return CompiledDefinition(statement, catalog)

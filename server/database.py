@@ -1,0 +1,235 @@
+"""The database: its latest snapshot, and the queue of ticks that leads to the next.
+
+Everything here happens on the event loop, apart from `_write`. One tick runs at a time, and the commits that
+arrive meanwhile share the next, so the busier the server is, the less each commit costs.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from queue import SimpleQueue
+
+from ivm.catalog import FIRST_ID, Catalog
+from ivm.changes import NO_CHANGES, Changes, Layers
+from ivm.errors import SqlError, SqlState
+from ivm.operators.step import Allowance, Pace, TooMuchWork
+from server.compaction import Compactor, Merge
+from server.counters import Counters
+from server.feeds.changelog import Changelogs
+from server.locks import Locks
+from server.retention import expired
+from server.snapshot import Snapshot
+from server.stored_catalog import CATALOG_TRACE, load_catalog
+from server.tick import Tick
+from server.transaction import Transaction
+from server.workers import Workers, storage_error
+from storage.store import Store, StoreError
+from storage.trace import EMPTY, Trace
+
+logger = logging.getLogger(__name__)
+
+_INLINE_TICK_ROWS = 4000
+_HEARTBEAT_SECONDS = 0.25
+# No time is handed out above the stored ceiling, and a restart begins there, whatever the clock then says.
+_CEILING = "clock"
+_CEILING_LEAD = 3_000_000
+_LEAST_CEILING_LEAD = 100_000
+
+
+class Database:
+    def __init__(self, directory: Path) -> None:
+        self._store = store = Store(directory)
+        self.counters = Counters(store.counters)
+        self._stored_version = self.counters.version
+        catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
+        self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, dict(store.traces))
+        self.pending: tuple[Changes, ...] = ()  # Accepted, and not yet published.
+        self.redefining = False  # Some of those change more than rows.
+        self.accepted = 0
+        self.lost_ticks = 0
+        self.last_loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
+        self.locks = Locks()
+        self.workers = Workers(store.spill)
+        self.changelogs = Changelogs(self.counters, catalog)
+        self._ticks: deque[Tick] = deque()  # Only the first may have started.
+        self._to_write: SimpleQueue[tuple[Tick, bool] | None] = SimpleQueue()
+        self._writer = threading.Thread(target=self._write, name="writer", daemon=True)
+        self._compactor = Compactor(store, lambda: self.published.traces, self._merged)
+
+    async def start(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._writer.start()
+        self._compactor.start()
+        self._heartbeat = self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)
+
+    async def close(self) -> None:
+        self._heartbeat.cancel()
+        await asyncio.to_thread(self.workers.close)
+        await asyncio.to_thread(self._compactor.close)
+        while self._ticks:
+            await asyncio.gather(self._ticks[-1].new_waiter(), return_exceptions=True)
+        self._to_write.put(None)
+        self._writer.join()
+        self.counters.set(_CEILING, self.published.time)
+        try:
+            self._store.commit({}, self.counters.copy()[1])
+        except StoreError as error:
+            logger.warning("%s", error)
+        self._store.close()
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.published.catalog
+
+    @staticmethod
+    def now() -> int:
+        return time.time_ns() // 1000
+
+    def begin(self) -> Transaction:
+        return Transaction(self)
+
+    def new_id(self) -> int:
+        return self.counters.take("ids", 1, first=FIRST_ID, reserve=0)
+
+    def take_row_numbers(self, count: int) -> int:
+        return self.counters.take("rows", count)
+
+    def latest(self) -> Mapping[int, Trace]:
+        """The tables with every accepted commit. The views in it may be behind."""
+        return Layers(self.published.traces, self.pending) if self.pending else self.published.traces
+
+    def accept(self, changes: Changes) -> asyncio.Future[None] | None:
+        """The future is done once these changes, and all before them, are published."""
+        if changes.only_rows and not any(trace.runs for trace in changes.added.values()):
+            if self.counters.version != self._stored_version:
+                return self.sync()
+            return self._ticks[-1].new_waiter() if self.pending else None
+        self.accepted += 1
+        # A change of definitions has a tick to itself, so that all of a tick's rows fit one catalog.
+        tick = self._open_tick() if changes.only_rows else self._new_tick()
+        tick.changes = changes if tick.changes is NO_CHANGES else tick.changes.plus_rows(changes)
+        tick.open = changes.only_rows
+        self._note_pending()
+        return tick.new_waiter()
+
+    def sync(self) -> asyncio.Future[None]:
+        """Done after a tick that starts later than now."""
+        return self._open_tick().new_waiter()
+
+    def _open_tick(self) -> Tick:
+        return self._ticks[-1] if self._ticks and self._ticks[-1].open else self._new_tick()
+
+    def _new_tick(self) -> Tick:
+        if not self._ticks:
+            self._loop.call_soon(self._start_tick)  # After the other connections that are ready now.
+        self._ticks.append(Tick())
+        return self._ticks[-1]
+
+    def _note_pending(self) -> None:
+        self.pending = tuple(tick.changes for tick in self._ticks if tick.changes is not NO_CHANGES)
+        self.redefining = not all(changes.only_rows for changes in self.pending)
+
+    def _start_tick(self) -> None:
+        tick, now = self._ticks[0], self.now()
+        tick.open = False
+        tick.before, tick.now, tick.time = self.published, now, max(now, self.published.time + 1)
+        if tick.time > (self.counters.get(_CEILING) or 0):
+            self.counters.set(_CEILING, max(now + _CEILING_LEAD, tick.time + _LEAST_CEILING_LEAD))
+        # A new index must not be built from rows that then leave only the old ones.
+        tick.expiring = [table for table in tick.expiring if not self.locks.is_exclusive(table)]
+        tick.logs = self.changelogs.work_for(tick.before, tick.changes, tick.time, now)
+        try:
+            computed = self._compute_if_small(tick)
+        except Exception as error:
+            self._finish_tick(tick, error)
+            return
+        if computed and not tick.written and self.counters.version == self._stored_version:
+            self._finish_tick(tick, None)
+        else:
+            self._to_write.put((tick, computed))
+
+    @staticmethod
+    def _compute_if_small(tick: Tick) -> bool:
+        """Here it needs no turns at the GIL, each of which would take longer than the work."""
+        if not tick.looks_small:
+            return False
+        try:
+            tick.compute(Allowance(_INLINE_TICK_ROWS), None)
+        except TooMuchWork:
+            return False
+        return True
+
+    def _write(self) -> None:
+        while (job := self._to_write.get()) is not None:
+            tick, computed = job
+            failure = None
+            try:
+                if not computed:
+                    tick.compute(Pace(), self._store.spill)
+                if self.counters.version == self._stored_version:
+                    self._store.commit(tick.written)
+                else:
+                    version, counters = self.counters.copy()
+                    self._store.commit(tick.written, counters)
+                    self._stored_version = version
+            except Exception as error:
+                failure = error
+            self._loop.call_soon_threadsafe(self._finish_tick, tick, failure)
+            del job, tick, failure  # They would keep old pages from being freed.
+
+    def _finish_tick(self, tick: Tick, failure: Exception | None) -> None:
+        if failure is not None:
+            self._lose_ticks(failure)
+            return
+        self._ticks.popleft()
+        self.published = tick.after
+        self._note_pending()
+        for merge in tick.merges:
+            merge.applied = True
+        self._compactor.consider(tick.written)
+        self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
+        for waiter in tick.waiters:
+            waiter.set_result(None)
+        if self._ticks:
+            self._loop.call_soon(self._start_tick)
+
+    def _lose_ticks(self, failure: Exception) -> None:
+        """Later commits, and open transactions, may have built on the one that failed."""
+        logger.error("a tick failed", exc_info=None if isinstance(failure, StoreError) else failure)
+        if isinstance(failure, StoreError):
+            self.last_loss = storage_error(failure)
+        else:
+            self.last_loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
+        self.lost_ticks += bool(self.pending)
+        lost, self._ticks = self._ticks, deque()
+        self._note_pending()
+        for tick in lost:
+            for merge in tick.merges:
+                merge.applied = True
+            for waiter in tick.waiters:
+                waiter.set_exception(self.last_loss)
+
+    def _merged(self, merge: Merge) -> None:
+        self._loop.call_soon_threadsafe(self._take_merge, merge)
+
+    def _take_merge(self, merge: Merge) -> None:
+        if not self.workers.closing:
+            self._open_tick().merges.append(merge)
+
+    def _beat(self) -> None:
+        """Starts a tick when only the passing of time calls for one."""
+        self._heartbeat = self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)
+        snapshot, now = self.published, self.now()
+        expiring = [
+            table.id
+            for table in snapshot.catalog.relations.values()
+            if table.arrivals in snapshot.traces and expired(snapshot.traces[table.arrivals], table, now, 1)
+        ]
+        if self.changelogs.tend(snapshot, now) or expiring:
+            self._open_tick().expiring = expiring

@@ -1,0 +1,154 @@
+"""How any definition runs: it is drafted, what the draft touches is locked, and then its rows are seen to."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from ivm.catalog import Catalog, Entry
+from ivm.changes import Changes
+from ivm.dataflow import dataflow_of
+from ivm.errors import SqlError, SqlState
+from ivm.operators.step import Pace
+from server.execution import Invocation, Outcome
+from server.snapshot import Instant
+from server.transaction import Compiled, Transaction
+from storage.trace import Trace
+from storage.workspace import Spill, Workspace
+
+
+class Workshop:
+    """Where a definition reads and builds traces. Tables that it has changed are locked and at rest."""
+
+    def __init__(self, instant: Instant, pace: Pace, spill: Spill | None) -> None:
+        self.instant = instant
+        self.pace = pace
+        self.spill = spill
+
+    @property
+    def changes(self) -> Changes:
+        return self.instant.own
+
+    @changes.setter
+    def changes(self, changes: Changes) -> None:
+        self.instant = self.instant._replace(own=changes)
+
+    def read(self, relations: Iterable[int]) -> Workspace:
+        sources = dataflow_of(self.instant.catalog).sources(relations)
+        return self.instant.unchecked(sources, self.pace, self.spill)
+
+    def scratch(self) -> Workspace:
+        return Workspace({}, self.spill)
+
+    def keep(self, built: Workspace, fills: Mapping[int, Mapping[int, Trace]] | None = None) -> None:
+        old = self.changes
+        self.changes = replace(
+            old, added={**old.added, **built.changed}, fills={**old.fills, **(fills or {})}
+        )
+
+    def empty(self, traces: Iterable[int]) -> None:
+        old, gone = self.changes, frozenset(traces)
+        added = {trace_id: trace for trace_id, trace in old.added.items() if trace_id not in gone}
+        self.changes = replace(old, added=added, emptied=old.emptied | gone)
+
+
+class Draft:
+    """It is thrown away and made again if the catalog changes before its locks are granted."""
+
+    def __init__(self, transaction: Transaction, invocation: Invocation) -> None:
+        self.original = self.catalog = transaction.catalog
+        self.invocation = invocation
+        self.locale = invocation.environment.locale
+        self.new_id = transaction.database.new_id
+        self.published = transaction.database.published
+        self.edits: dict[int, Entry | None] = {}
+        self.locks: dict[Hashable, bool] = {}  # True for exclusive. `put` and `remove` add what they need.
+        self.notices: list[tuple[str, SqlError]] = []
+        self.jobs: list[Callable[[Workshop], None]] = []  # They run in order, under the finished catalog.
+        self.follow_up: Callable[[Transaction], Awaitable[str]] | None = None  # Gives the tag instead.
+
+    def put(self, entry: Entry) -> None:
+        old = self.catalog.entries.get(entry.id)
+        if old is not None:
+            self.locks[entry.id] = True
+        self.locks.update(dict.fromkeys(set(entry.names()).difference(old.names() if old else ()), True))
+        self.share(entry.needs())
+        self._edit(entry.id, entry)
+
+    def remove(self, id: int) -> None:
+        self.locks[id] = True
+        self._edit(id, None)
+
+    def share(self, ids: Iterable[int]) -> None:
+        """Keeps these entries as they are until the transaction ends."""
+        for id in ids:
+            self.locks.setdefault(id, False)
+
+    def notice(
+        self, message: str, state: SqlState = SqlState.SUCCESSFUL_COMPLETION, detail: str | None = None
+    ) -> None:
+        self.notices.append(("NOTICE", SqlError(state, message, detail=detail)))
+
+    def warn(self, message: str, detail: str | None = None) -> None:
+        self.notices.append(("WARNING", SqlError(SqlState.WARNING, message, detail=detail)))
+
+    def _edit(self, id: int, entry: Entry | None) -> None:
+        self.edits[id] = entry
+        self.catalog = self.catalog.edited({id: entry})
+
+
+async def run_draft(
+    transaction: Transaction,
+    compiled: Compiled | None,
+    handler: Callable[[Draft], str],
+    invocation: Invocation,
+) -> Outcome:
+    database = transaction.database
+    while True:
+        await transaction.settled(compiled)
+        draft = Draft(transaction, invocation)
+        tag = handler(draft)
+        transaction.check_writable(tag)
+        for resource, exclusive in draft.locks.items():
+            await transaction.lock(resource, invocation, exclusive=exclusive)
+        if draft.jobs:
+            await database.sync()  # What the former holders of those locks wrote is then published.
+        await transaction.settled(None)
+        if transaction.catalog is draft.original:
+            break
+    transaction.check_snapshot_is_current(_locked_traces(draft))
+    changes = transaction.changes
+    if draft.edits:
+        changes = replace(changes, entries={**changes.entries, **draft.edits})
+    if draft.jobs:
+        instant = transaction.instant()._replace(catalog=draft.catalog, own=changes)
+
+        def work(pace: Pace, spill: Spill | None) -> Changes:
+            workshop = Workshop(instant, pace, spill)
+            for job in draft.jobs:
+                job(workshop)
+            return workshop.changes
+
+        changes = await database.workers.run(work, invocation.interrupt, may_be_small=False)
+    transaction.redefine(_without_dropped(changes, draft.original, draft.catalog))
+    for severity, notice in draft.notices:
+        invocation.notify(severity, notice)
+    return Outcome(tag if draft.follow_up is None else await draft.follow_up(transaction))
+
+
+def _locked_traces(draft: Draft) -> list[int]:
+    entries = (entry for id, entry in draft.original.entries.items() if draft.jobs and draft.locks.get(id))
+    return [trace for entry in entries for trace in entry.traces()]
+
+
+def _without_dropped(changes: Changes, before: Catalog, after: Catalog) -> Changes:
+    gone = {trace for entry in before.entries.values() for trace in entry.traces()}
+    gone.difference_update(trace for entry in after.entries.values() for trace in entry.traces())
+    return replace(
+        changes,
+        added={id: trace for id, trace in changes.added.items() if id not in gone},
+        emptied=changes.emptied - gone,
+        bases={id: trace for id, trace in changes.bases.items() if id not in gone},
+        fills={id: basis for id, basis in changes.fills.items() if id not in gone},
+    )

@@ -1,0 +1,45 @@
+"""EXPLAIN."""
+
+from __future__ import annotations
+
+from ivm.catalog import Catalog
+from ivm.expr.nodes import Column
+from ivm.plan.explain import explain
+from ivm.plan.optimize import optimize
+from ivm.sql.statements import CreateView, Explain, Select, Subscribe
+from ivm.types import TEXT
+from ivm.zset import ZSet
+from server.execution import Invocation, Outcome
+from server.queries import ReadyRows
+from server.transaction import Compiled, Transaction
+from storage.kinds import Kind
+
+
+def _lines(statement: Explain, catalog: Catalog) -> list[str]:
+    match subject := statement.subject:
+        case int():
+            maintenance = catalog.relations[subject].maintenance
+            assert maintenance is not None
+            return explain(maintenance.query, catalog, maintained=True)
+        case Subscribe():
+            query = optimize(subject.query, catalog, maintained=True, use_indexes=False)
+            return explain(query, catalog, maintained=True)
+        case Select() | CreateView():
+            maintained = isinstance(subject, CreateView) and subject.materialized
+            return explain(
+                optimize(subject.query, catalog, maintained=maintained), catalog, maintained=maintained
+            )
+    source = explain(optimize(subject.source, catalog, maintained=False), catalog, maintained=False)
+    heading = f"{type(subject).__name__} on {catalog.relations[subject.table].name}"
+    return [heading, *(f"  {line}" for line in source)]
+
+
+class CompiledExplain(Compiled):
+    columns = (Column(TEXT, 0, "QUERY PLAN"),)
+
+    def __init__(self, statement: Explain, catalog: Catalog) -> None:
+        super().__init__(statement, catalog)
+        self._lines = _lines(statement, catalog)
+
+    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        return Outcome("EXPLAIN", ReadyRows([ZSet.of([self._lines], [Kind.TEXT], len(self._lines))]))

@@ -1,0 +1,179 @@
+"""A query that is followed: its snapshot, and its change at each tick, computed from the changelogs."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from operator import itemgetter
+
+from ivm.catalog import Catalog
+from ivm.errors import SqlError, SqlState
+from ivm.expr.evaluate import evaluate_constant
+from ivm.layout import keys_at, layout
+from ivm.operators.circuit import Circuit
+from ivm.operators.step import Inputs, Pace, Step, raise_first
+from ivm.pile import Pile
+from ivm.plan.nodes import Filter, Plan, Project, Query, Scan
+from ivm.plan.optimize import optimize
+from ivm.plan.properties import Analysis
+from ivm.plan.restrictions import restriction
+from ivm.plan.scalars import operands
+from ivm.sql.statements import Subscribe
+from ivm.types import definition
+from ivm.zset import ZSet
+from server.execution import Invocation
+from server.feeds import entries
+from server.feeds.entries import Tag
+from server.feeds.envelopes import Differences, Upserts
+from server.feeds.routing import Route
+from server.queries import Reading
+from server.snapshot import Instant
+from storage.kernel.rows import Rows
+from storage.trace import EMPTY, Trace
+from storage.workspace import Workspace
+
+_UNREAD = Workspace({})  # A subscription's joins keep their own sides, so it reads nothing but changes.
+
+
+def _chain(plan: Plan) -> list[Plan]:
+    """From the root down to the first node that is not a filter or a projection."""
+    return [plan, *_chain(plan.input)] if isinstance(plan, Filter | Project) else [plan]
+
+
+def unique_keys(query: Query, catalog: Catalog) -> list[list[int]]:
+    """Sets of output columns that no two rows share, the smallest first."""
+    *_, source = chain = _chain(query.plan)
+    keys = list(Analysis(catalog)(query.plan).keys)
+    if isinstance(source, Scan) and (maintenance := catalog.relations[source.relation].maintenance):
+        shown = dict(zip(source.positions, source.columns, strict=True))
+        for node in reversed(chain):
+            if isinstance(node, Project):
+                renamed = dict(zip(node.exprs, node.columns, strict=True))
+                shown = {at: renamed[column] for at, column in shown.items() if column in renamed}
+        inherited = unique_keys(maintenance.query, catalog)
+        keys += [frozenset(shown[at] for at in key) for key in inherited if shown.keys() >= set(key)]
+    visible = [key for key in keys if key.issubset(query.columns)]
+    return sorted((sorted(map(query.columns.index, key)) for key in visible), key=lambda key: (len(key), key))
+
+
+class Feed:
+    """It holds no state, so all subscribers to one statement share it."""
+
+    def __init__(self, statement: Subscribe, catalog: Catalog) -> None:
+        self._catalog = catalog
+        query = optimize(statement.query, catalog, maintained=True, use_indexes=False)
+        self._chain = _chain(query.plan)
+        self._circuit = Circuit(query, catalog, maintained=True)
+        self.relations = [catalog.relations[id] for id in self._circuit.relations]
+        self._stateless = isinstance(self._chain[-1], Scan)
+        self.envelope = Differences(query.columns, statement.progress)
+        if statement.upsert:
+            known = unique_keys(query, catalog)
+            if statement.key is None and not known:
+                message = "ENVELOPE UPSERT needs a key, and the rows have none that is known"
+                raise SqlError(SqlState.INVALID_COLUMN_REFERENCE, message, hint="Name one: (KEY (columns)).")
+            key = known[0] if statement.key is None else statement.key
+            is_unique = any(set(each) <= set(key) for each in known)
+            self.envelope = Upserts(query.columns, statement.progress, key, is_unique)
+            self._stateless &= is_unique
+        # With no state to fill, the snapshot is a plain query, which can use an index.
+        self._reading = (
+            Reading(Query(statement.query.plan, query.columns), catalog) if self._stateless else None
+        )
+
+    def route(self, invocation: Invocation) -> Route | None:
+        """The values that the rows must have, if it only filters and projects one relation."""
+        *above, scan = self._chain
+        if not (isinstance(scan, Scan) and above and isinstance(above[-1], Filter)):
+            return None
+        found = map(restriction, operands(above[-1].predicate))
+        equal = {
+            scan.positions[scan.columns.index(each.column)]: each.value
+            for each in found
+            if each is not None and each.operator == "="
+        }
+        if not equal:
+            return None
+        positions = tuple(sorted(equal))
+        key_layout = layout(tuple(equal[at].type for at in positions), keys_at(range(len(equal))))
+        values = []
+        for at in positions:
+            value = evaluate_constant(equal[at], invocation.params, invocation.environment)
+            pack = definition(equal[at].type).pack
+            values.append([pack(value) if pack and value is not None else value])
+        return Route(positions, key_layout.encode_keys(ZSet.of(values, key_layout.kinds, 1))[0][0])
+
+    def start(
+        self,
+        traces: Mapping[int, Trace],
+        now: int,
+        time: int,
+        send: bool,
+        state: Workspace,
+        pace: Pace,
+        invocation: Invocation,
+    ) -> Iterator[ZSet]:
+        """Fills the state as of `time`, from traces as of `now`, and perhaps sends the snapshot."""
+        if self._reading is None or (send and time < now):
+            earlier = self._rewound(traces, now, time, state, pace)
+            change = self._step(Inputs(earlier), state, pace, invocation)
+        else:
+            change, instant = Pile(state.spill), Instant(self._catalog, traces)
+            rows = self._reading.rows(instant, pace, state.spill, invocation.environment, invocation.params)
+            for batch in rows if send else ():
+                change.add(self.envelope.layout.encode(batch))
+        if send:
+            yield from self.envelope.rows(change, time)
+
+    def _rewound(
+        self, traces: Mapping[int, Trace], now: int, time: int, state: Workspace, pace: Pace
+    ) -> Workspace:
+        earlier = Workspace(traces, state.spill)
+        for relation in self.relations:
+            for _, tag, rows in entries.read(traces.get(relation.changelog or 0, EMPTY), time, now, pace):
+                if tag == Tag.ROWS:
+                    earlier.add(relation.indexes[0].id, rows.negated())
+        return earlier
+
+    def follow(
+        self,
+        logs: Mapping[int, Trace],
+        after: int,
+        up_to: int,
+        state: Workspace,
+        pace: Pace,
+        invocation: Invocation,
+    ) -> Iterator[tuple[int, Iterator[ZSet]]]:
+        """Each tick's time and rows. Ticks at which an input was in error are netted into the next that is not."""
+        sources = (self._entries(trace_id, log, after, up_to, pace) for trace_id, log in logs.items())
+        deltas: dict[int, Pile] = {}
+        in_error: set[int] = set()
+        for time, parts in groupby(heapq.merge(*sources, key=itemgetter(0)), itemgetter(0)):
+            for _, trace_id, tag, rows in parts:
+                if tag == Tag.ROWS:
+                    deltas.setdefault(trace_id, Pile(state.spill)).add(rows)
+                elif tag == Tag.ERROR_BEGINS:
+                    in_error.add(trace_id)
+                else:
+                    in_error.discard(trace_id)
+            if not in_error:
+                pace.spend(20)  # What a step costs however little it has to do.
+                change = self._step(Inputs(_UNREAD, {}, deltas), state, pace, invocation)
+                yield time, self.envelope.rows(change, time)
+                deltas = {}
+
+    @staticmethod
+    def _entries(
+        trace_id: int, log: Trace, after: int, up_to: int, pace: Pace
+    ) -> Iterator[tuple[int, int, int, Rows]]:
+        return ((time, trace_id, tag, rows) for time, tag, rows in entries.read(log, after, up_to, pace))
+
+    def _step(self, inputs: Inputs, state: Workspace, pace: Pace, invocation: Invocation) -> Pile:
+        step = Step(inputs, state, pace, invocation.environment, invocation.params)
+        change = step.pile()
+        for batch in self._circuit.changes(step):
+            change.add(self.envelope.layout.encode(batch))
+        raise_first(step.errors or ())
+        self.envelope.remember(change, state)
+        return change

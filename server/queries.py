@@ -1,0 +1,124 @@
+"""SELECT: a circuit's first step, whose state is thrown away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ivm.catalog import Catalog
+from ivm.dataflow import dataflow_of
+from ivm.environment import Environment
+from ivm.expr.analysis import volatility
+from ivm.expr.implementation import Volatility
+from ivm.operators.circuit import Circuit
+from ivm.operators.step import Allowance, Inputs, Pace, Step, TooMuchWork
+from ivm.plan.nodes import Project, Query, Values
+from ivm.plan.optimize import optimize
+from ivm.plan.tree import expressions, nodes
+from ivm.sql.statements import Select
+from ivm.zset import ZSet
+from server.execution import Interrupt, Invocation, Outcome, RowStream
+from server.snapshot import Instant
+from server.transaction import Compiled, Transaction
+from server.workers import INLINE_ROWS, Interruptible, Work, Workers
+from storage.workspace import Spill, Workspace
+
+_NO_STATE: dict[int, Any] = {}
+
+
+class Reading:
+    """A one-shot query, whichever statement it is part of."""
+
+    def __init__(self, query: Query, catalog: Catalog) -> None:
+        self.query = optimize(query, catalog, maintained=False)
+        self._circuit = Circuit(self.query, catalog, maintained=False)
+        self._sources = dataflow_of(catalog).sources(self._circuit.relations)
+        plan = self.query.plan
+        # Starting again on a worker would repeat the effects of such functions as nextval().
+        self.may_start_twice = isinstance(
+            plan.input if isinstance(plan, Project) else plan, Values
+        ) or not any(
+            volatility(expr) is Volatility.VOLATILE for node in nodes(plan) for expr in expressions(node)
+        )
+
+    def rows(
+        self,
+        instant: Instant,
+        pace: Pace,
+        spill: Spill | None,
+        environment: Environment,
+        params: Sequence[Any],
+    ) -> Iterator[ZSet]:
+        circuit = self._circuit
+        inputs = Inputs(instant.open(self._sources, pace, spill))
+        state = Workspace(_NO_STATE, spill)
+        return circuit.rows(Step(inputs, state, pace, environment, params, errors_stand=circuit.errors_stand))
+
+    def stream(self, instant: Instant, invocation: Invocation, workers: Workers) -> RowStream:
+        def produce(pace: Pace, spill: Spill | None) -> Iterator[ZSet]:
+            return self.rows(instant, pace, spill, invocation.environment, invocation.params)
+
+        return stream(produce, invocation.interrupt, workers, self.may_start_twice)
+
+
+def stream(
+    produce: Work[Iterator[ZSet]], interrupt: Interrupt, workers: Workers, may_be_small: bool = True
+) -> RowStream:
+    """All at once on the event loop if there is little to do, and otherwise on workers."""
+    if may_be_small:
+        try:
+            return ReadyRows(list(produce(Allowance(INLINE_ROWS), None)))
+        except TooMuchWork:
+            pass
+    pace = Interruptible(interrupt, workers)
+
+    def batches() -> Iterator[ZSet]:
+        yield from produce(pace, workers.spill)
+
+    return _WorkerRows(batches(), pace, workers)
+
+
+class ReadyRows:
+    __slots__ = ("_batches",)
+    endless = False
+
+    def __init__(self, batches: list[ZSet]) -> None:
+        batches.reverse()
+        self._batches = batches
+
+    async def next(self, interrupt: Interrupt, timeout: float | None = None) -> ZSet | None:
+        return self._batches.pop() if self._batches else None
+
+    def close(self) -> None:
+        self._batches = []
+
+
+class _WorkerRows:
+    """Computes each batch when it is asked for, so a client that reads slowly holds no thread."""
+
+    endless = False
+
+    def __init__(self, batches: Iterator[ZSet], pace: Interruptible, workers: Workers) -> None:
+        self._batches = batches
+        self._pace = pace
+        self._workers = workers
+
+    async def next(self, interrupt: Interrupt, timeout: float | None = None) -> ZSet | None:
+        self._pace.interrupt = interrupt
+        return await self._workers.call(lambda: next(self._batches, None))
+
+    def close(self) -> None:
+        self._batches = iter(())
+
+
+class CompiledSelect(Compiled):
+    def __init__(self, statement: Select, catalog: Catalog) -> None:
+        super().__init__(statement, catalog)
+        self.columns = statement.query.columns
+        self._reading = Reading(statement.query, catalog)
+
+    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        if transaction.has_written:
+            await transaction.settled(self)
+        rows = self._reading.stream(transaction.instant(), invocation, transaction.database.workers)
+        return Outcome("SELECT", rows)

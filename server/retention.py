@@ -1,0 +1,43 @@
+"""Rows that leave an append-only table with age. No view hears of it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+
+from ivm.catalog import Relation
+from ivm.dataflow import add_to_index
+from ivm.zset import Sizes
+from storage.kernel.rows import Rows
+from storage.trace import EMPTY, Trace
+from storage.workspace import Workspace
+
+_TIME = struct.Struct(">Q")
+
+
+def note_arrivals(state: Workspace, table: Relation, delta: Iterable[Rows], now: int) -> None:
+    assert table.arrivals is not None
+    if table.retention == 0:
+        state.changed.update((index.id, EMPTY) for index in table.indexes)
+        return
+    for rows in delta:
+        state.add(table.arrivals, rows.keys().under(_TIME.pack(now)))
+
+
+def expired(arrivals: Trace, table: Relation, now: int, most: int) -> Rows | None:
+    assert table.retention is not None
+    cutoff = _TIME.pack(max(now - table.retention, 0))
+    return next(arrivals.scan(stop=cutoff, max_rows=most, max_bytes=Sizes.batch_bytes), None)
+
+
+def expire(state: Workspace, table: Relation, now: int) -> None:
+    """One batch at most, so that it never holds writers up for long."""
+    assert table.arrivals is not None
+    if (due := expired(state[table.arrivals], table, now, Sizes.batch_rows)) is None:
+        return
+    first, *others = table.indexes
+    gone = state[first.id].lookup(due.after_key().consolidate())[0].negated()
+    state.add(first.id, gone)
+    for index in others:
+        add_to_index(state, table, index, [gone])
+    state.add(table.arrivals, due.negated())

@@ -1,0 +1,48 @@
+"""The whole database at one time, and as one statement sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from ivm.catalog import Catalog
+from ivm.changes import NO_CHANGES, Changes, Layers
+from ivm.dataflow import Sources, dataflow_of
+from ivm.operators.step import Pace
+from storage.trace import Trace
+from storage.workspace import Spill, Workspace
+
+
+class Snapshot(NamedTuple):
+    """Immutable and durable. Holding one keeps its pages from being freed, and costs nothing else."""
+
+    time: int  # Microseconds since 1970.
+    catalog: Catalog
+    traces: Mapping[int, Trace]
+
+
+class Instant(NamedTuple):
+    """A snapshot, then the commits that are accepted but not yet durable, then a transaction's own changes."""
+
+    catalog: Catalog
+    traces: Mapping[int, Trace]
+    pending: Sequence[Changes] = ()
+    own: Changes = NO_CHANGES
+
+    def open(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
+        """The traces to read, unless one of the views is in error."""
+        traces = self.unchecked(sources, pace, spill)
+        if sources.alarms:
+            sources.check(traces)
+        return traces
+
+    def unchecked(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
+        if self.own is NO_CHANGES and not self.pending:
+            return Workspace(self.traces)
+        if not sources.views:
+            return Workspace(Layers(self.traces, (*self.pending, self.own)))
+        changes = reduce(Changes.plus_rows, self.pending, self.own)
+        pace.spend(sum(trace.stored_rows for trace in changes.added.values()))
+        # A tick that is thrown away.
+        return dataflow_of(self.catalog).advance(self.traces, changes, pace, spill, only=sources.views)[0]

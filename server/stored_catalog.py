@@ -1,0 +1,26 @@
+"""The catalog on disk: a trace with one row for each entry."""
+
+import struct
+
+import msgspec
+
+from ivm.catalog import Catalog, Edits, Entry
+from ivm.pile import batches_of
+from storage.kernel.rows import Rows
+from storage.trace import Trace
+
+CATALOG_TRACE = 1
+_ID = struct.Struct(">Q")
+_decode = msgspec.msgpack.Decoder(Entry).decode
+
+
+def load_catalog(trace: Trace) -> Catalog:
+    return Catalog(_decode(rows[at][0][_ID.size :]) for rows in batches_of(trace) for at in range(len(rows)))
+
+
+def catalog_changes(trace: Trace, edits: Edits) -> Rows:
+    old, _ = trace.lookup(Rows.of((_ID.pack(id), _ID.size, 1) for id in edits).consolidate())
+    new = (
+        (_ID.pack(id) + msgspec.msgpack.encode(entry), _ID.size, 1) for id, entry in edits.items() if entry
+    )
+    return Rows.concat([old.negated(), Rows.of(new)])

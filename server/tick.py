@@ -1,0 +1,93 @@
+"""One tick: from a snapshot and the commits that were waiting, to the next snapshot."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+
+from ivm.changes import NO_CHANGES, Changes
+from ivm.dataflow import Deltas, View, dataflow_of
+from ivm.errors import SqlError, SqlState
+from ivm.operators.step import Pace, TooMuchWork, failure_mark
+from server.compaction import Merge
+from server.feeds.changelog import LogWork
+from server.retention import expire, note_arrivals
+from server.snapshot import Snapshot
+from server.stored_catalog import CATALOG_TRACE, catalog_changes
+from storage.kernel.rows import Rows
+from storage.store import StoreError
+from storage.trace import EMPTY, Trace
+from storage.workspace import Spill
+
+logger = logging.getLogger(__name__)
+
+_SMALL_BYTES = 16 << 10
+
+
+class Tick:
+    """It takes commits until it starts. After that only one thread at a time touches it."""
+
+    before: Snapshot
+    time: int
+    now: int  # By the wall clock, which `time` may be ahead of.
+    logs: LogWork
+    after: Snapshot
+    written: dict[int, Trace]
+    deltas: Deltas
+
+    def __init__(self) -> None:
+        self.changes: Changes = NO_CHANGES
+        self.merges: list[Merge] = []
+        self.expiring: list[int] = []  # Tables.
+        self.open = True
+        self.waiters: list[asyncio.Future[None]] = []
+
+    def new_waiter(self) -> asyncio.Future[None]:
+        self.waiters.append(asyncio.get_running_loop().create_future())
+        return self.waiters[-1]
+
+    @property
+    def looks_small(self) -> bool:
+        changes = self.changes
+        if not changes.only_rows or self.expiring:
+            return False
+        return sum(run.size for trace in changes.added.values() for run in trace.runs) <= _SMALL_BYTES
+
+    def compute(self, pace: Pace, spill: Spill | None) -> None:
+        before, changes = self.before, self.changes
+        catalog = before.catalog.edited(changes.entries)
+        dataflow = dataflow_of(catalog)
+        state, deltas = dataflow.advance(before.traces, changes, pace, spill, on_failure=_failure)
+        self.logs.apply(state, before, dataflow, deltas, self.time)
+        for trace_id, delta in deltas.items():
+            if (table := dataflow.by_trace[trace_id]).retention is not None:
+                note_arrivals(state, table, delta, self.now)
+        for id in self.expiring:
+            if id in catalog.relations:
+                expire(state, catalog.relations[id], self.now)
+        for merge in self.merges:
+            state.changed[merge.trace_id] = state[merge.trace_id].replace(merge.inputs, merge.output)
+        self.written = {**changes.bases, **state.changed} if changes.bases else state.changed
+        if changes.entries:
+            self._redefine({trace for entry in catalog.entries.values() for trace in entry.traces()})
+        traces = {**before.traces, **self.written}
+        for trace_id, trace in self.written.items():
+            if not trace.runs:
+                del traces[trace_id]
+        self.after, self.deltas = Snapshot(self.time, catalog, traces), deltas
+
+    def _redefine(self, wanted: set[int]) -> None:
+        self.written.update(dict.fromkeys({*self.before.traces, *self.written} - wanted, EMPTY))
+        stored = self.before.traces.get(CATALOG_TRACE, EMPTY)
+        self.written[CATALOG_TRACE] = stored.add(catalog_changes(stored, self.changes.entries))
+
+
+def _failure(view: View, error: Exception) -> Rows:
+    """The write still commits, and so do the other views."""
+    if isinstance(error, TooMuchWork | StoreError):
+        raise error
+    logger.error('materialized view "%s" has failed', view.relation.name, exc_info=error)
+    if not isinstance(error, SqlError):
+        state = SqlState.OUT_OF_MEMORY if isinstance(error, MemoryError) else SqlState.INTERNAL_ERROR
+        error = SqlError(state, f"{type(error).__name__}: {error}")
+    return failure_mark(error)

@@ -1,0 +1,292 @@
+"""A transaction: its private changes and locks, what its statements see, and how a write gets its turn."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from ivm.catalog import Catalog
+from ivm.changes import NO_CHANGES, Changes, Layers
+from ivm.errors import SqlError, SqlState
+from ivm.operators.step import Pace
+from ivm.plan.nodes import Columns
+from ivm.sql.statements import Statement
+from ivm.writes.claims import Claims, Mode
+from ivm.writes.edit import Edit
+from ivm.zset import ZSet
+from server.contention import Blocked, Conflict, find_conflict, first_blocked
+from server.execution import Invocation, Outcome
+from server.locks import NO_CLAIMS, Owner
+from server.snapshot import Instant, Snapshot
+from storage.kernel.rows import Rows
+from storage.trace import Sizes, Trace
+from storage.workspace import Spill
+
+if TYPE_CHECKING:
+    from server.database import Database
+
+T = TypeVar("T")
+
+
+class StalePlan(Exception):
+    """The catalog changed while the statement waited. It has done nothing, and must be planned again."""
+
+
+class Compiled:
+    """A statement made ready for one catalog. It holds no state, so sessions share it."""
+
+    columns: Columns | None = None  # Of its result.
+
+    def __init__(self, statement: Statement, catalog: Catalog) -> None:
+        self.statement = statement
+        self.catalog = catalog
+
+    def run(self, transaction: Transaction, invocation: Invocation) -> Awaitable[Outcome]:
+        raise NotImplementedError
+
+    def take(self, transaction: Transaction, batch: ZSet, invocation: Invocation) -> Awaitable[object]:
+        """A part of COPY's input."""
+        raise NotImplementedError
+
+
+class _Savepoint(NamedTuple):
+    changes: Changes
+    claims: Claims
+    resources: dict[Hashable, bool]
+
+
+def _concurrent(what: str) -> SqlError:
+    return SqlError(SqlState.SERIALIZATION_FAILURE, f"could not serialize access due to concurrent {what}")
+
+
+class Transaction:
+    # Most only read, and never set the rest.
+    read_only = False
+    repeatable_read = False
+    changes = NO_CHANGES
+    _owner: Owner | None = None
+    _snapshot: Snapshot | None = None  # Under REPEATABLE READ.
+    _lost_ticks: int | None = None  # Set once it has seen commits that were not yet durable.
+    _unspilled = 0
+    _private_catalog: tuple[Catalog, object, Catalog] | None = None
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    @property
+    def catalog(self) -> Catalog:
+        committed, entries = (self._snapshot or self.database.published).catalog, self.changes.entries
+        if not entries:
+            return committed
+        known = self._private_catalog
+        if known is None or known[0] is not committed or known[1] is not entries:
+            known = self._private_catalog = committed, entries, committed.edited(entries)
+        return known[2]
+
+    @property
+    def owner(self) -> Owner:
+        if self._owner is None:
+            self._owner = Owner()
+        return self._owner
+
+    def execute(self, compiled: Compiled, invocation: Invocation) -> Awaitable[Outcome]:
+        if self.repeatable_read and self._snapshot is None:
+            self._snapshot = self.database.published
+        return compiled.run(self, invocation)
+
+    def copy_in(self, compiled: Compiled, batch: ZSet, invocation: Invocation) -> Awaitable[object]:
+        return compiled.take(self, batch, invocation)
+
+    # Reading
+
+    def instant(self) -> Instant:
+        """What a statement that starts now sees. Once it has written, `await settled()` comes first."""
+        if self._snapshot is not None or self._lost_ticks is None:
+            return Instant(self.catalog, (self._snapshot or self.database.published).traces, (), self.changes)
+        return Instant(self.catalog, self.database.published.traces, self.database.pending, self.changes)
+
+    @property
+    def has_written(self) -> bool:
+        return self._lost_ticks is not None
+
+    async def settled(self, compiled: Compiled | None) -> None:
+        """Waits out any accepted change to the catalog, since the rows that follow it only fit the new one."""
+        database = self.database
+        while database.redefining:
+            await database.sync()
+        if self._lost_ticks is None:
+            self._lost_ticks = database.lost_ticks
+        self._check_nothing_lost()
+        if compiled is not None and compiled.catalog is not self.catalog:
+            raise StalePlan
+
+    # Writing
+
+    def check_writable(self, command: str) -> None:
+        if self.read_only:
+            message = f"cannot execute {command} in a read-only transaction"
+            raise SqlError(SqlState.READ_ONLY_SQL_TRANSACTION, message)
+
+    async def lock(self, resource: Hashable, invocation: Invocation, *, exclusive: bool = False) -> None:
+        """On an entry's id, or on a name. Writers share the lock of their table."""
+        locks = self.database.locks
+        if exclusive or not locks.try_share(self.owner, resource):
+            await locks.acquire(self.owner, resource, exclusive, invocation)
+        if self._snapshot is not None and isinstance(resource, int):
+            then, now = self._snapshot.catalog, self.database.published.catalog
+            if then.entries.get(resource) is not now.entries.get(resource):
+                raise _concurrent("change of a definition")
+
+    async def write(
+        self,
+        compiled: Compiled | None,
+        tables: Sequence[int],
+        work: Callable[[Instant, Edit], T],
+        invocation: Invocation,
+        *,
+        may_be_small: bool = True,
+    ) -> T:
+        """Does the work, again if need be, until it neither meets a lock nor relies on a row that has changed."""
+        for table in tables:
+            await self.lock(table, invocation)
+        database, owner = self.database, self.owner
+        started = 0.0
+        while True:
+            await self.settled(compiled)
+            instant, accepted = self.instant(), database.accepted
+            attempt = _Attempt(self, instant, tables, work, invocation)
+            try:
+                inline = may_be_small and self._unspilled <= Sizes.spill_bytes
+                edit, result = await database.workers.run(attempt, invocation.interrupt, may_be_small=inline)
+            except Blocked as blocked:
+                conflict: Conflict | None = Conflict(blocked, False, owner.claims.held)
+            else:
+                changes = replace(self.changes, added={**self.changes.added, **edit.added.changed})
+                held = {**edit.held.base, **edit.held.changed} if edit.held.changed else edit.held.base
+                owner.claims = Claims(held, changes.added)
+                conflict = None
+                if accepted != database.accepted or self._snapshot is not None or self.rivals(tables):
+                    conflict = await self._find_conflict(edit, instant, tables, invocation)
+                if conflict is None:
+                    self.changes, self._unspilled = changes, edit.added.unspilled
+                    return result
+            assert conflict is not None
+            owner.claims = Claims(conflict.held, self.changes.added)
+            owner.wake_waiters()
+            if conflict.rows_changed and self._snapshot is not None:
+                raise _concurrent("update")
+            started = started or time.monotonic()
+            while conflict.blocked and (holder := conflict.blocked.holder(self.rivals(tables))):
+                await database.locks.wait(owner, holder, invocation, started)
+            invocation.interrupt.check()
+
+    def rivals(self, tables: Sequence[int]) -> list[Owner]:
+        holders = self.database.locks.holders
+        return [other for table in tables for other in holders(table) if other is not self._owner]
+
+    async def _find_conflict(
+        self, edit: Edit, instant: Instant, tables: Sequence[int], invocation: Invocation
+    ) -> Conflict | None:
+        if not edit.locked and not edit.introduced:
+            return None
+        rivals = [(rival, rival.claims) for rival in self.rivals(tables)]
+        read, now = Layers(instant.traces, instant.pending), self.database.latest()
+        return await self.database.workers.run(
+            lambda pace, _: find_conflict(edit, rivals, read, now, pace), invocation.interrupt
+        )
+
+    def check_snapshot_is_current(self, traces: Sequence[int]) -> None:
+        """A definition cannot be based on an older catalog, nor rebuild traces from older rows."""
+        then, now = self._snapshot, self.database.published
+        if then is not None and then.catalog is not now.catalog:
+            raise _concurrent("change of a definition")
+        if then is not None and any(then.traces.get(id) is not now.traces.get(id) for id in traces):
+            raise _concurrent("update")
+
+    def redefine(self, changes: Changes) -> None:
+        self.changes = changes
+        self.owner.claims = Claims(self.owner.claims.held, changes.added)
+
+    # Ending
+
+    def savepoint(self) -> object:
+        return _Savepoint(self.changes, self.owner.claims, dict(self.owner.resources))
+
+    def restore(self, savepoint: object) -> None:
+        assert isinstance(savepoint, _Savepoint)
+        self.changes, self.owner.claims = savepoint.changes, savepoint.claims
+        self.database.locks.release(self.owner, keep=savepoint.resources)
+
+    def commit(self) -> asyncio.Future[None] | None:
+        """Others may build on its writes at once. The future is done when they are durable and in every view."""
+        if self._owner is None and self._lost_ticks is None:
+            return None
+        self._check_nothing_lost()
+        changes = self.changes
+        durable = self.database.accept(changes)
+        if changes.only_rows or durable is None:
+            self.rollback()
+        else:  # Until the new catalog is published, nobody may write or define under the old one.
+            durable.add_done_callback(lambda _: self._release())
+        return durable
+
+    def rollback(self) -> None:
+        self.changes = NO_CHANGES
+        self._release()
+
+    def _release(self) -> None:
+        if self._owner is not None:
+            self._owner.claims = NO_CLAIMS
+            self.database.locks.release(self._owner)
+
+    def _check_nothing_lost(self) -> None:
+        if self._lost_ticks not in (None, self.database.lost_ticks):
+            raise self.database.last_loss
+
+
+class _Attempt(Generic[T]):
+    """All that a write needs, gathered on the event loop so that it can run anywhere."""
+
+    __slots__ = ("_held", "_instant", "_invocation", "_latest", "_tables", "_transaction", "_work")
+
+    def __init__(
+        self,
+        transaction: Transaction,
+        instant: Instant,
+        tables: Sequence[int],
+        work: Callable[[Instant, Edit], T],
+        invocation: Invocation,
+    ) -> None:
+        self._transaction = transaction
+        self._instant = instant
+        self._tables = tables
+        self._work = work
+        self._invocation = invocation
+        self._latest = transaction.database.latest()
+        self._held: Mapping[int, Trace] = transaction.owner.claims.held
+
+    def __call__(self, pace: Pace, spill: Spill | None) -> tuple[Edit, T]:
+        transaction, instant, invocation = self._transaction, self._instant, self._invocation
+        edit = Edit(
+            self._latest,
+            instant.own,
+            self._held,
+            spill,
+            pace,
+            instant.catalog,
+            invocation.environment,
+            invocation.params,
+            transaction.database.take_row_numbers,
+            self._yield_to_rivals,
+        )
+        edit.added.unspilled = transaction._unspilled
+        return edit, self._work(instant, edit)
+
+    def _yield_to_rivals(self, index: int, mode: Mode, keys: Rows) -> None:
+        rivals = [(rival, rival.claims) for rival in self._transaction.rivals(self._tables)]
+        if (found := first_blocked(rivals, index, mode, keys)) is not None:
+            raise found[1]

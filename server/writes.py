@@ -1,0 +1,78 @@
+"""Runs INSERT, UPDATE, DELETE and COPY FROM in a transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Iterable, Iterator
+
+from ivm.catalog import Catalog
+from ivm.expr.evaluate import Evaluator
+from ivm.sql.statements import CopyFrom, Delete, Insert, Update
+from ivm.writes.edit import Edit
+from ivm.writes.statements import writer_for
+from ivm.zset import ZSet
+from server.execution import Invocation, Outcome
+from server.queries import Reading, ReadyRows
+from server.snapshot import Instant
+from server.transaction import Compiled, Transaction
+
+
+class CompiledWrite(Compiled):
+    def __init__(self, statement: Insert | Update | Delete, catalog: Catalog) -> None:
+        super().__init__(statement, catalog)
+        self._command = type(statement).__name__.upper()
+        self._tag = "INSERT 0" if isinstance(statement, Insert) else self._command
+        self._writer = writer_for(statement, catalog.relations[statement.table])
+        self._tables = (statement.table,)
+        self._source = Reading(statement.source, catalog)
+        self._returning = None
+        self._carried = 0  # How many of the source's columns are the result, and not for the table.
+        if statement.returning is not None:
+            self.columns = statement.returning.columns
+            self._returning = Evaluator(statement.returning.exprs, statement.returning.row)
+            self._carried = len(self.columns) if statement.returning.in_source else 0
+
+    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        transaction.check_writable(self._command)
+        count, returned = await transaction.write(
+            self, self._tables, self.write, invocation, may_be_small=self._source.may_start_twice
+        )
+        return Outcome(f"{self._tag} {count}", self._returning and ReadyRows(returned))
+
+    def write(self, instant: Instant, edit: Edit) -> tuple[int, list[ZSet]]:
+        count, returned, returning = 0, [], self._returning
+        source = self._source.rows(instant, edit.pace, edit.added.spill, edit.environment, edit.params)
+        if self._carried:
+            source, returning = self._split(source, returned), None
+        for batch in self._writer.write(edit, source):
+            count += len(batch)
+            if returning is not None:
+                returned.append(ZSet(returning(batch, edit), returning.kinds, batch.weights))
+        return count, returned
+
+    def _split(self, source: Iterable[ZSet], returned: list[ZSet]) -> Iterator[ZSet]:
+        for batch in source:
+            places = range(len(batch.columns))
+            returned.append(batch.select(places[-self._carried :]))
+            yield batch.select(places[: -self._carried])
+
+
+class CompiledCopy(Compiled):
+    def __init__(self, statement: CopyFrom, catalog: Catalog) -> None:
+        super().__init__(statement, catalog)
+        self._writer = writer_for(statement, catalog.relations[statement.table])
+        self._tables = (statement.table,)
+
+    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        """Takes the lock, so that the table stays as it is while the input arrives."""
+        transaction.check_writable("COPY FROM")
+        for table in self._tables:
+            await transaction.lock(table, invocation)
+        await transaction.settled(self)
+        return Outcome("COPY")
+
+    def take(self, transaction: Transaction, batch: ZSet, invocation: Invocation) -> Awaitable[object]:
+        def write(_: Instant, edit: Edit) -> object:
+            edit.pace.spend(len(batch))
+            return list(self._writer.write(edit, [batch]))
+
+        return transaction.write(None, self._tables, write, invocation)
