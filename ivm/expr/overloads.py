@@ -3,28 +3,60 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from ivm.errors import SqlError, SqlState
 from ivm.expr.registry import Cast, CastContext, all_casts
-from ivm.types import TEXT, UNKNOWN, SqlType, array_of, definition, describe, type_named
+from ivm.types import TEXT, UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 
 Types: TypeAlias = tuple[SqlType, ...]
 
 THROUGH_TEXT = "cast(any)"
 ANY = type_named("any")
-# Within one call, each family of placeholders stands for one element type: (element, array, not an array).
-_SAME = tuple(map(type_named, ("anyelement", "anyarray", "anynonarray")))
+# Within one call, each family of placeholders stands for one element type: (element, array, others).
+_SAME = tuple(map(type_named, ("anyelement", "anyarray", "anynonarray", "anyenum")))
 _COMPATIBLE = tuple(map(type_named, ("anycompatible", "anycompatiblearray", "anycompatiblenonarray")))
 PLACEHOLDERS = frozenset((ANY, *_SAME, *_COMPATIBLE))
 ELEMENT_PLACEHOLDERS = {family[1]: family[0] for family in (_SAME, _COMPATIBLE)}
 
 
 def plain(type: SqlType) -> SqlType:
-    return type if type.typmod < 0 else SqlType(type.oid)
+    return type if type.typmod < 0 else replace(type, typmod=-1)
+
+
+def is_instance(type: SqlType, wanted: SqlType) -> bool:
+    """Modifiers aside. A record whose fields are not given stands for any."""
+    return type.oid == wanted.oid and wanted.fields in (None, type.fields)
+
+
+def part_types(source: SqlType, target: SqlType) -> list[tuple[SqlType, SqlType]] | None:
+    """Those of two arrays' elements, or of two records' fields."""
+    elements = definition(source).element, definition(target).element
+    if elements[0] and elements[1]:
+        return [(elements[0], elements[1])]
+    if source.oid != target.oid or source.fields is None or len(source.fields) != len(target.fields or ()):
+        return None
+    return [(a.type, b.type) for a, b in zip(source.fields, target.fields or (), strict=True)]
+
+
+def _cast_by_parts(pairs: Sequence[tuple[SqlType, SqlType]]) -> Cast | None:
+    context, works = CastContext.IMPLICIT, False
+    for source, target in pairs:
+        cast = find_cast(source, target)
+        if cast is None:
+            return None
+        context = max(context, cast.context)
+        works |= cast.function is not None or target.typmod not in (-1, source.typmod)
+    return Cast(context, "cast_parts(any)" if works else None)
 
 
 def find_cast(source: SqlType, target: SqlType) -> Cast | None:
-    if source.oid == target.oid:
+    if is_instance(source, target):
         return Cast(CastContext.IMPLICIT, None)
+    if source == UNKNOWN:
+        return Cast(CastContext.IMPLICIT, THROUGH_TEXT)
+    if pairs := part_types(source, target):
+        return _cast_by_parts(pairs)
     if declared := all_casts().get((source.oid, target.oid)):
         return declared
     if definition(target).category == "S":
@@ -35,8 +67,6 @@ def find_cast(source: SqlType, target: SqlType) -> Cast | None:
 
 
 def converts_implicitly(source: SqlType, target: SqlType) -> bool:
-    if source == UNKNOWN:
-        return True
     cast = find_cast(source, target)
     return cast is not None and cast.context is CastContext.IMPLICIT
 
@@ -49,6 +79,8 @@ def common_type(types: Sequence[SqlType], construct: str) -> SqlType:
     for type in map(plain, types):
         if chosen == UNKNOWN:
             chosen = type
+        elif type.fields and type != chosen and type.oid == chosen.oid:
+            chosen = _common_record(chosen, type, construct)
         elif type not in (UNKNOWN, chosen):
             if definition(type).category != definition(chosen).category:
                 message = f"{construct} types {describe(chosen)} and {describe(type)} cannot be matched"
@@ -57,6 +89,17 @@ def common_type(types: Sequence[SqlType], construct: str) -> SqlType:
             if widens and not definition(chosen).preferred:
                 chosen = type
     return TEXT if chosen == UNKNOWN else chosen
+
+
+def _common_record(first: SqlType, other: SqlType, construct: str) -> SqlType:
+    """Or the common array of records. The first one names the fields."""
+    if first.fields is None or other.fields is None or len(first.fields) != len(other.fields):
+        return other if first.fields is None else first
+    fields = [
+        (a.name, a.type if a.type == b.type else common_type((a.type, b.type), construct))
+        for a, b in zip(first.fields, other.fields, strict=True)
+    ]
+    return replace(record_of(fields), oid=first.oid)
 
 
 def _elements(family: Types, args: Types, params: Types) -> SqlType | None:
@@ -70,7 +113,8 @@ def _elements(family: Types, args: Types, params: Types) -> SqlType | None:
             found.append(element)
     if family is _SAME:
         chosen = found[0] if found else UNKNOWN
-        agree = all(element == chosen for element in found)
+        agree = all(element.oid == chosen.oid and converts_implicitly(element, chosen) for element in found)
+        agree &= family[3] not in params or definition(chosen).category == "E"
     else:
         try:
             chosen = common_type(found, "argument")

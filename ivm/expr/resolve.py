@@ -12,7 +12,7 @@ from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr import overloads, registry
 from ivm.expr.missing import is_missing
 from ivm.expr.nodes import Call, Const, Expr, Param, Relabel
-from ivm.expr.overloads import ANY, THROUGH_TEXT, Types, plain
+from ivm.expr.overloads import ANY, Types, plain
 from ivm.expr.registry import CastContext, Function, Parameter
 from ivm.types import UNKNOWN, SqlType, definition, describe, find_type
 from ivm.types.base import NeedsClock
@@ -48,7 +48,7 @@ class Resolver:
     def coerce(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
         """The expression as exactly the target type, or None if no cast applies in this context."""
         converted = self._convert(expr, target, context)
-        if converted is None or converted.type == target:
+        if converted is None or converted.type == target or target.fields != converted.type.fields:
             return converted
         if target.typmod < 0:
             return _relabel(converted, target)
@@ -100,7 +100,7 @@ class Resolver:
     def _convert(self, expr: Expr, target: SqlType, context: CastContext) -> Expr | None:
         """To the target's type, with any modifier."""
         expr = self.settled(expr)
-        if expr.type.oid == target.oid or target == ANY:
+        if overloads.is_instance(expr.type, target) or target == ANY:
             return expr
         if expr.type == UNKNOWN:
             if isinstance(expr, Const):
@@ -109,7 +109,6 @@ class Resolver:
                 self.param_types.extend([None] * (expr.index + 1 - len(self.param_types)))
                 self.param_types[expr.index] = plain(target)
                 return Param(plain(target), expr.index)
-            return Call(plain(target), THROUGH_TEXT, (expr,))
         cast = overloads.find_cast(expr.type, target)
         if cast is None or cast.context > context:
             return None

@@ -3,22 +3,41 @@
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.types import binary, boolean, datetimes, floats, integers, interval, numeric, pseudo, strings
-from ivm.types.base import SqlType, TypeDefinition
+from ivm.types import (
+    binary,
+    boolean,
+    datetimes,
+    floats,
+    integers,
+    interval,
+    json,
+    numeric,
+    pseudo,
+    records,
+    strings,
+)
+from ivm.types.arrays import ArrayType
+from ivm.types.base import Field, SqlType, TypeDefinition
+from ivm.types.enums import EnumType
 from ivm.types.interval import Interval
+from ivm.types.type_names import RegType
 
 __all__ = ["Interval", "SqlType", "TypeDefinition"]
 
-_FAMILIES = (boolean, integers, floats, numeric, strings, binary, datetimes, interval, pseudo)
+_FAMILIES = (boolean, integers, floats, numeric, strings, binary, datetimes, interval, json, records, pseudo)
 _BY_OID: dict[int, TypeDefinition] = {each.oid: each for family in _FAMILIES for each in family.DEFINITIONS}
+TYPE_NAMES = _BY_OID[RegType.oid] = RegType(_BY_OID)
+_BY_OID |= {each.array_oid: ArrayType(SqlType(oid), each) for oid, each in _BY_OID.items() if each.array_oid}
 _BY_NAME = {each.name: each for each in _BY_OID.values()}
 
 # PostgreSQL has these, so naming one is not the user's mistake.
 _UNSUPPORTED = frozenset(
     """aclitem bit box cid cidr circle datemultirange daterange inet int2vector int4multirange int4range
-    int8multirange int8range json jsonb jsonpath line lseg macaddr macaddr8 money nummultirange numrange
-    oidvector path pg_lsn pg_snapshot point polygon record refcursor regclass regcollation regconfig
+    int8multirange int8range jsonpath line lseg macaddr macaddr8 money nummultirange numrange
+    oidvector path pg_lsn pg_snapshot point polygon refcursor regclass regcollation regconfig
     regdictionary regnamespace regoper regoperator regproc regprocedure regrole tid timetz tsmultirange
     tsquery tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit xid xid8 xml""".split()  # noqa: SIM905
 )
@@ -29,12 +48,18 @@ def definitions() -> Iterable[TypeDefinition]:
 
 
 @lru_cache(maxsize=4096)
-def _modified(type: SqlType) -> TypeDefinition:
-    return _BY_OID[type.oid].modified(type.typmod)
+def _derived(type: SqlType) -> TypeDefinition:
+    if type.enum:
+        form: TypeDefinition = EnumType(type.enum)
+    elif type.fields is not None:
+        form = records.Record([definition(field.type) for field in type.fields])
+    else:
+        return _BY_OID[type.oid].modified(type.typmod)
+    return form if type.oid == form.oid else ArrayType(replace(type, oid=form.oid), form)
 
 
 def definition(type: SqlType) -> TypeDefinition:
-    return _BY_OID[type.oid] if type.typmod < 0 else _modified(type)
+    return _BY_OID[type.oid] if type.typmod < 0 and type.fields is type.enum is None else _derived(type)
 
 
 def find_type(name: str) -> SqlType | None:
@@ -46,7 +71,7 @@ def find_type(name: str) -> SqlType | None:
 def type_named(name: str, modifiers: Sequence[int] = (), array: bool = False) -> SqlType:
     found = _BY_NAME.get(name)
     if found is None:
-        if name.removeprefix("_") in _UNSUPPORTED or name.removeprefix("_") in _BY_NAME:
+        if name.removeprefix("_") in _UNSUPPORTED:
             raise unsupported(f"type {name}")
         raise SqlError(SqlState.UNDEFINED_OBJECT, f'type "{name}{"[]" if array else ""}" does not exist')
     type = SqlType(found.oid, found.typmod(modifiers) if modifiers else -1)
@@ -63,14 +88,16 @@ def array_of(element: SqlType) -> SqlType:
     form = definition(element)
     if not form.array_oid:
         raise SqlError(SqlState.UNDEFINED_OBJECT, f"could not find array type for data type {form.sql_name}")
-    if form.array_oid not in _BY_OID:
-        raise unsupported(f"type {form.sql_name}[]")
-    return SqlType(form.array_oid, element.typmod)
+    return replace(element, oid=form.array_oid)
+
+
+def record_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
+    return SqlType(RECORD.oid, fields=tuple(Field(*field) for field in fields))
 
 
 def describe(type: SqlType) -> str:
     """As format_type() does: "character varying(10)"."""
-    form = _BY_OID[type.oid]
+    form = definition(type)
     return form.sql_name if type.typmod < 0 else form.describe(type.typmod)
 
 
@@ -94,5 +121,8 @@ TIME = type_named("time")
 TIMESTAMP = type_named("timestamp")
 TIMESTAMPTZ = type_named("timestamptz")
 INTERVAL = type_named("interval")
+JSON = type_named("json")
+JSONB = type_named("jsonb")
+RECORD = type_named("record")
 UNKNOWN = type_named("unknown")
 VOID = type_named("void")

@@ -18,11 +18,27 @@ from ivm.errors import SqlError, SqlState
 from storage.kinds import Kind
 
 
+class Field(Struct, frozen=True):
+    name: str
+    type: SqlType
+
+
+class Enum(Struct, frozen=True, cache_hash=True):
+    name: str
+    oid: int
+    array_oid: int
+    labels: tuple[str, ...]
+    ranks: tuple[str, ...]  # See `ivm.types.enums`.
+
+
 class SqlType(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     """A type as plans and the catalog store it. `ivm.types.definition` gives its behaviour."""
 
     oid: int
     typmod: int = -1  # As PostgreSQL encodes it.
+    # An array type has those of its element.
+    fields: tuple[Field, ...] | None = None  # Of a record. None stands for any record.
+    enum: Enum | None = None
 
 
 class TypeDefinition:

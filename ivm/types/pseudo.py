@@ -42,6 +42,7 @@ DEFINITIONS: tuple[TypeDefinition, ...] = (
     Placeholder("anyarray", 2277),
     Placeholder("anyelement", 2283),
     Placeholder("anynonarray", 2776),
+    Placeholder("anyenum", 3500),
     Placeholder("anycompatible", 5077),
     Placeholder("anycompatiblearray", 5078),
     Placeholder("anycompatiblenonarray", 5079),

@@ -22,7 +22,7 @@ from ivm.types.base import out_of_range
 from ivm.types.buffers import column, numbers, typed, within
 from ivm.types.floats import DOUBLE, REAL, Float
 from ivm.types.integers import BIGINT, INTEGER, SMALLINT, Integer
-from ivm.types.scaled import Scaled, is_scaled
+from ivm.types.scaled import Scaled, from_floats, is_scaled, rescaled
 from ivm.types.strings import as_name
 from storage.kernel.columns import numeric_as_text
 from storage.kinds import Kind
@@ -49,7 +49,7 @@ def _declare_integer(type: Integer) -> None:
             raise type.overflow()
         return type.checked(round(value))
 
-    def from_floats(values: pa.Array) -> pa.Array | None:
+    def from_float_column(values: pa.Array) -> pa.Array | None:
         rounded = np.rint(numbers(values))
         fits = ((rounded >= float(type.least)) & (rounded < -float(type.least))).all()
         return column(rounded.astype(type.native), values) if fits else None
@@ -75,10 +75,10 @@ def _declare_integer(type: Integer) -> None:
         lambda values: Scaled(typed(values, pa.int64()), 0).array(),
         can_raise=False,
     )
-    family.cast("float4", name, ASSIGNMENT, from_float, from_floats)
-    family.cast("float8", name, ASSIGNMENT, from_float, from_floats)
+    family.cast("float4", name, ASSIGNMENT, from_float, from_float_column)
+    family.cast("float8", name, ASSIGNMENT, from_float, from_float_column)
     family.cast(
-        "numeric", name, ASSIGNMENT, from_numeric, lambda values: narrow(Scaled.of(values).at_scale(0))
+        "numeric", name, ASSIGNMENT, from_numeric, lambda values: narrow(Scaled.of(rescaled(values, 0)).units)
     )
 
 
@@ -93,7 +93,14 @@ def _declare_float(type: Float) -> None:
                 return pc.divide(units.cast(pa.float64()), float(10**scale))
         return type.parse_column(numeric_as_text(values), _LOCALE)
 
-    family.cast(type.name, "numeric", ASSIGNMENT, to_numeric, can_raise=False)
+    family.cast(
+        type.name,
+        "numeric",
+        ASSIGNMENT,
+        to_numeric,
+        partial(from_floats, digits=type.digits),
+        can_raise=False,
+    )
     family.cast(
         "numeric",
         type.name,
@@ -132,7 +139,15 @@ family.cast("bool", "int4", EXPLICIT, int, _arrow_cast("int4"), can_raise=False)
 family.cast("int4", "bool", EXPLICIT, bool, _arrow_cast("bool"), can_raise=False)
 
 
-def _bigint_to_oid(value: int) -> int:
+def integer_to_oid(value: int) -> int:
+    return value & _OID_MASK
+
+
+def oid_to_integer(value: int) -> int:
+    return value - (value >> 31 << 32)
+
+
+def bigint_to_oid(value: int) -> int:
     if not 0 <= value <= _OID_MASK:
         raise out_of_range("OID out of range")
     return value
@@ -144,10 +159,10 @@ def _integer_to_char(value: int) -> str:
     return chr(value & 0xFF).strip("\0")
 
 
-family.cast("int2", "oid", IMPLICIT, lambda value: value & _OID_MASK, can_raise=False)
-family.cast("int4", "oid", IMPLICIT, lambda value: value & _OID_MASK, can_raise=False)
-family.cast("int8", "oid", IMPLICIT, _bigint_to_oid)
-family.cast("oid", "int4", ASSIGNMENT, lambda value: value - (value >> 31 << 32), can_raise=False)
+family.cast("int2", "oid", IMPLICIT, integer_to_oid, can_raise=False)
+family.cast("int4", "oid", IMPLICIT, integer_to_oid, can_raise=False)
+family.cast("int8", "oid", IMPLICIT, bigint_to_oid)
+family.cast("oid", "int4", ASSIGNMENT, oid_to_integer, can_raise=False)
 family.cast("oid", "int8", ASSIGNMENT)
 family.cast("int4", "char", EXPLICIT, _integer_to_char)
 family.cast("char", "int4", EXPLICIT, lambda value: (ord(value or "\0") ^ 128) - 128, can_raise=False)
