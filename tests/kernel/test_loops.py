@@ -154,3 +154,11 @@ def test_a_float_sum_that_is_too_large_is_reported():
 def test_a_group_out_of_range_is_refused():
     with pytest.raises(IndexError):
         loops.add_weights(ints([0]), ints([1]), ints([1]))
+
+
+@pytest.mark.parametrize("values", [[0.0], [5e-324], [1e300, -0.1], [-1e300, 0.1], [1e308, 1e308]])
+def test_exact_total(values):
+    zeros = ints([0] * len(values))
+    _, (stored,), _ = loops.add_floats(values, zeros + 1, zeros, [], ints([]), 1, True)
+    units, exponent = loops.exact_total(stored)
+    assert units * Fraction(2) ** exponent == sum(map(Fraction, values))
