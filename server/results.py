@@ -16,6 +16,7 @@ from ivm.types import SqlType, definition
 from ivm.zset import Sizes, Vector, ZSet, as_list
 from server.channel import Channel
 from server.execution import Interrupt, RowStream
+from server.workers import INLINE_ROWS
 from wire import backend
 from wire.frontend import format_codes
 from wire.kernel.rows import data_rows
@@ -132,21 +133,23 @@ class RowReader:
 async def send_rows(
     channel: Channel, rows: RowReader, encoder: RowEncoder, interrupt: Interrupt, limit: int | None = None
 ) -> int:
-    """Returns how many were sent."""
+    """Returns how many were sent. Each batch is made while the client reads the one before."""
     sent = unflushed = 0
     while sent != limit:
-        if rows.endless or unflushed > FLUSH_BYTES or (sent and channel.step()):
-            await channel.give_way(interrupt)
-            interrupt.check()
+        if rows.endless or unflushed > FLUSH_BYTES:
+            channel.flush()
             unflushed = 0
         batch = await rows.read(interrupt, None if limit is None else limit - sent)
         if batch is None:
             break
         count = len(batch.weights)
-        if count > Sizes.small:
+        if count > INLINE_ROWS:
             messages = await asyncio.to_thread(encoder.encode, batch, count)
         else:
             messages = encoder.encode(batch, count)
+        if sent and channel.step():
+            await channel.give_way(interrupt)
+            interrupt.check()
         channel.send(messages)
         sent += count
         unflushed += len(messages)

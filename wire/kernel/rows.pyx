@@ -192,8 +192,9 @@ cdef class LineWriter:
 
     cdef bint needs_quotes(self, Value value, bint alone) noexcept nogil:
         cdef Py_ssize_t at
-        if value.size == self.null.size and (value.size == 0 or not memcmp(value.data, self.null.data, value.size)):
-            return True
+        if value.size == self.null.size:
+            if value.size == 0 or not memcmp(value.data, self.null.data, value.size):
+                return True
         if alone and value.size == 2 and value.data[0] == BACKSLASH and value.data[1] == b".":
             return True
         for at in range(value.size):

@@ -1,14 +1,15 @@
 """Splits COPY input into columns.
 
 As in PostgreSQL, a line's end is found first and its fields after, since the two follow slightly different
-rules. Fields are decoded into one buffer, row by row, and then dealt out to their columns.
+rules. Fields are found row by row, those with quotes or escapes decoded into one buffer, and then dealt out
+to their columns.
 """
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memchr, memcmp, memcpy, memset
 
 from wire.kernel.integers cimport read_int32, read_uint16
 
@@ -33,6 +34,10 @@ cdef enum:
     CRLF = 256  # With LF and CR, a newline style. It is 0 until the first line ends.
     FORCE_NOT_NULL = 1
     FORCE_NULL = 2
+
+cdef struct Field:
+    int32_t start  # In the input, or if negative, the complement of a place in what is decoded.
+    int32_t length  # -1 is NULL.
 
 cdef struct Column:
     Py_ssize_t size
@@ -84,7 +89,8 @@ cdef class Scan:
     cdef Py_ssize_t fields  # In the current row.
     cdef uint8_t* decoded
     cdef uint8_t* out  # The end of what is decoded.
-    cdef int32_t* lengths  # Of each field; -1 is NULL.
+    cdef Field* found
+    cdef Py_ssize_t next_return, next_special  # The next carriage return, and quote or escape.
     cdef int64_t* places
 
     def __cinit__(self, Splitter splitter, bytes data, dialect, Py_ssize_t width, bint final):
@@ -92,18 +98,19 @@ cdef class Scan:
         if width < 0 or self.size > INT32_MAX:
             raise ValueError("the width or the size is out of range")
         self.binary = dialect is None
+        self.next_return = self.next_special = -1
         if not self.binary:
             self.adopt(dialect)
         # Every field but the last takes at least a byte of input, and every row at least `width` bytes.
         self.decoded = self.out = <uint8_t*>malloc(self.size + 1)
-        self.lengths = <int32_t*>malloc(sizeof(int32_t) * (self.size + width + 1))
+        self.found = <Field*>malloc(sizeof(Field) * (self.size + width + 1))
         self.places = <int64_t*>malloc(2 * sizeof(int64_t) * (self.size // max(width, 1) + 2))
-        if self.decoded == NULL or self.lengths == NULL or self.places == NULL:
+        if self.decoded == NULL or self.found == NULL or self.places == NULL:
             raise MemoryError
 
     def __dealloc__(self):
         free(self.decoded)
-        free(self.lengths)
+        free(self.found)
         free(self.places)
 
     cdef adopt(self, dialect):
@@ -150,9 +157,9 @@ cdef class Scan:
                 return stop
             self.splitter.line = self.line
 
-    cdef inline void add_field(self, Py_ssize_t length) noexcept nogil:
+    cdef inline void add_field(self, Py_ssize_t start, Py_ssize_t length) noexcept nogil:
         if self.fields < self.width:
-            self.lengths[self.count * self.width + self.fields] = length
+            self.found[self.count * self.width + self.fields] = Field(start, length)
         self.fields += 1
 
     # The binary format
@@ -178,11 +185,8 @@ cdef class Scan:
                 return FIELD_SIZE
             if length > self.size - at:
                 return cut_short
-            if length > 0:
-                memcpy(self.out, self.data + at, length)
-                self.out += length
-                at += length
-            self.add_field(length)
+            self.add_field(at, length)
+            at += max(length, 0)
         self.used = at
         self.count += 1
         return GO_ON
@@ -191,7 +195,8 @@ cdef class Scan:
 
     cdef int take_line(self) noexcept nogil:
         cdef const uint8_t* start = self.data + self.used
-        cdef int stop = self.find_line_end()
+        cdef bint plain = self.find_plain_line()
+        cdef int stop = GO_ON if plain else self.find_line_end()
         if stop != GO_ON and stop != END_MARKER:
             return stop
         cdef const uint8_t* end = self.data + self.line_end
@@ -199,7 +204,9 @@ cdef class Scan:
         if stop == END_MARKER and start == end:
             return stop
         if not self.skips_fields and (self.width or start < end):
-            if not self.csv:
+            if plain:
+                self.take_plain_fields(start - self.data, self.line_end)
+            elif not self.csv:
                 self.take_text_fields(start, end)
             elif not self.take_csv_fields(start, end):
                 return UNTERMINATED_QUOTE
@@ -207,6 +214,28 @@ cdef class Scan:
                 return FIELD_COUNT
         self.count += 1
         return stop
+
+    cdef inline Py_ssize_t find(self, uint8_t byte, Py_ssize_t start, Py_ssize_t end) noexcept nogil:
+        cdef const uint8_t* found = <const uint8_t*>memchr(self.data + start, byte, end - start)
+        return end if found == NULL else found - self.data
+
+    cdef bint find_plain_line(self) noexcept nogil:
+        """Whether this line is like most: with nothing to decode, and the same newline as those before."""
+        cdef Py_ssize_t start = self.used, end
+        cdef int newline = self.splitter.newline
+        if (newline != LF and newline != CRLF) or self.data[start] == BACKSLASH:
+            return False
+        if self.next_return < start:
+            self.next_return = self.find(CR, start, self.size)
+        if self.next_special < start:
+            self.next_special = self.find(self.quote if self.csv else BACKSLASH, start, self.size)
+        end = self.find(LF, start, self.next_special)
+        if end == self.next_special:
+            return False
+        if self.next_return < end if newline == LF else self.next_return != end - 1:
+            return False
+        self.line_end, self.next_line = end - (newline == CRLF), end + 1
+        return True
 
     cdef int find_line_end(self) noexcept nogil:
         cdef const uint8_t* data = self.data
@@ -280,10 +309,22 @@ cdef class Scan:
         return end - start == self.null_size and not memcmp(start, self.null, self.null_size)
 
     cdef inline uint8_t* end_field(self, uint8_t* out, bint is_null) noexcept nogil:
-        self.add_field(-1 if is_null else out - self.out)
+        self.add_field(~(self.out - self.decoded), -1 if is_null else out - self.out)
         if not is_null:
             self.out = out
         return self.out
+
+    cdef inline uint8_t forced_now(self) noexcept nogil:
+        return self.forced[self.fields] if self.fields < self.width else 0
+
+    cdef void take_plain_fields(self, Py_ssize_t start, Py_ssize_t line_end) noexcept nogil:
+        cdef Py_ssize_t end
+        cdef bint is_null
+        while start <= line_end:
+            end = self.find(self.delimiter, start, line_end)
+            is_null = self.is_null_text(self.data + start, self.data + end)
+            self.add_field(start, -1 if is_null and not self.forced_now() & FORCE_NOT_NULL else end - start)
+            start = end + 1
 
     cdef void take_text_fields(self, const uint8_t* at, const uint8_t* end) noexcept nogil:
         cdef uint8_t* out = self.out
@@ -333,7 +374,7 @@ cdef class Scan:
                 at += 1
             is_null = self.is_null_text(self.out, out)
             if is_null:
-                forced = self.forced[self.fields] if self.fields < self.width else 0
+                forced = self.forced_now()
                 is_null = forced & FORCE_NULL if saw_quote else not forced & FORCE_NOT_NULL
             out = self.end_field(out, is_null)
             if at == end:
@@ -351,7 +392,7 @@ cdef class Scan:
         try:
             for row in range(self.count):
                 for place in range(self.width):
-                    columns[place].size += max(self.lengths[row * self.width + place], 0)
+                    columns[place].size += max(self.found[row * self.width + place].length, 0)
             for place in range(self.width):
                 buffers.append(allocate(columns + place, self.count))
             if self.size < LARGE:
@@ -364,20 +405,22 @@ cdef class Scan:
         return buffers
 
     cdef void deal(self, Column* columns) noexcept nogil:
-        cdef const uint8_t* source = self.decoded
+        cdef const uint8_t* source
+        cdef Field* field = self.found
         cdef Py_ssize_t row, place, length
         cdef Column* column
         for row in range(self.count):
             for place in range(self.width):
                 column = columns + place
-                length = self.lengths[row * self.width + place]
+                length = field.length
                 if length < 0:
                     length = 0
                 else:
                     column.validity[row >> 3] |= 1 << (row & 7)
+                    source = self.data + field.start if field.start >= 0 else self.decoded + ~field.start
                     memcpy(column.data + column.offsets[row], source, length)
-                    source += length
                 column.offsets[row + 1] = column.offsets[row] + length
+                field += 1
 
 
 cdef tuple allocate(Column* column, Py_ssize_t count):
