@@ -65,9 +65,10 @@ class Facts:
 
 
 class Analysis(PerNode[Facts]):
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, maintained: bool) -> None:
         super().__init__()
         self._catalog = catalog
+        self._maintained = maintained
 
     def derive(self, plan: Plan) -> Facts:
         match plan:
@@ -104,7 +105,7 @@ class Analysis(PerNode[Facts]):
         # A key that retention has dropped may come again while views still count the first row.
         keys = [
             frozenset(at[key.position] for key in index.keys)
-            for index in relation.indexes
+            for index in relation.indexes[: 1 if self._maintained else None]  # The others can be dropped.
             if index.unique
             and relation.retention is None
             and all(key.position in required for key in index.keys)

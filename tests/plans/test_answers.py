@@ -30,6 +30,7 @@ def test_queries_equal_postgres(file, name, tidewell, postgres):
         assert assert_same(tidewell, postgres, write).sqlstate is None
         for number, query in enumerate(queries):
             want = outcome(postgres, query)
+            assert (want.sqlstate or "").startswith("42") == name.endswith("wrong_types"), (query, want)
             for statement in [query] if only_read else [query, f"SELECT * FROM v{number}"]:
                 if problem := difference(outcome(tidewell, statement), want, ordered=only_read):
                     problems.setdefault(query, f"{statement[:20]}... after {write[:60]}: {problem}")

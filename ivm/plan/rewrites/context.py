@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ivm.catalog import Catalog
+from ivm.catalog import Catalog, Index
 from ivm.expr.nodes import Column
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Query
@@ -24,4 +24,9 @@ class Context:
 
     @cached_property
     def facts(self) -> Analysis:
-        return Analysis(self.catalog)
+        return Analysis(self.catalog, self.maintained)
+
+    def indexes(self, relation: int) -> list[Index]:
+        """One that was dropped stays, with no name, only for the views that already use it."""
+        first, *others = self.catalog.relations[relation].indexes
+        return [first, *(index for index in others if index.name is not None)]

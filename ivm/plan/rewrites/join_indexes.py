@@ -82,7 +82,7 @@ def _fits(scan: Plan, keys: tuple[JoinKey, ...], context: Context) -> list[_Fit]
     positions = dict(zip(scan.columns, scan.positions, strict=True))
     by_position = {positions[key.right]: key for key in keys}
     found = []
-    for index in relation.indexes:
+    for index in context.indexes(scan.relation):
         prefix: list[JoinKey] = []
         for each in index.keys:
             if each.descending or each.nulls_first or each.position not in by_position:

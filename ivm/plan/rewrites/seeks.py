@@ -63,7 +63,7 @@ def _choices(
     if not all(map(columns_in, predicates)):  # A test of the parameters alone may be guarding a value.
         usable = [each for each in usable if each.is_simple]
     at = dict(zip(scan.positions, scan.columns, strict=True))
-    return [_match(index, at, usable) for index in context.catalog.relations[scan.relation].indexes]
+    return [_match(index, at, usable) for index in context.indexes(scan.relation)]
 
 
 def _apply(scan: Scan, predicates: list[Expr], found: list[Restriction | None], choice: _Choice) -> Plan:
