@@ -6,6 +6,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterable, Mapping
 
+from storage.kernel.memory import release_freed_memory
 from storage.kernel.segment import Run, Segment
 from storage.store import Store, StoreError
 from storage.trace import EMPTY, Trace, merged
@@ -15,6 +16,7 @@ logger = logging.getLogger(__name__)
 _REST_SECONDS = 0.1
 _RETRY_SECONDS = 5.0
 _GARBAGE_ROUNDS = 10  # Freeing pages takes a commit, so it is only done every so often.
+_IDLE_ROUNDS = 20
 
 
 class Merge:
@@ -51,9 +53,12 @@ class Compactor:
         self._suspects.update(trace_ids)
 
     def _run(self) -> None:
-        rest, rounds = 0.0, 0
+        rest, rounds, idle = 0.0, 0, 0
         while not self._stop.wait(rest):
             try:
+                idle = 0 if self._suspects or self._merges else idle + 1
+                if idle % _IDLE_ROUNDS == _IDLE_ROUNDS - 1:
+                    release_freed_memory()
                 self._plan()
                 rest = 0.0 if self._merge_some() else _REST_SECONDS
                 rounds += 1
