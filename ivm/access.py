@@ -38,6 +38,7 @@ class ObjectKind(StrEnum):
     TYPE = "type"
     SCHEMA = "schema"
     DATABASE = "database"
+    SUBSCRIPTION = "subscription"
 
 
 PRIVILEGES = {
@@ -47,6 +48,7 @@ PRIVILEGES = {
     ObjectKind.TYPE: (Privilege.USAGE,),
     ObjectKind.SCHEMA: tuple(map(Privilege, "UC")),
     ObjectKind.DATABASE: tuple(map(Privilege, "CTc")),
+    ObjectKind.SUBSCRIPTION: (),
 }
 
 

@@ -174,7 +174,7 @@ class Subscription(BaseEntry, frozen=True):
         return f"subscription {self.name}"
 
     def names(self) -> Iterator[Hashable]:
-        yield "relation", self.name  # SUBSCRIBE takes either.
+        yield "subscription", self.name
 
     def needs(self) -> Iterable[int]:
         return (self.relation,)

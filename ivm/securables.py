@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ivm.access import DATABASE, PUBLIC_SCHEMA, Acl, ObjectKind
-from ivm.catalog import Catalog, Relation, Routine, UserType
+from ivm.catalog import Catalog, Relation, Routine, Subscription, UserType
 
 
 class Securable(NamedTuple):
@@ -27,6 +27,8 @@ def securable(catalog: Catalog, id: int) -> Securable | None:
             return Securable(id, ObjectKind.TABLE, kind, name, PUBLIC_SCHEMA)
         case Routine(name=name):
             return Securable(id, ObjectKind.FUNCTION, "function", name, PUBLIC_SCHEMA)
+        case Subscription(name=name):
+            return Securable(id, ObjectKind.SUBSCRIPTION, "subscription", name)
         case UserType(name=name):
             return Securable(id, ObjectKind.TYPE, "type", name, PUBLIC_SCHEMA)
     if id == PUBLIC_SCHEMA:

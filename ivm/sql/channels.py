@@ -15,7 +15,8 @@ def listen(body: Node, scope: Scope) -> Listen:
     name = ".".join(f'"{part}"' for part in parts)
     try:
         (select,) = parse(f"SELECT pg_catalog.row_to_json(changed.*)::pg_catalog.text FROM {name} changed")
-        return Listen(channel, Subscribe(scope.query(select.body).finish(scope.binder), snapshot=False))
+        query = scope.query(select.body).finish(scope.binder)
+        return Listen(channel, Subscribe(query, snapshot=False, depends_on=tuple(scope.binder.relations)))
     except SqlError as error:
         error.position = None
         raise

@@ -11,7 +11,7 @@ from pglast.enums import parsenodes as flags
 from ivm.catalog import Catalog, RelationKind
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql import definitions, enums, limits, routines, tables
+from ivm.sql import definitions, feeds, enums, limits, routines, tables
 from ivm.sql.binder import Binder, Grammar
 from ivm.sql.channels import listen
 from ivm.sql.control import CONTROL, fetch
@@ -19,7 +19,7 @@ from ivm.sql.copy import check_copy_form, copy_options, copy_relation
 from ivm.sql.expressions import bind_expression
 from ivm.sql.insert import bind_insert
 from ivm.sql.modify import bind_delete, bind_update
-from ivm.sql.options import boolean_option, check_names, option_text
+from ivm.sql.options import boolean_option, option_text
 from ivm.sql.parser import Parsed
 from ivm.sql.prepared import execute, prepare
 from ivm.sql.queries import bind_query
@@ -145,6 +145,10 @@ def _command_name(parsed: Parsed) -> str:
 
 
 def _select(body: Node, parsed: Parsed, scope: Scope) -> Statement:
+    if parsed.extension.acknowledge:
+        return feeds.acknowledge(body, parsed.extension, scope)
+    if parsed.extension.create_subscription:
+        return feeds.create_subscription(body, parsed.extension, scope)
     if "intoClause" in body and parsed.kind == "SelectStmt" and not parsed.extension.subscribe:
         query = {"SelectStmt": {field: part for field, part in body.items() if field != "intoClause"}}
         return definitions.create_from_query({"into": body["intoClause"], "query": query}, parsed, scope)
@@ -152,12 +156,9 @@ def _select(body: Node, parsed: Parsed, scope: Scope) -> Statement:
 
 
 def _reader(body: Node, parsed: Parsed, scope: Scope) -> Select | Subscribe:
-    query = scope.query(body).finish(scope.binder)
-    if not parsed.extension.subscribe:
-        return Select(query)
-    options = parsed.extension.options
-    check_names(options, ("snapshot", "progress"), "SUBSCRIBE")
-    return Subscribe(query, **{name: boolean_option(name, value) for name, value in options.items()})
+    if parsed.extension.subscribe:
+        return feeds.subscribe(body, parsed.extension, scope)
+    return Select(scope.query(body).finish(scope.binder))
 
 
 def _declare(body: Node, parsed: Parsed, scope: Scope) -> Declare:
@@ -210,6 +211,7 @@ _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
     "TruncateStmt": definitions.truncate,
     "CreateStmt": tables.create_table,
     "IndexStmt": tables.create_index,
+    "DropSubscriptionStmt": feeds.drop_subscription,
     "DropStmt": lambda body, scope: _DROPS.get(body["removeType"], definitions.drop)(body, scope),
     "CreateEnumStmt": enums.create_enum,
     "AlterEnumStmt": enums.alter_enum,

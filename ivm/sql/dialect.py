@@ -18,6 +18,15 @@ class Extension:
     """What a statement says beyond its parse tree."""
 
     subscribe: bool = False  # Its query is to be followed, not run once.
+    upsert: bool = False
+    key: list[str] | None = None
+    times: list[str] = field(
+        default_factory=list
+    )  # The clauses whose values are in a SELECT, united with it.
+    subscription: str | None = None  # The name of one, or for SUBSCRIBE perhaps of a relation.
+    acknowledge: bool = False
+    create_subscription: bool = False
+    if_not_exists: bool = False
     explain_view: bool = False  # EXPLAIN TABLE v stands for EXPLAIN MATERIALIZED VIEW v.
     replace: bool = False
     options: dict[str, str] = field(default_factory=dict)  # Of SUBSCRIBE or FETCH.
@@ -107,7 +116,7 @@ def _explained(tokens: Tokens) -> int:
 
 
 def _subscribe(rewrite: Rewrite) -> None:
-    """SUBSCRIBE TO v WITH (...) => TABLE v;  SUBSCRIBE (query) => (query)"""
+    """SUBSCRIBE TO v WITH (...) => TABLE v;  SUBSCRIBE (query) AFTER a UP TO b => (query) UNION SELECT a, b"""
     tokens = rewrite.tokens
     if tokens.match(0, "copy ("):
         start, closer = 2, ")"
@@ -120,11 +129,49 @@ def _subscribe(rewrite: Rewrite) -> None:
     is_query = tokens.word(subject) == "("
     end = tokens.after_group(subject) if is_query else rewrite.after_name(subject)
     rewrite.replace(start, subject, "" if is_query else "TABLE")
-    end = rewrite.take_options(end)
-    for clause in ("envelope", "after", "up to"):
+    if end == subject + 1:
+        rewrite.extension.subscription = rewrite.atom(subject)
+    end = rewrite.take_options(_envelope(rewrite, end))
+    last = tokens.after_group(1) - 1 if closer else len(tokens) - (tokens.word(len(tokens) - 1) == ";")
+    for clause in ("after", "up to"):
         if tokens.match(end, clause):
-            raise unsupported(f"SUBSCRIBE ... {clause.upper()}", position=tokens[end].start + 1)
+            times = rewrite.extension.times
+            rewrite.replace(end, end + len(clause.split()), "," if times else "UNION SELECT")
+            times.append(clause.upper())
+            end = min(tokens.find("up", end + 1), last)
     rewrite.expect(end, closer)
+
+
+def _envelope(rewrite: Rewrite, start: int) -> int:
+    """Moves `ENVELOPE UPSERT [(KEY (columns))]` into the extension, and returns the index after it."""
+    tokens, extension = rewrite.tokens, rewrite.extension
+    if tokens.word(start) != "envelope":
+        return start
+    end = rewrite.expect(start + 1, "upsert")
+    extension.upsert = True
+    if tokens.word(end) == "(":
+        end = rewrite.expect(rewrite.expect(end + 1, "key"), "(")
+        extension.key = [rewrite.atom(end)]
+        while tokens.word(end + 1) == ",":
+            end += 2
+            extension.key.append(rewrite.atom(end))
+        end = rewrite.expect(rewrite.expect(end + 1, ")"), ")")
+    rewrite.replace(start, end)
+    return end
+
+
+def _named_subscription(rewrite: Rewrite) -> None:
+    """CREATE SUBSCRIPTION s FROM v => TABLE v;  ACKNOWLEDGE s UP TO t => SELECT t"""
+    tokens, extension = rewrite.tokens, rewrite.extension
+    if tokens.match(0, "create subscription"):
+        extension.create_subscription, extension.if_not_exists = True, tokens.match(2, "if not exists")
+        name = 5 if extension.if_not_exists else 2
+        extension.subscription = rewrite.atom(name)
+        rewrite.replace(0, relation := rewrite.expect(name + 1, "from"), "TABLE")
+        rewrite.expect(rewrite.take_options(rewrite.after_name(relation)), "")
+    elif tokens.word(0) == "acknowledge":
+        extension.acknowledge, extension.subscription = True, rewrite.atom(1)
+        rewrite.replace(0, rewrite.expect(rewrite.expect(2, "up"), "to"), "SELECT")
 
 
 def _fetch_options(rewrite: Rewrite) -> None:
@@ -168,6 +215,7 @@ def _option_keys(rewrite: Rewrite) -> None:
 
 _RULES: tuple[Callable[[Rewrite], None], ...] = (
     _subscribe,
+    _named_subscription,
     _fetch_options,
     _explain_view,
     _replace_view,
@@ -182,10 +230,10 @@ def rewrite_statement(tokens: Tokens) -> Rewrite:
     return rewrite
 
 
-_STREAMING_OBJECTS = ("source", "sink", "job", "model", "subscription")
+_STREAMING_OBJECTS = ("source", "sink", "job", "model")
 _UNSUPPORTED_STATEMENTS = (
     *(f"{verb} {kind}" for verb in ("create", "alter", "drop") for kind in _STREAMING_OBJECTS),
-    *("start job", "stop job", "flush", "acknowledge", "begin statement set"),
+    *("start job", "stop job", "flush", "begin statement set"),
 )
 _UNSUPPORTED_CLAUSES = {
     "emit on window close": "EMIT ON WINDOW CLOSE",

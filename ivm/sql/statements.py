@@ -186,6 +186,14 @@ class SetOptions:
 
 
 @dataclass(frozen=True, slots=True)
+class CreateSubscription:
+    name: str
+    relation: int
+    max_lag: int
+    if_not_exists: bool
+
+
+@dataclass(frozen=True, slots=True)
 class CreateFunction:
     routine: Routine  # Its id is that of the function with the same signature, or else 0.
     replace: bool
@@ -208,7 +216,7 @@ class AddEnumLabel:
 
 @dataclass(frozen=True, slots=True)
 class DropObjects:
-    kind: Literal["function", "type"]
+    kind: Literal["function", "type", "subscription"]
     ids: tuple[int, ...]
     missing: tuple[str, ...]  # Under IF EXISTS, why each of the others was not found.
     cascade: bool
@@ -216,6 +224,7 @@ class DropObjects:
 
 Definition: TypeAlias = (
     CreateFunction
+    | CreateSubscription
     | CreateEnum
     | AddEnumLabel
     | DropObjects

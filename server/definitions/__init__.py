@@ -7,7 +7,7 @@ from typing import Any
 
 from ivm.catalog import Catalog
 from ivm.sql import statements as sql
-from server.definitions import drop, enums, indexes, routines, tables, views
+from server.definitions import drop, enums, indexes, routines, subscriptions, tables, views
 from server.definitions.draft import Draft, run_draft
 from server.execution import Invocation, Outcome
 from server.transaction import Compiled, Transaction
@@ -23,6 +23,7 @@ _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
     sql.CreateFunction: routines.create_function,
     sql.CreateEnum: enums.create_enum,
     sql.AddEnumLabel: enums.add_label,
+    sql.CreateSubscription: subscriptions.create_subscription,
     sql.Drop: drop.drop,
     sql.DropObjects: drop.drop_objects,
 }

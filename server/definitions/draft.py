@@ -66,6 +66,7 @@ class Draft:
         self.locks: dict[Hashable, bool] = {}  # True for exclusive. `put` and `remove` add what they need.
         self.notices: list[tuple[str, SqlError]] = []
         self.jobs: list[Callable[[Workshop], None]] = []  # They run in order, under the finished catalog.
+        self.tag: str | None = None  # A job may set this, if only it can know the command tag.
         self.follow_up: Callable[[Transaction], Awaitable[str]] | None = None  # Gives the tag instead.
 
     def put(self, entry: Entry) -> None:
@@ -134,7 +135,7 @@ async def run_draft(
     transaction.redefine(_without_dropped(changes, draft.original, draft.catalog))
     for severity, notice in draft.notices:
         invocation.notify(severity, notice)
-    return Outcome(tag if draft.follow_up is None else await draft.follow_up(transaction))
+    return Outcome(draft.tag or tag if draft.follow_up is None else await draft.follow_up(transaction))
 
 
 def _locked_traces(draft: Draft) -> list[int]:

@@ -34,7 +34,7 @@ def create_index(statement: CreateIndex, draft: Draft) -> str:
 def add_index(draft: Draft, relation: Relation, index: Index) -> None:
     if index.unique and relation.maintenance is not None:
         query = relation.maintenance.query
-        if not Analysis(draft.catalog)(query.plan).unique_on(
+        if not Analysis(draft.catalog, maintained=True)(query.plan).unique_on(
             [query.columns[key.position] for key in index.keys]
         ):
             raise SqlError(

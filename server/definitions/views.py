@@ -105,7 +105,10 @@ def _with_options(view: Relation, options: Options) -> Relation:
 def _fill(id: int, draft: Draft, shop: Workshop) -> None:
     view = dataflow_of(draft.catalog).views[id]
     inputs, built = shop.read(view.inputs), shop.scratch()
-    view.store(view.step(Inputs(inputs), built, shop.pace), built)
+    rows = view.step(Inputs(inputs), built, shop.pace)
+    view.store(rows, built)
+    if id not in draft.original.entries:
+        draft.tag = f"SELECT {sum(int(batch.weights.sum()) for batch in rows)}"
     shop.keep(built, {view.relation.indexes[0].id: {trace: inputs[trace] for trace in view.input_traces()}})
     try:
         if not view.maintenance.skip_errors:

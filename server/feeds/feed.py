@@ -44,7 +44,7 @@ def _chain(plan: Plan) -> list[Plan]:
 def unique_keys(query: Query, catalog: Catalog) -> list[list[int]]:
     """Sets of output columns that no two rows share, the smallest first."""
     *_, source = chain = _chain(query.plan)
-    keys = list(Analysis(catalog)(query.plan).keys)
+    keys = list(Analysis(catalog, maintained=True)(query.plan).keys)
     if isinstance(source, Scan) and (maintenance := catalog.relations[source.relation].maintenance):
         shown = dict(zip(source.positions, source.columns, strict=True))
         for node in reversed(chain):

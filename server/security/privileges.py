@@ -66,6 +66,10 @@ class Guard:
             case sql.Truncate(tables=tables):
                 for table in tables:
                     self.use(table, Privilege.TRUNCATE)
+            case sql.Subscribe(subscription=int(id)) | sql.Acknowledge(subscription=id):
+                self.own(id)
+            case sql.CreateSubscription():
+                pass  # Whoever may read the relation may keep a place in it.
             case _ if not isinstance(statement, sql.Select | sql.Subscribe | sql.Control):
                 self._definition(statement)
 
