@@ -16,7 +16,7 @@ from ivm.sql.inlining import RoutineCall, choose_routine, routine_value
 from ivm.sql.names import builtin_name, find_routines
 from ivm.sql.scope import Clause, Scope, named_columns
 from ivm.sql.selection import comparable
-from ivm.sql.sorting import Sort, sort_direction
+from ivm.sql.sorting import Sort, as_sorts, sort_direction
 from ivm.sql.tree import Node, bodies, error_at, strings
 from ivm.types import UNKNOWN, definition
 
@@ -144,11 +144,11 @@ def _refuse_nested(scope: Scope, kind: str, sets: int, window_calls: int) -> Non
 def _window_call(name: str, body: Node, scope: Scope) -> Expr:
     level = scope.level
     sets, window_calls = len(level.set_calls), len(level.window_calls)
-    args, condition = scope.exprs(body.get("args")), _filter(body, scope)
     if name not in windows.FUNCTIONS and not is_aggregate(name):
-        scope.binder.function(name, args)
+        plain_call(name, body, scope)
         message = f"OVER specified, but {name} is not a window function nor an aggregate function"
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
+    args, condition = scope.exprs(body.get("args")), _filter(body, scope)
     if "agg_within_group" in body:
         raise SqlError(
             SqlState.FEATURE_NOT_SUPPORTED, f"OVER is not supported for ordered-set aggregate {name}"
@@ -200,7 +200,7 @@ def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
         _check_distinct(binder, args, order)
     elif not order and name.endswith("_agg"):
         # What a sorted subquery hands to array_agg and its kin stays in that order.
-        order = [Sort(key.column, key.descending, key.nulls_first) for key in owner.level.input_order]
+        order = as_sorts(owner.level.input_order)
     if within_group != (name in _ORDERED_SET or name in _HYPOTHETICAL):
         raise _wrong_form(name, [*direct, *args], within_group)
 

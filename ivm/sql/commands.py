@@ -11,7 +11,7 @@ from pglast.enums import parsenodes as flags
 from ivm.catalog import Catalog, RelationKind
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql import definitions, feeds, enums, limits, routines, tables
+from ivm.sql import definitions, enums, feeds, limits, routines, tables
 from ivm.sql.binder import Binder, Grammar
 from ivm.sql.channels import listen
 from ivm.sql.control import CONTROL, fetch

@@ -103,12 +103,17 @@ class GroupKeys:
         places = (place for place, each in enumerate(self._sets) if expr in each)
         return any_of([self._binder.operator("=", [number, Const(INT4, place)]) for place in places])
 
+    def column_for(self, key: Expr) -> Column:
+        return self._keys[key]
+
     def substitute(self, expr: Expr) -> Expr:
         """The expression over the keys. It fails if it reads a column in any other way."""
-        if isinstance(expr, Const | Param):
+        if isinstance(expr, Const):  # It only stands for a key where GROUP BY names its output.
             return expr
         if expr in self._keys:
             return self._keys[expr]
+        if isinstance(expr, Param):
+            return expr
         if not isinstance(expr, Column):
             return replace(expr, args=tuple(map(self.substitute, expr.args)))
         if expr in self._inputs and not self._adopt(expr):

@@ -17,7 +17,7 @@ from ivm.sql.limit import apply_limit
 from ivm.sql.names import column_name
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import Output, Selection, comparable, first_of_each, where
-from ivm.sql.sorting import Sort, sort_direction, sort_keys
+from ivm.sql.sorting import Sort, as_sorts, sort_direction, sort_keys
 from ivm.sql.tree import Node, bare_name, bodies, error_at, integer_of, start_of
 from ivm.sql.windows import define_windows
 
@@ -34,6 +34,7 @@ class Target:
     node: Node | None  # None for a column of `*`.
     alias: str | None
     expr: Expr | None = None
+    is_key: bool = False  # GROUP BY gives its name or number.
 
     @property
     def name(self) -> str:
@@ -90,6 +91,7 @@ def _key(node: Node, targets: Sequence[Target], scope: Scope, clause: str) -> Ex
         key = scope.over_groups(comparable(binder, scope.expr(node), ordering=ordering))
         return _remembered(node, key, scope)
     target.expr = comparable(binder, target.bind(scope), ordering=ordering, location=start_of(node))
+    target.is_key |= clause == "GROUP BY"
     return _remembered(target.node, target.expr, scope)
 
 
@@ -126,7 +128,8 @@ def bind_select(body: Node, scope: Scope) -> Selection:
     if "windowClause" in body:
         define_windows(bodies(body["windowClause"]), scope)
     for target in targets:
-        target.expr = scope.over_groups(target.bind(scope))
+        expr = target.bind(scope)
+        target.expr = level.keys.column_for(expr) if level.keys and target.is_key else scope.over_groups(expr)
     if "distinctClause" in body:
         for target in targets:
             _remembered(target.node, target.bind(scope), scope)
@@ -146,10 +149,11 @@ def bind_select(body: Node, scope: Scope) -> Selection:
         plan = _aggregate(plan, scope, first)
     if having is not None:
         plan = where(binder, plan, having)
+    inherited = [] if grouped else as_sorts(level.input_order)
     if level.windows is not None:
-        plan = level.windows.build(binder, plan)
-    if not order and level.input_order and not grouped and distinct is None:
-        order = [Sort(key.column, key.descending, key.nulls_first) for key in level.input_order]
+        plan = level.windows.build(binder, plan, inherited)
+    if not order and distinct is None:
+        order = inherited
     return arrange(plan, targets, order, distinct, body, scope)
 
 

@@ -18,6 +18,10 @@ class Sort(NamedTuple):
     nulls_first: bool
 
 
+def as_sorts(keys: Iterable[SortKey]) -> list[Sort]:
+    return [Sort(key.column, key.descending, key.nulls_first) for key in keys]
+
+
 def nulls_first(placement: str, descending: bool) -> bool:
     return descending if placement == "SORTBY_NULLS_DEFAULT" else placement == "SORTBY_NULLS_FIRST"
 

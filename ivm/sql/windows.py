@@ -56,6 +56,7 @@ _RANGE_OFFSETS = {
 class Ordering(NamedTuple):
     partition: tuple[Expr, ...]
     order: tuple[Sort, ...]
+    follows_input: bool = False  # With no order of its own, it takes that of a sorted subquery.
 
 
 @dataclass(slots=True)
@@ -66,10 +67,11 @@ class WindowWork:
     calls: dict[Ordering, list[WindowCall]] = field(default_factory=dict)
     values: dict[object, Expr] = field(default_factory=dict)  # Equal calls are computed once.
 
-    def build(self, binder: Binder, plan: Plan) -> Plan:
+    def build(self, binder: Binder, plan: Plan, input_order: Sequence[Sort]) -> Plan:
         for layer in layers(self.inputs):
             plan = binder.extend(plan, layer.items())
-        for (partition, order), calls in self.calls.items():
+        for (partition, own, follows_input), calls in self.calls.items():
+            order = input_order if follows_input else own
             plan, columns = binder.materialize(plan, [*partition, *(each.expr for each in order)])
             keys = tuple(dict.fromkeys(columns[expr] for expr in partition))
             plan = Window(plan, keys, sort_keys(order, columns), tuple(calls))
@@ -176,14 +178,8 @@ def window_value(name: str, args: Sequence[Expr], condition: Expr | None, over: 
     binder, level = scope.binder, scope.level
     window = _named(over["name"], over.get("location"), scope) if "name" in over else _inherit(over, scope)
     ordering, frame = _window(window, scope)
-    if (
-        name in ("row_number", "lag", "lead")
-        and not ordering.order
-        and not (level.keys or level.aggregate_calls)
-    ):
-        # Without an order of their own, these follow that of a sorted subquery.
-        order = (Sort(key.column, key.descending, key.nulls_first) for key in level.input_order)
-        ordering = Ordering(ordering.partition, tuple(order))
+    if name in ("row_number", "lag", "lead") and not ordering.order and level.input_order:
+        ordering = ordering._replace(follows_input=True)
     work = level.windows = level.windows or WindowWork()
     identity = (name, tuple(args), condition, ordering, frame)
     if identity not in work.values:

@@ -117,7 +117,7 @@ class Session:
         return prepared.current_plan(self.catalog, self.settings.values.locale)
 
     async def replan(self, prepared: Prepared) -> Plan:
-        now = clock() if self.block.transaction is None else self.block.start_time
+        now = self.statement_time if self.block.transaction is None else self.block.start_time
         while True:
             plan = await prepared.replan(self.catalog, self.settings.values.locale, now)
             self.interrupt.check()

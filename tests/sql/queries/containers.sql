@@ -19,7 +19,7 @@ SELECT t.a, to_jsonb(u), u IS NULL AS missing FROM t LEFT JOIN u ON u.a = t.a;
 SELECT c.id, count(o), jsonb_agg(o ORDER BY o.id) FROM customers c LEFT JOIN paid o ON o.customer_id = c.id GROUP BY c.id;
 SELECT to_jsonb(t) AS l, to_jsonb(c) AS r FROM t FULL JOIN customers c ON c.id = t.a;
 SELECT to_jsonb(c), count(*) FROM orders o LEFT JOIN customers c ON c.id = o.customer_id GROUP BY c.id;
-SELECT t.a, (SELECT to_jsonb(s)) FROM t LEFT JOIN (u JOIN edges ON source = u.a) s ON s.a = t.a;
+SELECT t.a, (SELECT to_jsonb(s)) FROM t LEFT JOIN (SELECT * FROM u JOIN edges ON source = u.a) s ON s.a = t.a;
 SELECT t::text, count(*) FROM t GROUP BY t;
 SELECT count(*) FROM t, t s WHERE t = s;
 SELECT count(*) FROM t, t s WHERE t IS DISTINCT FROM s;
