@@ -11,6 +11,12 @@ from numpy.typing import NDArray
 Numbers: TypeAlias = NDArray[Any]
 
 
+def require(condition: Any) -> None:
+    """Otherwise a vector form declines."""
+    if not condition:
+        raise pa.ArrowInvalid("beyond the whole-column form")
+
+
 def numbers(operand: Any) -> Any:
     """An array's values, with zero for null. A constant stays as it is."""
     if not isinstance(operand, pa.Array):
@@ -94,9 +100,9 @@ def fixed_records(data: pa.Array, layout: Any) -> Numbers | None:
     return content.view(layout) if (np.diff(offsets) == size).all() else None
 
 
-def from_parts(offsets: Numbers, content: Any, like: pa.Array) -> pa.Array:
-    """The inverse of `string_parts`, as binary values that are null where `like` is."""
-    buffers = [validity(like), pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(content)]
+def from_parts(offsets: Numbers, content: Any, *operands: Any) -> pa.Array:
+    """The inverse of `string_parts`, as binary values that are null wherever an operand is."""
+    buffers = [validity(*operands), pa.py_buffer(offsets.astype(np.int64, copy=False)), pa.py_buffer(content)]
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 

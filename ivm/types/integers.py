@@ -62,9 +62,9 @@ class Oid(Integer):
 
     preferred = True
 
-    def __init__(self, name: str = "oid", oid: int = 26, array_oid: int = 1028) -> None:
+    def __init__(self) -> None:
         FixedWidth.__init__(self, "I", np.int64)
-        self.name, self.sql_name, self.oid, self.array_oid, self.kind = name, name, oid, array_oid, Kind.INT64
+        self.name, self.sql_name, self.oid, self.array_oid, self.kind = "oid", "oid", 26, 1028, Kind.INT64
         self.least, self.greatest = -(1 << 31), (1 << 32) - 1
 
     def parse(self, text: str, locale: Locale) -> int:
@@ -77,4 +77,5 @@ class Oid(Integer):
 SMALLINT = Integer("int2", "smallint", 21, 1005, Kind.INT16, "h")
 INTEGER = Integer("int4", "integer", 23, 1007, Kind.INT32, "i")
 BIGINT = Integer("int8", "bigint", 20, 1016, Kind.INT64, "q")
-DEFINITIONS: tuple[TypeDefinition, ...] = (SMALLINT, INTEGER, BIGINT, Oid())
+OID = Oid()
+DEFINITIONS: tuple[TypeDefinition, ...] = (SMALLINT, INTEGER, BIGINT, OID)

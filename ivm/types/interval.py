@@ -12,11 +12,10 @@ import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.types.base import TypeDefinition, check_length, invalid_parameter
-from ivm.types.buffers import column, fixed_records, join_texts, record_bytes, typed, validity
+from ivm.types.buffers import column, fixed_records, join_texts, record_bytes, require, typed, validity
 from ivm.types.calendar import DAY, HOUR, MINUTE, clock_text, field_overflow, round_to_precision
 from ivm.types.interval_input import read_interval
 from ivm.types.iso_columns import format_times
-from ivm.types.scaled import require
 from storage.kinds import Kind
 
 _NATIVE, _WIRE = struct.Struct("=qii"), struct.Struct(">qii")

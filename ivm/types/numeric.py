@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
@@ -24,9 +25,8 @@ MAX_SCALE = 16_383
 
 _NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE]\s*+([+-]?[0-9]++))?", re.ASCII)
 _SPECIAL = re.compile(r"nan|[+-]?inf(?:inity)?", re.IGNORECASE | re.ASCII)
-_HEADER = struct.Struct(
-    ">HhHH"
-)  # The count of base-10000 digits, the first one's weight, the sign, the scale.
+# The count of base-10000 digits, the first one's weight, the sign, the scale.
+_HEADER = struct.Struct(">HhHH")
 _NEGATIVE = 0x4000
 _SPECIAL_SIGNS = {"NaN": 0xC000, "Infinity": 0xD000, "-Infinity": 0xF000}
 _SPECIAL_VALUES = {sign: Decimal(text) for text, sign in _SPECIAL_SIGNS.items()}
@@ -128,13 +128,13 @@ class Numeric(TypeDefinition):
         return header + struct.pack(f">{len(digits)}H", *digits)
 
     def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
-        return scaled.parse(texts)
+        return scaled.decode(texts, binary=False)
 
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array:
         return numeric_as_text(values)
 
     def receive_column(self, data: pa.Array) -> pa.Array | None:
-        return scaled.receive(data)
+        return scaled.decode(data, binary=True)
 
     def send_column(self, values: pa.Array) -> pa.Array | None:
         return scaled.send(values)
@@ -170,11 +170,14 @@ class Numeric(TypeDefinition):
     def fit_column(self, values: pa.Array, typmod: int, explicit: bool) -> pa.Array | None:
         precision, scale = _precision_and_scale(typmod)
         try:
-            units = scaled.Scaled.of(values).at_scale(scale)
+            rounded = scaled.rescaled(values, scale)
         except pa.ArrowInvalid:
             return None
-        limit = 10**precision - 1
-        return scaled.Scaled(units, scale).array() if within(units, -limit, limit) else None
+        if scaled.is_scaled(rounded):
+            limit = 10 ** (precision - min(scale, 0)) - 1
+            return rounded if within(rounded.view(pa.int64()), -limit, limit) else None
+        # Too long for int64. Counting a minus sign as a digit only sends the longest values row by row.
+        return rounded if within(pc.binary_length(rounded), 0, precision + (scale > 0)) else None
 
 
 DEFINITIONS: tuple[TypeDefinition, ...] = (Numeric(),)

@@ -1,30 +1,26 @@
-"""Numeric columns as int64 counts of a power of ten, which is how most of them are computed.
+"""Numeric columns. Most are int64 counts of one power of ten; the others go through `Decimals`.
 
-Whatever does not fit raises ArrowInvalid, on which the evaluator goes row by row with Decimals.
+Whatever fits neither raises ArrowInvalid, on which the evaluator goes row by row.
 """
 
 from __future__ import annotations
 
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ivm.types.buffers import all_match, column, from_parts, numbers, string_parts, typed, within
+from ivm.types.buffers import Numbers, column, from_parts, numbers, require, string_parts, typed, within
+from ivm.types.decimals import Decimals, Operation
 from storage.kernel.columns import numeric_as_scaled
+
+Operand: TypeAlias = pa.Array | Decimal
 
 MOST_PLACES = 18
 GREATEST = (1 << 63) - 1
-POWERS_OF_TEN = 10 ** np.arange(MOST_PLACES + 1, dtype=np.int64)
-# The physical form: no plus sign, padding zeros, exponent or negative zero.
-_CANONICAL = r"^(?:-?[1-9][0-9]{0,999}(?:\.[0-9]{1,999})?|0(?:\.[0-9]{1,999})?|-0\.0{0,99}[1-9][0-9]{0,899})$"
-
-
-def require(condition: Any) -> None:
-    if not condition:
-        raise pa.ArrowInvalid("beyond the whole-column form")
+_ON_ALIGNED_UNITS = {Operation.ADD: pc.add_checked, Operation.SUBTRACT: pc.subtract_checked}
 
 
 def is_scaled(values: pa.Array) -> bool:
@@ -36,7 +32,7 @@ class Scaled(NamedTuple):
     scale: int
 
     @staticmethod
-    def of(operand: pa.Array | Decimal) -> Scaled:
+    def of(operand: Operand) -> Scaled:
         if isinstance(operand, Decimal):
             require(operand.is_finite() and operand.adjusted() < MOST_PLACES)
             whole, _, fraction = f"{operand:f}".partition(".")
@@ -47,77 +43,82 @@ class Scaled(NamedTuple):
             require(is_scaled(operand))
         return Scaled(operand.view(pa.int64()), operand.type.scale)
 
-    def at_scale(self, scale: int, *, truncate: bool = False) -> Any:
-        """The units at another scale. Halves round away from zero."""
-        require(0 <= scale <= MOST_PLACES)
+    def widened(self, scale: int) -> Any:
+        """The units at a scale that is no smaller."""
         if scale == self.scale:
             return self.units
-        factor = 10 ** abs(scale - self.scale)
-        if scale > self.scale:
-            return pc.multiply_checked(self.units, typed(factor, pa.int64()))
-        units = self.units
-        if not truncate:
-            half = pc.multiply(pc.sign(units), typed(factor // 2, pa.int64()))
-            units = pc.add_checked(units, half)
-        return pc.divide(units, typed(factor, pa.int64()))
+        return pc.multiply_checked(self.units, typed(10 ** (scale - self.scale), pa.int64()))
 
     def array(self) -> pa.Array:
         require(self.scale <= MOST_PLACES and within(self.units, -GREATEST, GREATEST))
         return self.units.view(pa.decimal64(MOST_PLACES, self.scale))
 
 
-def aligned(left: pa.Array | Decimal, right: pa.Array | Decimal) -> tuple[Any, Any, int]:
-    """Both operands' units at the greater of their scales, and that scale."""
-    first, second = Scaled.of(left), Scaled.of(right)
-    scale = max(first.scale, second.scale)
-    return first.at_scale(scale), second.at_scale(scale), scale
+def aligned(*operands: Operand) -> tuple[list[Any], int]:
+    """The units of scaled columns and constants at the greatest of their scales, and that scale."""
+    require(all(isinstance(each, Decimal) or is_scaled(each) for each in operands))
+    given = [Scaled.of(each) for each in operands]
+    scale = max(each.scale for each in given)
+    return [each.widened(scale) for each in given], scale
 
 
-def parse(texts: pa.Array) -> pa.Array | None:
-    return numeric_as_scaled(texts.cast(pa.large_string())) if all_match(texts, _CANONICAL) else None
+def _nulls(values: pa.Array) -> Numbers | None:
+    return values.is_null().to_numpy(zero_copy_only=False).view(np.uint8) if values.null_count else None
 
 
-def receive(data: pa.Array) -> pa.Array | None:
-    """From the binary form, if all the values are finite, have one scale and fit."""
-    offsets, content = string_parts(data.drop_null())
-    lengths = np.diff(offsets)
-    if not len(lengths) or lengths.min() < 8 or (lengths & 1).any():
+def _read(values: pa.Array, *, binary: bool = False) -> Decimals:
+    if is_scaled(values):
+        return Decimals.from_units(numbers(values.view(pa.int64())), _nulls(values), values.type.scale)
+    offsets, content = string_parts(values)
+    return Decimals.from_bytes(offsets.astype(np.int64, copy=False), content, _nulls(values), binary)
+
+
+def _column(values: Decimals, *operands: Any) -> pa.Array:
+    if uniform := values.to_units():
+        return column(uniform[0], *operands).view(pa.decimal64(MOST_PLACES, uniform[1]))
+    return from_parts(*values.to_bytes(False), *operands).view(pa.large_string())
+
+
+def _in_int64(operation: Operation, left: Operand, right: Operand) -> pa.Array:
+    if operation in _ON_ALIGNED_UNITS:
+        units, scale = aligned(left, right)
+        return Scaled(_ON_ALIGNED_UNITS[operation](*units), scale).array()
+    require(operation is Operation.MULTIPLY)
+    (first,), first_scale = aligned(left)
+    (second,), second_scale = aligned(right)
+    return Scaled(pc.multiply_checked(first, second), first_scale + second_scale).array()
+
+
+def compute(operation: Operation, left: Operand, right: Operand) -> pa.Array:
+    try:
+        return _in_int64(operation, left, right)
+    except pa.ArrowInvalid:
+        first, second = (
+            _read(pa.array([f"{each:f}"]) if isinstance(each, Decimal) else each) for each in (left, right)
+        )
+        return _column(first.combine(operation, second), left, right)
+
+
+def rescaled(values: pa.Array, scale: int, mode: Operation = Operation.ROUND) -> pa.Array:
+    return (
+        values if is_scaled(values) and values.type.scale == scale else compute(mode, values, Decimal(scale))
+    )
+
+
+def from_floats(values: pa.Array, digits: int) -> pa.Array:
+    return _column(Decimals.from_floats(numbers(values).astype(np.float64), _nulls(values), digits), values)
+
+
+def decode(data: pa.Array, *, binary: bool) -> pa.Array | None:
+    """From the text or the binary form."""
+    try:
+        return _column(_read(data, binary=binary), data)
+    except pa.ArrowInvalid:
         return None
-    words, starts = content.view(">i2").astype(np.int64), offsets[:-1] // 2
-    count, weight, sign, scales = (words[starts + field] for field in range(4))
-    scale = int(scales[0])
-    places = -(-scale // 4)  # Base-10000 digits after the point.
-    sound = (lengths == 8 + 2 * count) & (scales == scale) & ((sign & ~0x4000) == 0)
-    fits = (weight + places < 4) & (count <= weight + places + 1)
-    if not (0 <= scale <= 16 and (sound & fits).all()):
-        return None
-    units = np.zeros(len(starts), np.int64)
-    for place in range(count.max()):
-        rows = np.flatnonzero(count > place)
-        digits = words[starts[rows] + 4 + place]
-        if digits.min() < 0 or digits.max() > 9999:
-            return None
-        units[rows] += digits * POWERS_OF_TEN[4 * (weight[rows] + places - place)]
-    units //= 10 ** (4 * places - scale)
-    spread = np.zeros(len(data), np.int64)
-    spread[data.is_valid().to_numpy(zero_copy_only=False)] = np.where(sign, -units, units)
-    return Scaled(column(spread, data), scale).array()
 
 
 def send(values: pa.Array) -> pa.Array | None:
-    """To the binary form: a header, then the base-10000 digits, without zeros at either end."""
     try:
-        number = Scaled.of(values)
-        places = -(-number.scale // 4)
-        units = numbers(number.at_scale(4 * places))
+        return from_parts(*_read(values).to_bytes(True), values)
     except pa.ArrowInvalid:
         return None
-    digits = np.abs(units)[:, None] // POWERS_OF_TEN[16::-4] % 10000
-    begun = np.logical_or.accumulate(digits != 0, axis=1)
-    kept = begun & np.logical_or.accumulate(digits[:, ::-1] != 0, axis=1)[:, ::-1]
-    count = kept.sum(axis=1)
-    weight = np.where(count, begun.sum(axis=1) - 1 - places, 0)
-    header = np.column_stack([count, weight, (units < 0) * 0x4000, np.full(len(units), number.scale)])
-    words = np.hstack([header, digits])[np.hstack([np.ones(header.shape, np.bool_), kept])].astype(">i2")
-    offsets = np.concatenate([[0], np.cumsum(8 + 2 * count)])
-    return from_parts(offsets, words.view(np.uint8), values)

@@ -6,6 +6,7 @@ import random
 import re
 import tomllib
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import product
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ivm.expr.overloads import PLACEHOLDERS
 from ivm.types import definition, type_named
 
 DATA = tomllib.loads((Path(__file__).parent / "values.toml").read_text())
-ROWS = int(os.environ.get("TIDEWELL_EXPRESSION_ROWS", "30"))  # For each overload.
+ROWS = int(os.environ.get("TIDEWELL_EXPRESSION_ROWS", "24"))  # For each overload.
 FAMILIES = (
     "Mathematics",
     "Strings",
@@ -33,7 +34,7 @@ _SYNTAX = {
     "nullif": "nullif({}, {})",
     "is_distinct_from": "{} IS DISTINCT FROM {}",
 }
-_STAND_INS = ("bool", "int4", "float8", "numeric", "uuid", "timestamptz", "interval")
+_STAND_INS = ("bool", "int2", "float8", "numeric", "uuid", "timestamptz", "interval")
 _FAULTS = re.compile("|".join(DATA["faults"].values()))
 _ATTEMPT = """
 CREATE OR REPLACE FUNCTION pg_temp.attempt(expression text, OUT state text, OUT result text) AS $$
@@ -87,19 +88,44 @@ class Overload:
         return [row for row in self._sample() if not _FAULTS.search(self.sql_on(row))]
 
     def _sample(self):
+        """Edge values, then half as many rows again of ordinary ones."""
         special = DATA["arguments"].get(self.function.key) or DATA["arguments"].get(self.function.name, ())
-        lists = dict(enumerate(special))
-        choices = [
-            [*(DATA["lists"][lists[at]] if lists.get(at) else DATA["types"][type]), None]
-            for at, type in enumerate(self.types)
-        ]
-        if math.prod(map(len, choices)) <= ROWS:
-            return list(product(*choices))
+        lists = [DATA["lists"].get(name) for name in (*special, *[""] * len(self.types))]
+        edges = [[*(own or DATA["types"][type]), None] for own, type in zip(lists, self.types, strict=False)]
         chance = random.Random(f"{self.function.key} {self.types}")
-        # The first argument takes each of its values in turn, so that none is missed.
-        first = chance.sample(choices[0], len(choices[0]))
-        rows = ((first[at % len(first)], *map(chance.choice, choices[1:])) for at in range(ROWS))
+        if math.prod(map(len, edges)) <= ROWS:
+            rows = list(product(*edges))
+        else:  # The first argument takes each of its values in turn, so that none is missed.
+            first = chance.sample(edges[0], len(edges[0]))
+            rows = [(first[at % len(first)], *map(chance.choice, edges[1:])) for at in range(ROWS)]
+        for _ in range(ROWS // 2):
+            typed = zip(lists, self.types, strict=False)
+            rows.append(tuple(chance.choice(own) if own else ordinary(type, chance) for own, type in typed))
         return list(dict.fromkeys(rows))
+
+
+def ordinary(type, chance):
+    """The text of a random value."""
+
+    def signed(digits):
+        return chance.choice((1, 1, -1)) * chance.randrange(10 ** chance.randint(1, digits))
+
+    date = f"{chance.randint(1960, 2040)}-{chance.randint(1, 12):02}-{chance.randint(1, 28):02}"
+    time = f"{chance.randrange(24):02}:{chance.randrange(60):02}:{chance.uniform(10, 59):.6f}"
+    match type:
+        case "int2" | "int4" | "int8":
+            return str(signed(2 * int(type[-1])))
+        case "float4" | "float8":
+            return repr(chance.uniform(-1, 2) * 10 ** chance.randint(-6, 12))
+        case "numeric":
+            return f"{Decimal(f'{signed(chance.choice((4, 12, 38)))}e-{chance.choice((0, 2, 2, 5, 19))}'):f}"
+        case "date" | "time":
+            return date if type == "date" else time
+        case "timestamp" | "timestamptz":
+            return f"{date} {time}"
+        case "interval":
+            return f"{signed(2) * chance.randrange(2)} mons {signed(2)} days {chance.choice('+-')}{time}"
+    return chance.choice(DATA["types"][type])
 
 
 def overloads(title):

@@ -50,6 +50,9 @@ class Subject:
         values = working_values(array, self.result)
         return [(None, None if value is None else form.format(value, LOCALE)) for value in values]
 
+    def is_declared_safe(self, values):
+        return not self.found.can_raise or (self.found.safe_with and self.found.safe_with(*values))
+
     def by_row(self, values):
         if self.found.strict and any(value is None for value in values):
             return None, None
@@ -106,7 +109,7 @@ def test_both_forms_agree_with_postgres(family, postgres):
             got = subject.by_row(subject.read(row))
             if got[0] != want[0] or (got[1] != want[1] and not want[0]):
                 problems.append(f"{overload.sql_on(row)}: got {got}, want {want}")
-            elif got[0] and not subject.found.can_raise:
+            elif got[0] and subject.is_declared_safe(subject.read(row)):
                 problems.append(f"{overload.sql_on(row)}: raises, and is declared not to")
         if subject.found.vector:
             problems += [f"{overload.function.key}: {each}" for each in vector_problems(subject, rows)]

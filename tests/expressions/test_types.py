@@ -13,14 +13,15 @@ from ivm.expr.evaluate_arrays import physical_values, working_values
 from ivm.types import definition, type_named
 from ivm.types.zones import zone_setting
 from storage.kernel.columns import to_array
-from tests.expressions.calls import DATA, ROWS, ZONE, answers, literal
+from tests.expressions.calls import DATA, ROWS, ZONE, answers, literal, ordinary
 
 INPUTS = tomllib.loads((Path(__file__).parent / "inputs.toml").read_text())
 LOCALE = Locale(ZONE)
 
 
 def texts_of(name):
-    return DATA["types"][name] + INPUTS.get(name, [])
+    chance = random.Random(name)
+    return [*DATA["types"][name], *INPUTS.get(name, []), *(ordinary(name, chance) for _ in range(ROWS))]
 
 
 def read(name, text, locale=LOCALE):
@@ -56,7 +57,8 @@ def test_times_around_changes_of_offset(postgres):
     for zone in ("Europe/Dublin", "Australia/Lord_Howe", "America/Sao_Paulo", "Pacific/Apia", "ABC-2DEF"):
         postgres.execute(f"SET TIME ZONE '{zone}'")
         days = postgres.execute(
-            """SELECT d::date::text FROM generate_series(timestamptz '2011-01-01 12:00', '2013-01-01', '1 day') d
+            """SELECT d::date::text
+            FROM generate_series(timestamptz '2011-01-01 12:00', '2013-01-01', '1 day') d
             WHERE extract(timezone FROM d) <> extract(timezone FROM d - interval '24 hours')"""
         ).fetchall()
         texts = [f"{day} {chance.randrange(5):02}:{chance.randrange(0, 60, 15):02}" for (day,) in days * ROWS]

@@ -12,9 +12,9 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.numerics import divide, multiply, subtract
 from ivm.expr.functions.vectors import with_constants
 from ivm.expr.registry import Family
-from ivm.types.buffers import column, numbers
+from ivm.types.buffers import column, numbers, require
 from ivm.types.integers import INTEGER
-from ivm.types.scaled import Scaled, require
+from ivm.types.scaled import aligned
 
 family = Family("Mathematics")
 _DOC = "The value's bucket, from 1, among so many of equal width between two bounds; outside, 0 or one more."
@@ -54,9 +54,7 @@ def _float_buckets(values: pa.Array, low: float, high: float, count: int) -> pa.
 
 
 def _numeric_buckets(values: pa.Array, low: Decimal, high: Decimal, count: int) -> pa.Array:
-    operands = [Scaled.of(each) for each in (values, low, high)]
-    scale = max(each.scale for each in operands)
-    units, *bounds = (each.at_scale(scale) for each in operands)
+    (units, *bounds), _ = aligned(values, low, high)
     first, last = (bound.as_py() for bound in bounds)
     require(0 < count < INTEGER.greatest and 0 < count * (last - first) < 10**15)  # No quotient rounds up.
     given = numbers(units)

@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from decimal import Decimal
 from functools import reduce
 from itertools import product
 from typing import Any, Unpack
@@ -15,8 +14,8 @@ from ivm.expr.functions.vectors import anywhere, arrow_type, as_column, row_coun
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family, Form, Options, implementation
 from ivm.types import BOOL, SqlType, definition, interval, scaled
-from ivm.types.buffers import typed, within
-from ivm.types.numeric import to_text
+from ivm.types.buffers import typed
+from ivm.types.decimals import Operation
 from storage.kernel.columns import numeric_as_text
 from storage.kinds import Kind
 
@@ -30,7 +29,6 @@ OPERATORS: dict[str, tuple[Callable[[Any, Any], Any], Form]] = {
     ">": (operator.gt, pc.greater),
     ">=": (operator.ge, pc.greater_equal),
 }
-_WIDE_DIGITS = 38
 
 
 def declare(
@@ -74,20 +72,12 @@ def _float_columns(compare: Form) -> Form:
     return vector
 
 
-def _wide_decimals(operand: pa.Array | Decimal) -> Any:
-    """Slower than the scaled form, but it takes a column of mixed scales."""
-    texts = numeric_as_text(operand) if isinstance(operand, pa.Array) else pa.array([to_text(operand)])
-    scaled.require(within(pc.binary_length(texts), 0, _WIDE_DIGITS))
-    wide = texts.cast(pa.decimal256(2 * _WIDE_DIGITS, _WIDE_DIGITS))
-    return wide if isinstance(operand, pa.Array) else wide[0]
-
-
 def _numeric_columns(compare: Form) -> Form:
     def vector(left: Any, right: Any) -> pa.Array:
         try:
-            return compare(*scaled.aligned(left, right)[:2])
+            return compare(*scaled.aligned(left, right)[0])
         except pa.ArrowInvalid:
-            return compare(_wide_decimals(left), _wide_decimals(right))
+            return compare(scaled.compute(Operation.COMPARE, left, right).view(pa.int64()), 0)
 
     return vector
 

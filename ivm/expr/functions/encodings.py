@@ -130,10 +130,11 @@ def convert_to(text: str, encoding: str) -> bytes:
 def convert(data: bytes, source: str, target: str) -> bytes:
     """From UTF8 to another encoding, or back."""
     codecs = _codec(source, "source"), _codec(target, "destination")
-    if "utf-8" not in codecs and codecs[0] != codecs[1]:
+    text = convert_from(data, source)
+    if text and "utf-8" not in codecs and codecs[0] != codecs[1]:
         message = f'default conversion function for encoding "{source}" to "{target}" does not exist'
         raise SqlError(SqlState.UNDEFINED_FUNCTION, message)
-    return convert_to(convert_from(data, source), target)
+    return convert_to(text, target)
 
 
 def _normal_form(name: str) -> Any:

@@ -12,9 +12,8 @@ import pyarrow.compute as pc
 from ivm.expr.functions.vectors import kernel
 from ivm.expr.registry import Family, Form
 from ivm.types.base import division_by_zero
-from ivm.types.buffers import column, numbers
+from ivm.types.buffers import column, numbers, require
 from ivm.types.integers import BIGINT, INTEGER, SMALLINT, Integer
-from ivm.types.scaled import require
 
 family = Family("Mathematics")
 
@@ -30,6 +29,10 @@ def remainder(dividend: int, divisor: int) -> int:
     if not divisor:
         raise division_by_zero()
     return dividend % abs(divisor) if dividend >= 0 else -(-dividend % abs(divisor))
+
+
+def _is_safe_divisor(dividend: int | None, divisor: int | None) -> bool:
+    return divisor not in (None, 0, -1)
 
 
 def _remainders(dividends: Any, divisors: Any) -> pa.Array:
@@ -73,7 +76,13 @@ def _declare_for(type: Integer) -> None:
     for label in ("abs", "@"):
         family.add(label + one, "Absolute value.", lambda value: type.checked(abs(value)), pc.abs_checked)
     for label in ("mod", "%"):
-        family.add(label + two, "Remainder, with the dividend's sign.", remainder, kernel(_remainders, name))
+        family.add(
+            label + two,
+            "Remainder, with the dividend's sign.",
+            remainder,
+            kernel(_remainders, name),
+            safe_with=_is_safe_divisor,
+        )
     family.add(f"&{two}", "Bitwise and.", operator.and_, kernel(pc.bit_wise_and, name), can_raise=False)
     family.add(f"|{two}", "Bitwise or.", operator.or_, kernel(pc.bit_wise_or, name), can_raise=False)
     family.add(f"#{two}", "Bitwise xor.", operator.xor, kernel(pc.bit_wise_xor, name), can_raise=False)
@@ -92,7 +101,13 @@ for _left, _right in product((SMALLINT, INTEGER, BIGINT), repeat=2):
         ("+", "Addition.", operator.add, pc.add_checked),
         ("-", "Subtraction.", operator.sub, pc.subtract_checked),
         ("*", "Multiplication.", operator.mul, pc.multiply_checked),
-        ("/", "Division. Of integers, it truncates.", quotient, pc.divide_checked),
     ):
         _signature = f"{_name}({_left.name}, {_right.name}) -> {_type.name}"
         family.add(_signature, _doc, _checked(_row, _type), kernel(_vector, _type.name))
+    family.add(
+        f"/({_left.name}, {_right.name}) -> {_type.name}",
+        "Division. Of integers, it truncates.",
+        _checked(quotient, _type),
+        kernel(pc.divide_checked, _type.name),
+        safe_with=_is_safe_divisor,
+    )

@@ -18,8 +18,7 @@ from ivm.expr.overloads import THROUGH_TEXT, find_cast
 from ivm.expr.registry import Builder, Family, Form, implementation
 from ivm.types import INT4, TEXT, SqlType, definition
 from ivm.types.base import invalid_parameter, out_of_range
-from ivm.types.buffers import join_texts, typed
-from ivm.types.scaled import require
+from ivm.types.buffers import join_texts, require, typed
 
 family = Family("Strings")
 

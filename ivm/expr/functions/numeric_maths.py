@@ -133,7 +133,9 @@ def power(base: Decimal, exponent: Decimal) -> Decimal:
     small_integer = whole and -(1 << 31) <= exponent < 1 << 31
     if not base:
         return rescale(ZERO if exponent else ONE, _scale(0, base) if small_integer else SIGNIFICANT_DIGITS)
-    natural = float(EXACT.multiply(_ln(base.copy_abs(), 0), exponent))
+    # Rounded as in PostgreSQL's own estimate, which decides the scale where the result is a power of ten.
+    places = max(8 - _weight_of_ln(base.copy_abs()), 0)
+    natural = float(rescale(EXACT.multiply(rescale(_ln(base.copy_abs(), 8), places), exponent), places))
     if natural * _LOG10_E > MAX_DIGITS if small_integer else natural >= _LARGEST_EXPONENT:
         raise overflow()
     weight = int(max(natural, -_LARGEST_EXPONENT) * _LOG10_E)

@@ -3,18 +3,16 @@
 import decimal
 import math
 from decimal import Decimal
-from typing import Any
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ivm.expr.functions.vectors import with_constants
 from ivm.expr.registry import Family, Form
 from ivm.types.base import division_by_zero
-from ivm.types.buffers import Numbers, column, join_texts, numbers
+from ivm.types.decimals import Operation
 from ivm.types.numeric import EXACT, MAX_DIGITS, MAX_SCALE, NAN, ZERO, checked, rescale, scale_of
-from ivm.types.scaled import MOST_PLACES, POWERS_OF_TEN, Scaled, aligned, require
+from ivm.types.scaled import compute, rescaled
 
 family = Family("Mathematics")
 ONE_ARGUMENT, TWO_ARGUMENTS = "(numeric) -> numeric", "(numeric, numeric) -> numeric"
@@ -23,40 +21,23 @@ SIGNIFICANT_DIGITS = 16  # At least as good as double precision, where a result 
 MAX_DISPLAY_SCALE = 1000
 
 
-def _at_one_scale(operation: Form) -> Form:
-    def vector(left: Any, right: Any) -> pa.Array:
-        first, second, scale = aligned(left, right)
-        return Scaled(operation(first, second), scale).array()
-
-    return vector
+def _columns(operation: Operation) -> Form:
+    return partial(compute, operation)
 
 
-def _on_units(operation: Form) -> Form:
-    def vector(values: pa.Array) -> pa.Array:
-        units, scale = Scaled.of(values)
-        return Scaled(operation(units), scale).array()
-
-    return vector
-
-
-def _products(left: Any, right: Any) -> pa.Array:
-    first, second = Scaled.of(left), Scaled.of(right)
-    return Scaled(pc.multiply_checked(first.units, second.units), first.scale + second.scale).array()
-
-
-@family(f"+{TWO_ARGUMENTS}", _at_one_scale(pc.add_checked))
+@family(f"+{TWO_ARGUMENTS}", _columns(Operation.ADD))
 def add(left: Decimal, right: Decimal) -> Decimal:
     """Addition."""
     return checked(EXACT.add(left, right))
 
 
-@family(f"-{TWO_ARGUMENTS}", _at_one_scale(pc.subtract_checked))
+@family(f"-{TWO_ARGUMENTS}", _columns(Operation.SUBTRACT))
 def subtract(left: Decimal, right: Decimal) -> Decimal:
     """Subtraction."""
     return checked(EXACT.subtract(left, right))
 
 
-@family(f"*{TWO_ARGUMENTS}", _products)
+@family(f"*{TWO_ARGUMENTS}", _columns(Operation.MULTIPLY))
 def multiply(left: Decimal, right: Decimal) -> Decimal:
     """Multiplication."""
     product = checked(EXACT.multiply(left, right))
@@ -71,47 +52,6 @@ def _leading_group(value: Decimal) -> tuple[int, int]:
     return weight, abs(int(value.scaleb(-4 * weight, EXACT)))
 
 
-def _leading_groups(sizes: Numbers, scale: int) -> tuple[Numbers, Numbers]:
-    weights = np.where(sizes, (np.searchsorted(POWERS_OF_TEN, sizes, "right") - 1 - scale) >> 2, 0)
-    shifts = scale + 4 * weights
-    return weights, sizes * POWERS_OF_TEN[np.maximum(-shifts, 0)] // POWERS_OF_TEN[np.maximum(shifts, 0)]
-
-
-def _quotients(left: Any, right: Any) -> pa.Array:
-    """Long division in int64. A quotient rarely fits and its scale varies, so it comes out as text."""
-    first, second, scale = aligned(left, right)
-    dividends = numbers(first) if isinstance(first, pa.Array) else first.as_py()
-    divisors = second.fill_null(1).to_numpy() if isinstance(second, pa.Array) else second.as_py()
-    dividends, divisors = np.broadcast_arrays(dividends, divisors)
-    negative = (dividends != 0) & ((dividends < 0) != (divisors < 0))
-    dividends, divisors = np.abs(dividends), np.abs(divisors)
-    stride = MOST_PLACES - len(str(divisors.max(initial=1)))  # The digits that one step can produce.
-    require(stride > 0 and divisors.min(initial=1) > 0 and dividends.min(initial=0) >= 0)
-
-    (weight, group), (divisor_weight, divisor_group) = (
-        _leading_groups(each, scale) for each in (dividends, divisors)
-    )
-    scales = np.maximum(SIGNIFICANT_DIGITS - 4 * (weight - divisor_weight - (group <= divisor_group)), scale)
-    require(scales.min(initial=1) > 0 and scales.max(initial=0) <= 2 * MOST_PLACES)
-
-    whole, rest = np.divmod(dividends, divisors)
-    widths = [np.minimum(scales, MOST_PLACES), np.maximum(scales - MOST_PLACES, 0)]
-    limbs = [np.zeros_like(whole), np.zeros_like(whole)]
-    for limb, width in zip(limbs, widths, strict=True):
-        for done in range(0, width.max(initial=0), stride):
-            factor = POWERS_OF_TEN[np.clip(width - done, 0, stride)]
-            digits, rest = np.divmod(rest * factor, divisors)
-            limb[:] = limb * factor + digits
-    carry = (2 * rest >= divisors).astype(np.int64)
-    fraction = []
-    for limb, width in zip(limbs[::-1], widths[::-1], strict=True):
-        carry, digits = np.divmod(limb + carry, POWERS_OF_TEN[width])
-        with_leading_one = pa.array(digits + POWERS_OF_TEN[width]).cast(pa.large_string())
-        fraction.insert(0, pc.binary_replace_slice(with_leading_one, 0, 1, ""))
-    signs = pa.array(["", "-"], pa.large_string()).take(negative.astype(np.int8))
-    return join_texts([signs, column(whole + carry, first, second), ".", *fraction])
-
-
 def _special_quotient(dividend: Decimal, divisor: Decimal) -> Decimal:
     """Where an operand is not finite, or the divisor is zero."""
     if not divisor and not dividend.is_nan():
@@ -124,7 +64,7 @@ def divide_to(dividend: Decimal, divisor: Decimal, scale: int) -> Decimal:
     return one_digit_more.scaleb(-1, EXACT).to_integral_value(decimal.ROUND_HALF_UP).scaleb(-scale, EXACT)
 
 
-@family(f"/{TWO_ARGUMENTS}", _quotients)
+@family(f"/{TWO_ARGUMENTS}", _columns(Operation.DIVIDE))
 def divide(dividend: Decimal, divisor: Decimal) -> Decimal:
     """Division. Of integers, it truncates."""
     if not (divisor and divisor.is_finite() and dividend.is_finite()):
@@ -136,9 +76,7 @@ def divide(dividend: Decimal, divisor: Decimal) -> Decimal:
     return checked(divide_to(dividend, divisor, scale))
 
 
-@family(
-    f"div{TWO_ARGUMENTS}", lambda left, right: Scaled(pc.divide_checked(*aligned(left, right)[:2]), 0).array()
-)
+@family(f"div{TWO_ARGUMENTS}", _columns(Operation.DIVIDE_WHOLE))
 def div(dividend: Decimal, divisor: Decimal) -> Decimal:
     """The whole part of the quotient."""
     if not (divisor and divisor.is_finite() and dividend.is_finite()):
@@ -146,13 +84,8 @@ def div(dividend: Decimal, divisor: Decimal) -> Decimal:
     return checked(EXACT.divide_int(dividend, divisor))
 
 
-_remainders = _at_one_scale(
-    lambda left, right: pc.subtract(left, pc.multiply(pc.divide_checked(left, right), right))
-)
-
-
-@family(f"%{TWO_ARGUMENTS}", _remainders)
-@family(f"mod{TWO_ARGUMENTS}", _remainders)
+@family(f"%{TWO_ARGUMENTS}", _columns(Operation.REMAINDER))
+@family(f"mod{TWO_ARGUMENTS}", _columns(Operation.REMAINDER))
 def mod(dividend: Decimal, divisor: Decimal) -> Decimal:
     """Remainder, with the dividend's sign."""
     if not divisor and not dividend.is_nan():
@@ -161,16 +94,24 @@ def mod(dividend: Decimal, divisor: Decimal) -> Decimal:
 
 
 family.add(f"+{ONE_ARGUMENT}", "The value itself.", EXACT.plus, lambda values: values, can_raise=False)
-family.add(f"-{ONE_ARGUMENT}", "Negation.", EXACT.minus, _on_units(pc.negate), can_raise=False)
-for _name in ("abs", "@"):
-    family.add(_name + ONE_ARGUMENT, "Absolute value.", EXACT.abs, _on_units(pc.abs), can_raise=False)
-
-
-@family(
-    f"sign{ONE_ARGUMENT}",
-    lambda values: Scaled(pc.sign(Scaled.of(values).units).cast(pa.int64()), 0).array(),
-    can_raise=False,
+family.add(
+    f"-{ONE_ARGUMENT}", "Negation.", EXACT.minus, partial(compute, Operation.SUBTRACT, ZERO), can_raise=False
 )
+
+
+def _signs(values: pa.Array) -> pa.Array:
+    return compute(Operation.COMPARE, values, ZERO)
+
+
+def _sizes(values: pa.Array) -> pa.Array:
+    return compute(Operation.MULTIPLY, values, _signs(values))
+
+
+for _name in ("abs", "@"):
+    family.add(_name + ONE_ARGUMENT, "Absolute value.", EXACT.abs, _sizes, can_raise=False)
+
+
+@family(f"sign{ONE_ARGUMENT}", _signs, can_raise=False)
 def sign(value: Decimal) -> Decimal:
     """-1, 0 or 1."""
     return value.compare(ZERO)
@@ -185,33 +126,18 @@ def _rounding(mode: str) -> Form:
     return row
 
 
-def _rounded_column(truncate: bool) -> Form:
-    return with_constants(
-        lambda values, scale=0: Scaled(Scaled.of(values).at_scale(scale, truncate=truncate), scale).array()
-    )
+def _declare_rounding(name: str, parameters: str, doc: str, mode: str, operation: Operation) -> None:
+    vector = with_constants(lambda values, scale=0: rescaled(values, scale, operation))
+    family.add(name + parameters, doc, _rounding(mode), vector)
 
 
-def _floors(direction: int) -> Form:
-    """Of the values, or with -1 the ceilings."""
-
-    def vector(values: pa.Array) -> pa.Array:
-        units, scale = Scaled.of(values)
-        return Scaled(column(direction * (direction * numbers(units) // 10**scale), values), 0).array()
-
-    return vector
-
-
-for _arguments in (ONE_ARGUMENT, "(numeric, int4) -> numeric"):
-    family.add(
-        f"round{_arguments}",
-        "To the nearest; halves go away from zero.",
-        _rounding(decimal.ROUND_HALF_UP),
-        _rounded_column(False),
-    )
-    family.add(f"trunc{_arguments}", "Towards zero.", _rounding(decimal.ROUND_DOWN), _rounded_column(True))
-family.add(f"floor{ONE_ARGUMENT}", "Down to a whole number.", _rounding(decimal.ROUND_FLOOR), _floors(1))
+for _parameters in (ONE_ARGUMENT, "(numeric, int4) -> numeric"):
+    _doc = "To the nearest; halves go away from zero."
+    _declare_rounding("round", _parameters, _doc, decimal.ROUND_HALF_UP, Operation.ROUND)
+    _declare_rounding("trunc", _parameters, "Towards zero.", decimal.ROUND_DOWN, Operation.TRUNCATE)
+_declare_rounding("floor", ONE_ARGUMENT, "Down to a whole number.", decimal.ROUND_FLOOR, Operation.FLOOR)
 for _name in ("ceil", "ceiling"):
-    family.add(_name + ONE_ARGUMENT, "Up to a whole number.", _rounding(decimal.ROUND_CEILING), _floors(-1))
+    _declare_rounding(_name, ONE_ARGUMENT, "Up to a whole number.", decimal.ROUND_CEILING, Operation.CEILING)
 
 
 @family("scale(numeric) -> int4", can_raise=False)

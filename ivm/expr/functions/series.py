@@ -14,11 +14,10 @@ from ivm.expr.functions.time_arithmetic import shift
 from ivm.expr.registry import Family
 from ivm.types import TIMESTAMP, Interval
 from ivm.types.base import invalid_parameter
-from ivm.types.buffers import Numbers, numbers, within
+from ivm.types.buffers import Numbers, numbers, require, within
 from ivm.types.calendar import checked_timestamp
 from ivm.types.interval import fields, span
 from ivm.types.numeric import ONE
-from ivm.types.scaled import require
 from ivm.types.zones import UTC_ZONE, Zone
 from ivm.zset import Sizes
 

@@ -10,6 +10,7 @@ from ivm.expr.functions.time_arithmetic import shift
 from ivm.expr.implementation import Volatility
 from ivm.expr.registry import Family, Form
 from ivm.types import Interval
+from ivm.types.arrays import Array
 from ivm.types.calendar import DAY, SECOND, checked_timestamp
 from ivm.types.zones import session_zone
 
@@ -51,7 +52,15 @@ _fact("current_user current_role user", "name", "The role in force.", lambda env
 _fact("session_user", "name", "The user, whatever SET ROLE says.", lambda env: session_of(env).session_user)
 _fact("current_database current_catalog", "name", "The database.", lambda env: session_of(env).database)
 _fact("current_schema", "name", "The schema that holds every relation.", lambda env: "public")
+family.add(
+    "current_schemas(bool) -> name[]",
+    "The schemas that are searched; with true, `pg_catalog` too.",
+    lambda env, implicit: Array.of(["pg_catalog", "public"] if implicit else ["public"]),
+    volatility=STABLE,
+    can_raise=False,
+)
 _fact("pg_backend_pid", "int4", "The connection's number.", lambda env: session_of(env).backend_pid)
+_fact("pg_advisory_unlock_all", "void", "For pools: no advisory lock is ever held.", lambda env: "", VOLATILE)
 _fact("pg_is_in_recovery", "bool", "False: a server is never a standby.", lambda env: False, VOLATILE)
 _fact(
     "pg_client_encoding",

@@ -12,9 +12,8 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.vectors import converted, with_constants
 from ivm.expr.registry import Family, Form
 from ivm.types.base import invalid_parameter
-from ivm.types.buffers import column, join_texts, numbers, string_parts, typed
+from ivm.types.buffers import column, join_texts, numbers, require, string_parts, typed
 from ivm.types.integers import INTEGER
-from ivm.types.scaled import require
 from ivm.types.strings import LONGEST_VALUE, ascii_lower
 
 family = Family("Strings")
@@ -155,7 +154,7 @@ for _section, _type in ((family, "text"), (binary, "bytea")):
                 "The part from a position, counted from 1, and of a length or to the end.",
                 substring,
                 with_constants(_substrings),
-                can_raise=bool(_count),
+                safe_with=lambda value, start, count=0: count is not None and count >= 0,
             )
         _section.add(
             f"overlay({_type}, {_type}, int4{_count}) -> {_type}",
@@ -258,7 +257,11 @@ def _split_parts(texts: pa.Array, delimiter: str, place: int) -> pa.Array:
     return parts.take(column(np.where(found, wanted, len(parts) - 1), texts))
 
 
-@family("split_part(text, text, int4) -> text", with_constants(_split_parts))
+@family(
+    "split_part(text, text, int4) -> text",
+    with_constants(_split_parts),
+    safe_with=lambda text, delimiter, place: bool(place),
+)
 def split_part(text: str, delimiter: str, place: int) -> str:
     """One of the parts between delimiters, counted from 1, or from the end if negative."""
     if not place:

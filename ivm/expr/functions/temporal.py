@@ -5,17 +5,16 @@ A formula takes finite values, each an integer or an int64 numpy array (an inter
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pyarrow as pa
 
 from ivm.environment import Environment
 from ivm.expr.implementation import Implementation, Volatility
-from ivm.expr.registry import Builder, Form
+from ivm.expr.registry import Builder, Form, Options
 from ivm.types import DATE, INTERVAL, TIMESTAMP, TIMESTAMPTZ, SqlType, calendar, definition, interval
-from ivm.types.buffers import column, numbers
-from ivm.types.scaled import require
+from ivm.types.buffers import column, numbers, require
 from ivm.types.zones import session_zone
 from storage.kernel.columns import ARROW_TYPES
 
@@ -76,31 +75,32 @@ def _result_column(values: Any, type: SqlType, operands: tuple[Any, ...]) -> pa.
     return column(values, *operands).cast(ARROW_TYPES[definition(type).kind])
 
 
+def _unchecked(value: Any) -> Any:
+    return value
+
+
 def _result_check(type: SqlType) -> Callable[[Any], Any]:
     if type == INTERVAL:
         return lambda value: interval.checked(*value)
     if type.oid in INFINITIES:
         return calendar.checked_date if type == DATE else calendar.checked_timestamp
-    return lambda value: value
+    return _unchecked
 
 
-def with_session_zone(row: Form, vector: Form | None, *, can_raise: bool = True) -> Implementation:
+def with_session_zone(row: Form, vector: Form | None, **options: Unpack[Options]) -> Implementation:
     """From forms that take a Zone first."""
 
     def call(form: Form, environment: Environment, *values: Any) -> Any:
         return form(session_zone(environment.locale), *values)
 
+    options["volatility"] = Volatility.LOCALE
     return Implementation(
-        partial(call, row),
-        vector and partial(call, vector),
-        can_raise=can_raise,
-        volatility=Volatility.LOCALE,
-        uses_environment=True,
+        partial(call, row), vector and partial(call, vector), uses_environment=True, **options
     )
 
 
 def formula(
-    compute: Form, *, zoned: bool = False, infinite: Form | None = None, can_raise: bool = True
+    compute: Form, *, zoned: bool = False, infinite: Form | None = None, **options: Unpack[Options]
 ) -> Builder:
     """If `zoned`, `compute` takes the session's zone first.
 
@@ -109,7 +109,7 @@ def formula(
     """
 
     def build(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
-        check = _result_check(result)
+        check = _result_check(result) if options.get("can_raise", True) else _unchecked
         ends = [(at + zoned, INFINITIES[arg.oid]) for at, arg in enumerate(args) if arg.oid in INFINITIES]
 
         def row(*values: Any) -> Any:
@@ -124,8 +124,6 @@ def formula(
             operands = map(operand_of, values[zoned:], args)
             return _result_column(compute(*values[:zoned], *operands), result, values)
 
-        if zoned:
-            return with_session_zone(row, vector, can_raise=can_raise)
-        return Implementation(row, vector, can_raise=can_raise)
+        return with_session_zone(row, vector, **options) if zoned else Implementation(row, vector, **options)
 
     return build

@@ -13,9 +13,9 @@ from ivm.expr.implementation import Implementation
 from ivm.expr.registry import CastContext, Family, Form
 from ivm.types import DATE, TIMESTAMPTZ, Interval, SqlType
 from ivm.types.base import division_by_zero
+from ivm.types.buffers import require
 from ivm.types.calendar import DAY, SECOND, add_months, field_overflow
 from ivm.types.interval import truncated
-from ivm.types.scaled import require
 from ivm.types.zones import UTC_ZONE, Zone
 
 family = Family(TITLE)
@@ -144,7 +144,7 @@ _cast("date", "timestamptz", IMPLICIT, lambda zone, days: zone.to_utc(midnight(d
 _cast("timestamp", "timestamptz", IMPLICIT, lambda zone, time: zone.to_utc(time), can_raise=True)
 _cast("timestamptz", "timestamp", ASSIGNMENT, lambda zone, time: zone.to_local(time), can_raise=True)
 _cast("timestamp", "date", ASSIGNMENT, lambda time: time // DAY)
-_cast("timestamptz", "date", ASSIGNMENT, lambda zone, time: zone.to_local(time) // DAY, can_raise=True)
+_cast("timestamptz", "date", ASSIGNMENT, lambda zone, time: zone.to_local(time) // DAY)
 _cast("timestamp", "time", ASSIGNMENT, lambda time: time % DAY)
 _cast("timestamptz", "time", ASSIGNMENT, lambda zone, time: zone.to_local(time) % DAY)
 _cast("time", "interval", IMPLICIT, lambda time: Interval(0, 0, time))

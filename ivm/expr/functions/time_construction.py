@@ -16,11 +16,10 @@ from ivm.expr.implementation import Implementation, Volatility
 from ivm.expr.registry import Family, implementation
 from ivm.types import INTERVAL, Interval, SqlType, calendar, definition
 from ivm.types.base import invalid_parameter
-from ivm.types.buffers import column, numbers
+from ivm.types.buffers import column, numbers, require
 from ivm.types.calendar import DAY, HOUR, MINUTE, SECOND, civil_from_days, days_in_month, field_overflow
 from ivm.types.datetime_input import offset_zone
 from ivm.types.interval import truncated
-from ivm.types.scaled import require
 from ivm.types.time_tokens import OffsetOutOfRange, Unreadable
 from ivm.types.zones import UTC_ZONE, Zone, find_zone, session_zone
 

@@ -16,12 +16,12 @@ from ivm.expr.registry import Family, Form
 from ivm.types import DATE, INTERVAL, NUMERIC, TIME, TIMESTAMP, TIMESTAMPTZ, Interval, SqlType, describe
 from ivm.types import calendar as cal
 from ivm.types.base import invalid_parameter
-from ivm.types.buffers import column
+from ivm.types.buffers import column, require
 from ivm.types.calendar import DAY, HOUR, MINUTE, SECOND, civil_from_days, days_from_civil, field_overflow
 from ivm.types.interval import span, truncated
 from ivm.types.interval_input import MICROSECONDS_IN, YEARS_IN, unit_named
 from ivm.types.numeric import EXACT
-from ivm.types.scaled import Scaled, require
+from ivm.types.scaled import Scaled
 from ivm.types.strings import ascii_lower
 from ivm.types.zones import UTC_ZONE, Zone, find_zone
 
@@ -189,9 +189,15 @@ def _extraction(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
         require(field.unit != "julian" or type == DATE)
         return Scaled(column(field.read(zone, operand), values), field.scale).array()
 
+    def is_safe(word: str | None, value: Any) -> bool:
+        try:
+            return source == type and word is not None and bool(_field(word, type))
+        except SqlError:
+            return False
+
     if type == TIMESTAMPTZ:
-        return with_session_zone(row, vector)
-    return Implementation(partial(row, UTC_ZONE), partial(vector, UTC_ZONE))
+        return with_session_zone(row, vector, safe_with=is_safe)
+    return Implementation(partial(row, UTC_ZONE), partial(vector, UTC_ZONE), safe_with=is_safe)
 
 
 for _type in ("date", "time", "timestamp", "timestamptz", "interval"):
@@ -233,9 +239,14 @@ def _truncate_interval(word: str, value: Interval) -> Interval:
     return Interval(months - truncated(months, step)[1], days if unit == "day" else 0, 0)
 
 
+def _stays_in_range(word: str | None, time: int | None) -> bool:
+    """The first timestamp begins a week, but not a month."""
+    return unit_named(ascii_lower(word or "")) in (*MICROSECONDS_IN, "day", "week")
+
+
 _TRUNCATED = "Down to a whole unit, such as `hour` or `month`, in the session's zone or the one given."
 for _parameters, _build in (
-    ("timestamp) -> timestamp", formula(partial(_truncate, TIMESTAMP, UTC_ZONE))),
+    ("timestamp) -> timestamp", formula(partial(_truncate, TIMESTAMP, UTC_ZONE), safe_with=_stays_in_range)),
     ("timestamptz) -> timestamptz", formula(partial(_truncate, TIMESTAMPTZ), zoned=True)),
     (
         "timestamptz, text) -> timestamptz",
