@@ -9,14 +9,17 @@ from typing import TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from ivm.access import Access
+from ivm.access import PUBLIC_SCHEMA, Access
 from ivm.environment import Locale
-from ivm.expr.nodes import Expr
+from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Query
 from ivm.types import SqlType, describe
 
 FIRST_ID = 16384  # Ids double as OIDs, and PostgreSQL keeps the lower ones.
 PRIVILEGES_ID = 1
+CATALOG_SCHEMA = 11
+INFORMATION_SCHEMA = 13000
+TIDEWELL_SCHEMA = 13001
 
 
 class RelationKind(StrEnum):
@@ -25,11 +28,35 @@ class RelationKind(StrEnum):
     MATERIALIZED_VIEW = "materialized view"
 
 
+class Identity(StrEnum):
+    ALWAYS = "a"
+    BY_DEFAULT = "d"
+
+
 class Attribute(Struct, frozen=True, omit_defaults=True):
     name: str
     type: SqlType
     not_null: bool = False
-    default: Expr | None = None  # Already cast to the column's type.
+    default: Expr | None = None  # Already cast to the column's type. An identity's calls nextval().
+    generated: bool = False  # The default is over `Relation.row`, and is the only value that it may have.
+    identity: Identity | None = None
+    type_needs: tuple[int, ...] = ()  # The entries that its type names,
+    default_needs: tuple[int, ...] = ()  # and those that its default does.
+    comment: str | None = None
+
+
+def row_of(attributes: Iterable[Attribute]) -> tuple[Column, ...]:
+    """What a table's own expressions call its attributes. A column's id is its position."""
+    return tuple(Column(each.type, position, each.name) for position, each in enumerate(attributes))
+
+
+class Check(Struct, frozen=True, omit_defaults=True):
+    id: int
+    name: str
+    condition: Expr  # Over `Relation.row`.
+    needs: tuple[int, ...] = ()
+    validated: bool = True
+    comment: str | None = None
 
 
 class IndexKey(Struct, frozen=True, omit_defaults=True):
@@ -47,6 +74,16 @@ class Index(Struct, frozen=True, omit_defaults=True):
     keys: tuple[IndexKey, ...]
     unique: bool = False
     constraint: str | None = None  # "PRIMARY KEY" or "UNIQUE", if a constraint owns it.
+    nulls_equal: bool = False  # NULLS NOT DISTINCT
+    included: tuple[int, ...] = ()  # As declared. Every index holds every column.
+    # Only in `Relation.computed_indexes`. Both are over `Relation.row`.
+    exprs: tuple[
+        Expr, ...
+    ] = ()  # A key whose position is -1 is the first of these, -2 the second, and so on.
+    predicate: Expr | None = None
+    needs: tuple[int, ...] = ()
+    comment: str | None = None
+    constraint_comment: str | None = None
 
 
 class Maintenance(Struct, frozen=True, omit_defaults=True):
@@ -78,11 +115,46 @@ class BaseEntry(Struct, frozen=True, omit_defaults=True, tag=True, tag_field="en
         """The entries that cannot be dropped without it."""
         return ()
 
+    def part_of(self) -> int | None:
+        """The entry that takes it along when dropped, even without CASCADE."""
+        return None
+
     def traces(self) -> Iterable[int]:
         return ()
 
 
-class Relation(BaseEntry, frozen=True):
+class Commented(BaseEntry, frozen=True, kw_only=True):
+    comment: str | None = None
+
+
+class Schema(Commented, frozen=True):
+    temporary: bool = False  # It is one session's, and is dropped when that ends.
+
+    def describe(self) -> str:
+        return f"schema {self.name}"
+
+    def names(self) -> Iterator[Hashable]:
+        yield "schema", self.name
+
+
+class Member(Commented, frozen=True, kw_only=True):
+    """An entry within a schema, where it has a relation's kind of name unless it says otherwise."""
+
+    schema: int = PUBLIC_SCHEMA
+
+    def names(self) -> Iterator[Hashable]:
+        yield "relation", self.schema, self.name
+
+    def needs(self) -> Iterable[int]:
+        return (self.schema,)
+
+
+class OnCommit(StrEnum):
+    DELETE_ROWS = "delete rows"
+    DROP = "drop"
+
+
+class Relation(Member, frozen=True):
     kind: RelationKind
     attributes: tuple[Attribute, ...]
     # The first holds the rows: by primary key, else by row number; a materialized view's by all columns.
@@ -95,24 +167,100 @@ class Relation(BaseEntry, frozen=True):
     history: int | None = None  # Microseconds.
     sql: str | None = None  # A view's query as the user wrote it.
     query: Query | None = None  # A view's query, bound but not optimised.
-    depends_on: tuple[int, ...] = ()  # The entries that its definition names.
+    depends_on: tuple[int, ...] = ()  # The entries that a view's query names.
     maintenance: Maintenance | None = None
+    checks: tuple[Check, ...] = ()
+    computed_indexes: tuple[Index, ...] = ()  # A table's partial indexes, and those on expressions.
+    on_commit: OnCommit | None = None
+
+    @property
+    def row(self) -> tuple[Column, ...]:
+        return row_of(self.attributes)
+
+    @property
+    def all_indexes(self) -> tuple[Index, ...]:
+        return self.indexes + self.computed_indexes
+
+    def index_named(self, name: str) -> Index | None:
+        return next((index for index in self.all_indexes if index.name == name), None)
 
     def describe(self) -> str:
         return f"{self.kind} {self.name}"
 
     def names(self) -> Iterator[Hashable]:
-        yield "relation", self.name
-        yield from (("relation", index.name) for index in self.indexes if index.name is not None)
+        yield "relation", self.schema, self.name
+        yield "type", self.schema, self.name
+        yield from (("relation", self.schema, index.name) for index in self.all_indexes if index.name)
 
-    def needs(self) -> Iterable[int]:
-        return self.depends_on
+    def needs(self) -> Iterator[int]:
+        yield from (self.schema, *self.depends_on)
+        for attribute in self.attributes:
+            yield from attribute.type_needs + attribute.default_needs
+        for part in self.checks + self.computed_indexes:
+            yield from part.needs
 
     def traces(self) -> Iterator[int]:
-        yield from (index.id for index in self.indexes)
+        yield from (index.id for index in self.all_indexes)
         yield from (trace for trace in (self.arrivals, self.changelog) if trace is not None)
         if self.maintenance is not None:
             yield from (*self.maintenance.state, self.maintenance.errors, self.maintenance.failure)
+
+
+class Action(StrEnum):
+    """What a foreign key does when its parent's key goes. The letters are pg_constraint's."""
+
+    NO_ACTION = "a"
+    RESTRICT = "r"
+    CASCADE = "c"
+    SET_NULL = "n"
+    SET_DEFAULT = "d"
+
+
+class ForeignKey(Commented, frozen=True):
+    table: int
+    columns: tuple[int, ...]  # Positions.
+    parent: int
+    parent_columns: tuple[int, ...]
+    parent_index: int  # A unique one on just those columns, in any order.
+    on_delete: Action = Action.NO_ACTION
+    on_update: Action = Action.NO_ACTION
+    cleared: tuple[int, ...] = ()  # The columns that ON DELETE SET lists, if it does.
+    match_full: bool = False
+    deferrable: bool = False
+    deferred: bool = False  # Initially.
+    validated: bool = True
+
+    def describe(self) -> str:
+        return f"constraint {self.name}"
+
+    def needs(self) -> Iterable[int]:
+        return self.table, self.parent
+
+    def part_of(self) -> int:
+        return self.table
+
+
+class SequenceGenerator(Member, frozen=True):
+    """Where it has got to is not transactional, and so is kept outside the catalog."""
+
+    type: SqlType
+    start: int
+    increment: int
+    minimum: int
+    maximum: int
+    counter: int  # Names that place. A restart takes a new one, so that a rollback finds the old,
+    first: int  # and this is the first value that it gives.
+    cycle: bool = False
+    cache: int = 1
+    table: int | None = None  # OWNED BY,
+    column: int | None = None  # as a position.
+    identity: bool = False
+
+    def describe(self) -> str:
+        return f"sequence {self.name}"
+
+    def part_of(self) -> int | None:
+        return self.table
 
 
 class Privileges(BaseEntry, frozen=True):
@@ -128,7 +276,7 @@ class RoutineParameter(Struct, frozen=True, omit_defaults=True):
     default: Expr | None = None
 
 
-class Routine(BaseEntry, frozen=True):
+class Routine(Member, frozen=True):
     """A LANGUAGE sql function. Each call binds its body anew, and is replaced by it."""
 
     parameters: tuple[RoutineParameter, ...]
@@ -146,13 +294,13 @@ class Routine(BaseEntry, frozen=True):
         return f"function {self.name}({','.join(describe(each.type) for each in self.parameters)})"
 
     def names(self) -> Iterator[Hashable]:
-        yield "function", self.name, tuple(each.type.oid for each in self.parameters)
+        yield "function", self.schema, self.name, tuple(each.type.oid for each in self.parameters)
 
     def needs(self) -> Iterable[int]:
-        return self.depends_on
+        return self.schema, *self.depends_on
 
 
-class UserType(BaseEntry, frozen=True):
+class UserType(Member, frozen=True):
     """An enum. Its id is its OID."""
 
     type: SqlType
@@ -161,10 +309,10 @@ class UserType(BaseEntry, frozen=True):
         return f"type {self.name}"
 
     def names(self) -> Iterator[Hashable]:
-        yield "type", self.name
+        yield "type", self.schema, self.name
 
 
-class Subscription(BaseEntry, frozen=True):
+class Subscription(Member, frozen=True):
     """A named place in a relation's changelog. The place itself moves too often to be kept here."""
 
     relation: int
@@ -177,16 +325,29 @@ class Subscription(BaseEntry, frozen=True):
         yield "subscription", self.name
 
     def needs(self) -> Iterable[int]:
-        return (self.relation,)
+        return self.schema, self.relation
 
 
-Entry: TypeAlias = Relation | Subscription | Privileges | Routine | UserType
+Entry: TypeAlias = (
+    Relation | Subscription | Privileges | Routine | UserType | Schema | ForeignKey | SequenceGenerator
+)
 Edits: TypeAlias = Mapping[int, Entry | None]  # None drops the entry.
 E = TypeVar("E", bound=BaseEntry)
 
 
+SYSTEM_SCHEMAS = {
+    CATALOG_SCHEMA: Schema(CATALOG_SCHEMA, "pg_catalog", comment="system catalog schema"),
+    INFORMATION_SCHEMA: Schema(INFORMATION_SCHEMA, "information_schema"),
+    TIDEWELL_SCHEMA: Schema(TIDEWELL_SCHEMA, "tidewell"),
+}
+FIRST_ENTRIES: tuple[Entry, ...] = (
+    Privileges(PRIVILEGES_ID, "", Access()),
+    Schema(PUBLIC_SCHEMA, "public", comment="standard public schema"),
+)
+
+
 class Catalog:
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[Entry] = FIRST_ENTRIES) -> None:
         self.entries = {entry.id: entry for entry in sorted(entries, key=lambda each: each.id)}
 
     def edited(self, edits: Edits) -> Catalog:
@@ -202,6 +363,31 @@ class Catalog:
     @cached_property
     def subscriptions(self) -> dict[int, Subscription]:
         return self.of_type(Subscription)
+
+    @cached_property
+    def schemas(self) -> dict[int, Schema]:
+        """With the system's, which are not entries."""
+        return SYSTEM_SCHEMAS | self.of_type(Schema)
+
+    @cached_property
+    def schemas_by_name(self) -> dict[str, Schema]:
+        return {schema.name: schema for schema in self.schemas.values()}
+
+    @cached_property
+    def sequences(self) -> dict[int, SequenceGenerator]:
+        return self.of_type(SequenceGenerator)
+
+    @cached_property
+    def foreign_keys(self) -> dict[int, ForeignKey]:
+        return self.of_type(ForeignKey)
+
+    @cached_property
+    def named(self) -> dict[Hashable, Entry]:
+        """By each of its `names`. That of an index leads to its relation."""
+        return {name: entry for entry in self.entries.values() for name in entry.names()}
+
+    def is_temporary(self, member: Member) -> bool:
+        return self.schemas[member.schema].temporary
 
     @cached_property
     def access(self) -> Access:
@@ -234,4 +420,4 @@ class Catalog:
         return {entry.name: entry.type for entry in self.of_type(UserType).values()}
 
     def dependants(self, id: int) -> list[Entry]:
-        return [entry for entry in self.entries.values() if id in entry.needs()]
+        return [entry for entry in self.entries.values() if id in entry.needs() or id == entry.part_of()]

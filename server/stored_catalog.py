@@ -4,7 +4,7 @@ import struct
 
 import msgspec
 
-from ivm.catalog import Catalog, Edits, Entry
+from ivm.catalog import FIRST_ENTRIES, Catalog, Edits, Entry
 from ivm.pile import batches_of
 from storage.kernel.rows import Rows
 from storage.trace import Trace
@@ -15,10 +15,14 @@ _decode = msgspec.msgpack.Decoder(Entry).decode
 
 
 def load_catalog(trace: Trace) -> Catalog:
+    if not trace.runs:
+        return Catalog()
     return Catalog(_decode(rows[at][0][_ID.size :]) for rows in batches_of(trace) for at in range(len(rows)))
 
 
 def catalog_changes(trace: Trace, edits: Edits) -> Rows:
+    if not trace.runs:
+        edits = {**{entry.id: entry for entry in FIRST_ENTRIES}, **edits}
     old, _ = trace.lookup(Rows.of((_ID.pack(id), _ID.size, 1) for id in edits).consolidate())
     new = (
         (_ID.pack(id) + msgspec.msgpack.encode(entry), _ID.size, 1) for id, entry in edits.items() if entry
