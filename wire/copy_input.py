@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from wire.copy_format import BINARY_HEADER, BINARY_SIGNATURE, Dialect
 from wire.errors import BAD_COPY_FILE_FORMAT, PROGRAM_LIMIT_EXCEEDED, WireError
 from wire.kernel.split import Split, Splitter, Stop
+from wire.text import decode_text
 
 MAX_ROW_BYTES = 256 << 20
 _FLAG_WITH_OIDS = 1 << 16
@@ -34,10 +35,13 @@ class Rows:
     def line(self, row: int) -> int:
         return memoryview(self.split.places).cast("q")[2 * row + 1]
 
-    def text(self, row: int) -> bytes:
+    def source(self, row: int) -> bytes:
         starts = memoryview(self.split.places).cast("q")[::2]
-        end = starts[row + 1] if row < self.split.count else self.split.used
-        return self.data[starts[row] : end].removesuffix(b"\n").removesuffix(b"\r")
+        return self.data[starts[row] : starts[row + 1] if row < self.split.count else self.split.used]
+
+    def text(self, row: int) -> bytes:
+        """Without its newline."""
+        return self.source(row).removesuffix(b"\n").removesuffix(b"\r")
 
 
 def field_values(column: tuple[bytes, bytes, bytes], count: int) -> list[bytes | None]:
@@ -109,6 +113,11 @@ class CopyInput:
         width = len(self._names) if self._matches_header else None
         split = self._splitter.header(data, self._dialect.for_header(), width, final)
         fault = self._fault(data, split)
+        try:
+            decode_text(data[: split.used])
+        except WireError as error:
+            fault = CopyFault(error.message, error.state)
+            fault.line = 1
         if fault is None and split.count and self._matches_header:
             fault = self._header_mismatch(split, self._dialect)
             if fault is not None:
@@ -137,8 +146,10 @@ class CopyInput:
             fault = self._binary_fault(split)
         else:
             fault = self._line_fault(split, self._dialect.csv)
-            if split.stop in (Stop.UNTERMINATED_QUOTE, Stop.FIELD_COUNT):
+            if split.stop == Stop.FIELD_COUNT:
                 fault.text = rows.text(split.count)
+            elif split.stop == Stop.UNTERMINATED_QUOTE:
+                fault.text = rows.source(split.count)
         fault.line = rows.line(split.count)
         return fault
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from ivm.environment import Environment
-from ivm.errors import SqlError
+from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import evaluate_constant
 from ivm.expr.nodes import Column, Const, columns_in, rewrite
 from ivm.sql.statements import CopyFrom
@@ -130,7 +130,8 @@ class CopyDecoder:
         return True
 
     def _in_field(self, error: SqlError, rows: Rows, row: int, place: int) -> SqlError:
-        text = None if self._binary else _field(rows, row, place)
+        is_text = not self._binary and error.state is not SqlState.CHARACTER_NOT_IN_REPERTOIRE
+        text = _field(rows, row, place) if is_text else None
         error.context = self._context(rows.line(row), self._statement.columns[place].name, text)
         return error
 

@@ -66,8 +66,9 @@ class Plan:
 
 
 def _in_parameter(error: SqlError, portal: bytes, number: int, binary: bool) -> SqlError:
+    is_text = not binary and error.state is not SqlState.CHARACTER_NOT_IN_REPERTOIRE
     where = f'portal "{decode_text(portal)}"' if portal else "unnamed portal"
-    error.context = f"{where} parameter ${number}" + ("" if binary else " = '...'")
+    error.context = f"{where} parameter ${number}" + (" = '...'" if is_text else "")
     if error.message == "incorrect binary data format":
         error.message += f" in bind parameter {number}"
     return error

@@ -10,6 +10,7 @@ from tests.support.raw import COPY_DONE, Raw, copy_data, query
 from wire.copy_format import BINARY_HEADER, BINARY_TRAILER
 
 RANDOM_INPUTS = int(os.environ.get("TIDEWELL_TEST_COPY_INPUTS", 150))
+QUOTED_END_MARKER = r'\\."'  # An error may quote a last line with or without it.
 ORDERS = """
 CREATE TABLE t (id int PRIMARY KEY, name varchar(5) NOT NULL DEFAULT 'none', price numeric(5, 2), day date)"""
 ONE, GOOD = struct.pack("!hii", 1, 4, 1), b"".join(b"%d,ok,1.5,2024-01-01\n" % id for id in range(100, 160))
@@ -20,13 +21,12 @@ INPUTS = [
     ("", b"1\ta\t1\t2024-01-01\r\n2\tb\t2\t2024-01-02\n"),
     ("", b"1\ta\t1\n"),
     ("", b"1\ta\t1\t2024-01-01\textra\n"),
-    ("", b"1\t\\000\t1\t2024-01-01\n"),
-    ("", b"1\t\\xff\t1\t2024-01-01\n"),
     ("(price, id) FROM STDIN", b"1\t1\n2\t2"),
     ("(DELIMITER '|', NULL '', HEADER)", b"any|thing\n1|a||\n"),
     ("CSV HEADER", b'id,name,price,day\n 1 ,"a,""b", 2 ,\n2,"",,\n3,"x\ny",,"2024-01-01"\n'),
     ("CSV", b"\xef\xbb\xbf1,a,,\n"),
     ("CSV", b"1,a,,\n\n"),
+    ("CSV HEADER", "id\n".encode("utf-16")),
     ("CSV", b'1,"a\nb",,\n2,"open,,\n'),
     ("(FORMAT csv, HEADER match)", b"id,name,price,day\n1,a,,\n"),
     ("(FORMAT csv, HEADER match)", b"id,Name,price,day\n"),
@@ -46,8 +46,6 @@ INPUTS = [
             b'1,a,"1,5",',
             b"1,a,,2023-02-29",
             b"1,a,,Jan 8 1999",
-            b"1,caf\xe9,,",
-            b"1,a\0,,",
             b"1,a,,\n1,b,,",
             b"1,a,x,\ny,b,,",
             b"1,a," + "é".encode() * 70 + b",",
@@ -107,7 +105,8 @@ def load(client, options, data):
     client.ask("BEGIN")
     command = options if "STDIN" in options else f"FROM STDIN {options}"
     client.send(query(f"COPY t {command}") + copy_data(data) + COPY_DONE)
-    answers = client.until("Z") + client.ask("SELECT * FROM t ORDER BY 1, 2")
+    answers = client.until("Z")
+    answers += client.ask("SELECT * FROM t ORDER BY 1, 2") if answers[-1] == ("Z", b"T") else []
     client.ask("ROLLBACK")
     return answers
 
@@ -116,8 +115,8 @@ def assert_same_loads(clients, inputs):
     differences = []
     for options, data in inputs:
         got, want = (load(client, options, data) for client in clients)
-        if got != want:
-            differences.append(f"{options} {data[:200]}\n   got {got[:4]}\n  want {want[:4]}")
+        if repr(got).replace(QUOTED_END_MARKER, '"') != repr(want).replace(QUOTED_END_MARKER, '"'):
+            differences.append(f"{options} {data[:200]}\n   got {got[1:4]}\n  want {want[1:4]}")
     assert not differences, "\n".join(differences[:10])
 
 
@@ -125,6 +124,16 @@ def assert_same_loads(clients, inputs):
 def test_input(clients):
     ask_both(clients, ORDERS)
     assert_same_loads(clients, INPUTS)
+
+
+@pytest.mark.parametrize("good_rows", [0, 60])
+@pytest.mark.parametrize("field", [b"caf\xe9", b"a\0", b"\\000", b"\\xff", b"\xed\xa0\x80"])
+def test_invalid_utf8_is_named_by_line_and_column(field, good_rows, tidewell_server, tidewell):
+    tidewell.execute(ORDERS)
+    with Raw(tidewell_server) as client:
+        data = b"".join(GOOD.splitlines(keepends=True)[:good_rows]) + b"1,%s,1,2024-01-01" % field
+        _, error, _ = load(client.log_in(), "DELIMITER ','", data)
+    assert (error[2], error[5]) == ("22021", f"COPY t, line {good_rows + 1}, column name")
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,6 @@ SEQUENCES = {
         run(ROWS, results=[0] * 3),
         SYNC,
     ],
-    "an unknown format": [run("SELECT $1::int", "1", formats=[2]), SYNC],
     "bad values": [
         run("SELECT $1::int", "x"),
         SYNC,
@@ -199,7 +198,7 @@ SEQUENCES = {
     "malformed bodies": [
         message("Q", b"SELECT 1"),
         message("Q", b"SELECT 1\0x"),
-        *(message(kind, body) + SYNC for kind in "PBDEC" for body in (b"", b"\0\0")),
+        *(parse(ROWS) + message(kind, body) + SYNC for kind in "PBDEC" for body in (b"", b"\0\0")),
         parse(ROWS) + message("B", b"\0\0\0\0\0\1\0\0\0\7ab") + SYNC,
         message("D", b"X\0") + SYNC,
     ],
@@ -224,6 +223,11 @@ def test_an_abandoned_copy_changes_nothing(ending, error, tidewell_server, tidew
     answers = transcript(tidewell_server, TABLE + query(COPY) + copy_data("4\td\n") + ending)
     assert [each[2:4] for each in answers if each[0] == "E"] == [error]
     assert tidewell.execute("SELECT count(*) FROM t").fetchone() == (3,)
+
+
+@pytest.mark.parametrize("codes", [{"formats": [2]}, {"results": [-1]}])
+def test_an_unknown_format_code_is_refused(codes, tidewell_server):
+    assert transcript(tidewell_server, run("SELECT $1::int", "1", **codes) + SYNC)[1][2] == "22023"
 
 
 @pytest.mark.parametrize("length", [3, 2**30, 2**32 - 1])

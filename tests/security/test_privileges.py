@@ -22,14 +22,9 @@ def cluster(postgres, postgres_cluster):
         postgres.execute(f"DROP OWNED BY {role} CASCADE; DROP ROLE {role}")
 
 
-def without_positions(messages):
-    """PostgreSQL finds some refusals while it still knows where they stand."""
-    return [each[:4] if each[0] == "E" and each[2] == "42501" else each for each in messages]
-
-
 @scripts_in(Path(__file__).with_name("privileges.toml"))
 def test_answers(script, tidewell_server, cluster):
-    assert_same_answers(tidewell_server, cluster, START + script, without_positions)
+    assert_same_answers(tidewell_server, cluster, START + script)
 
 
 @pytest.fixture
@@ -129,8 +124,9 @@ def test_a_materialized_view_closes_when_its_owner_may_no_longer_read_its_input(
 
 
 def test_a_replaced_view_keeps_its_grants(tidewell, reader):
-    tidewell.execute("CREATE OR REPLACE MATERIALIZED VIEW shown AS SELECT count(*) + 1 AS n FROM secret")
-    assert outcome(reader, "TABLE shown").rows == (("2",),)
+    tidewell.execute("GRANT SELECT ON plain TO reader")
+    tidewell.execute("CREATE OR REPLACE VIEW plain AS SELECT id, 'masked' AS note FROM secret")
+    assert outcome(reader, "TABLE plain").rows == (("1", "masked"),)
 
 
 def test_an_error_does_not_quote_a_row_that_may_not_be_read(tidewell, reader):

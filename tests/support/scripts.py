@@ -1,6 +1,7 @@
 """Runs scripts on Tidewell and on PostgreSQL, and compares every message of the answers."""
 
 import tomllib
+from itertools import pairwise
 
 import pytest
 
@@ -13,7 +14,13 @@ def scripts_in(path):
     return pytest.mark.parametrize("script", scripts.values(), ids=scripts.keys())
 
 
-def assert_same_answers(ours, theirs, script, essence=lambda messages: messages):
+def essence(messages):
+    """Without what depends on how early a server meets an error: its columns, and a denial's place."""
+    kept = (each for each, after in pairwise([*messages, "?"]) if (each[0], after[0]) != ("T", "E"))
+    return [each[:4] if each[:3] == ("E", "ERROR", "42501") else each for each in kept]
+
+
+def assert_same_answers(ours, theirs, script):
     with Raw(ours) as tidewell, Raw(theirs) as postgres:
         tidewell.log_in(), postgres.log_in()
         differences = []
