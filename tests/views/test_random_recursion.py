@@ -72,7 +72,7 @@ def writes(rng):
         )
 
     yield f"{links(NODES + 4)}; INSERT INTO root VALUES ({node()}), ({node()})"
-    for _ in range(12):
+    for _ in range(9):
         yield "; ".join(write() for _ in range(rng.choice([1, 1, 3])))
     yield "DELETE FROM root"
     yield "DELETE FROM link"

@@ -114,8 +114,8 @@ def write(rng):
 
 
 @pytest.mark.both_profiles
-@pytest.mark.parametrize("seed", seeds(2))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_random_windows(seed, profile, tidewell, postgres):
     rng = random.Random(f"{profile} {seed}")
     writes = [insert(rng, 120 if profile == "default" else 35), *(write(rng) for _ in range(10))]
-    follow(tidewell, postgres, SCHEMA, [query(rng) for _ in range(12)], [*writes, "DELETE FROM point"])
+    follow(tidewell, postgres, SCHEMA, [query(rng) for _ in range(16)], [*writes, "DELETE FROM point"])

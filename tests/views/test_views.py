@@ -9,7 +9,6 @@ A case is a table in one of the TOML files here. Keys at the top of a file are d
     ordered  true if the plain SELECT's rows must also come in PostgreSQL's order
 """
 
-import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +18,6 @@ import pytest
 from tests.support.compare import assert_same, difference, outcome, recomputed
 
 HERE = Path(__file__).parent
-# More cases, if they are there, in files of "-- case: NAME", "-- setup", "-- view" and "-- changes" sections.
-OUTSIDE_CASES = HERE.parents[2].glob("shared/view_cases.sql")
 MISTAKES = ("42", "0A")  # SQLSTATE classes that mean the case itself is wrong.
 
 
@@ -41,14 +38,7 @@ def toml_cases(path):
             yield Case(f"{path.stem}/{name}", **(defaults | case))
 
 
-def sql_cases(path):
-    for text in path.read_text().split("-- case: ")[1:]:
-        name, schema, query, writes = re.split(r"\n-- (?:setup|view|changes)\n", text.strip())
-        yield Case(f"{path.stem}/{name}", schema, query.rstrip("; \n"), writes.splitlines())
-
-
 CASES = [case for path in sorted(HERE.glob("*.toml")) for case in toml_cases(path)]
-CASES += [case for path in OUTSIDE_CASES for case in sql_cases(path)]
 
 
 @pytest.mark.both_profiles

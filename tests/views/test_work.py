@@ -128,3 +128,14 @@ def test_a_union_resumes_when_a_shortcut_brings_it_within_the_limit(monkeypatch)
     with pytest.raises(SqlError, match="after 20 rounds"):
         view.change(insert=[(n, n + 1) for n in range(1, 30)])
     assert view.change(insert=[(1, 15)]) == {(n,): 1 for n in range(1, 31)}
+
+
+def test_a_walk_round_a_cycle_is_stopped_sooner_than_a_counter(monkeypatch):
+    monkeypatch.setattr(Limits, "walk_rounds", 10)
+    walk = """WITH RECURSIVE r(n, depth) AS (
+        SELECT 1::bigint, 0 UNION ALL SELECT b, depth + 1 FROM r JOIN t ON a = n {}) SELECT count(*) FROM r"""
+    cycle = [(1, 2), (2, 1)]
+    with pytest.raises(SqlError, match="after 12 rounds"):
+        View(walk.format("")).change(insert=cycle)
+    assert View(walk.format("WHERE depth < 99")).change(insert=cycle) == {(100,): 1}
+    assert View(walk.format("")).change(insert=[(n, n + 1) for n in range(1, 100)]) == {(100,): 1}

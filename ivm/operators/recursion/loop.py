@@ -21,6 +21,7 @@ class Limits:
     """What tells an endless recursion. Read at each use, so that tests can shrink them."""
 
     view_rounds = 1 << 17
+    walk_rounds = 1 << 12  # For a view's walk, plus one for each row of the relations that it reads.
     query_rounds = 1 << 20
     size = 256 << 20  # Of all the rounds' rows,
     size_per_stored_byte = 16  # plus this much for the relations that the recursion reads.
@@ -113,8 +114,11 @@ class Loop:
         inner.rounds = rounds
         return inner
 
+    def relations(self, step: Step) -> Iterator[Trace]:
+        return (step.inputs.after[trace] for trace in self._relation_traces)
+
     def allows(self, step: Step, size: int) -> bool:
         if size <= Limits.size:
             return True
-        stored = sum(step.inputs.after[trace].size for trace in self._relation_traces)
+        stored = sum(trace.size for trace in self.relations(step))
         return size <= Limits.size + Limits.size_per_stored_byte * stored

@@ -18,19 +18,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
 from ivm.layout import Key, keys_at, layout
 from ivm.operators.recursion.loop import Limits, Loop, in_round, size_of, too_large, too_many_rounds
+from ivm.operators.recursion.walks import is_walk
 from ivm.operators.step import NewTrace, Operator, Step, layout_of
 from ivm.pile import Pile, batches_of
 from ivm.plan import nodes
-from ivm.types import INT8
+from ivm.types import INT8, TEXT
 from ivm.zset import Ints, ZSet, as_ints, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 
 _ROUND = Column(INT8, 0, "round")
 _ROUNDS = layout_of([_ROUND], 1)
+_STOP = layout((INT8, TEXT))
 _ALL_ROUNDS = -1
 
 
@@ -77,14 +80,10 @@ class _Agenda:
             for rows in pile:
                 self._step.state.add(trace, rows.under(key))
 
-    def restore(self, trace: int) -> int | None:
-        """Takes back all that was saved. Returns its first round, if there was any."""
-        first = None
+    def restore(self, trace: int) -> None:
         for rows in _drained(self._step, trace):
             for number, entries in _by_round(rows.after_key(), _round_numbers(rows)):
-                first = number if first is None else first
                 self.add(number, entries)
-        return first
 
 
 def _drained(step: Step, trace: int) -> Iterator[Rows]:
@@ -92,6 +91,11 @@ def _drained(step: Step, trace: int) -> Iterator[Rows]:
         step.pace.spend(len(rows))
         step.state.add(trace, rows.negated())
         yield rows
+
+
+def _report(step: Step, stop: Rows) -> None:
+    _, message = _STOP.decode_values(stop)
+    step.fail(_STOP.decode(stop, [0]), [_ROUND], {0: SqlError(SqlState.PROGRAM_LIMIT_EXCEEDED, message)})
 
 
 class _Sizes:
@@ -148,7 +152,10 @@ class Recursion(Operator):
         self._width = len(node.columns)
         self._output_layout = layout_of(node.columns)
         self._layout = layout_of((*node.columns, _ROUND))
-        self._sizes, self._unsettled, self._withheld = new_trace(), new_trace(), new_trace()
+        self._is_walk = is_walk(node)
+        self._sizes = new_trace()
+        # Empty unless a limit has stopped it: where and why, the agenda, and the output so far.
+        self._stop, self._unsettled, self._withheld = new_trace(), new_trace(), new_trace()
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         agenda, output, width = _Agenda(step), step.pile(), self._width
@@ -161,12 +168,14 @@ class Recursion(Operator):
             self._derive(work, _by_round(self._layout.encode(batch), numbers))
         if not agenda:
             return
-        if (stopped_at := agenda.restore(self._unsettled)) is not None:
-            self._record_stop(step, stopped_at, -1)
-        stopped_at = self._run(work)
+        for rows in _drained(step, self._stop):
+            _report(step, rows.negated())
+            agenda.restore(self._unsettled)
+        stop = self._run(work)
         work.sizes.save()
-        if stopped_at is not None:
-            self._record_stop(step, stopped_at, 1)
+        if stop is not None:
+            _report(step, stop)
+            step.state.add(self._stop, stop)
             agenda.save(self._unsettled)
             for rows in output:  # Nothing downstream need work on rows that are all but sure to be retracted.
                 step.state.add(self._withheld, rows)
@@ -177,9 +186,12 @@ class Recursion(Operator):
             step.pace.spend(len(rows))
             yield self._output_layout.decode(rows)
 
-    def _run(self, work: _Work) -> int | None:
-        """Works through the agenda. Returns the round at which a limit stopped it, if one did."""
-        settled = self._loop.settled(work.step)
+    def _run(self, work: _Work) -> Rows | None:
+        """Works through the agenda. If a limit stops it, returns the round and the error's message."""
+        settled, most_rounds = self._loop.settled(work.step), Limits.view_rounds
+        if self._is_walk:
+            stored_rows = sum(trace.stored_rows for trace in self._loop.relations(work.step))
+            most_rounds = min(most_rounds, Limits.walk_rounds + stored_rows)
         while work.agenda:
             number, pending = work.agenda.pop()
             change = self._settle(work, number, pending)
@@ -189,10 +201,11 @@ class Recursion(Operator):
                     self._advance(work, settled, number, retractions)
             insertions = filter(None, (rows.signed(+1) for rows in change))
             for rows in insertions:
-                if number >= Limits.view_rounds or not work.sizes.fit(number + 1):
+                if number >= most_rounds or not work.sizes.fit(number + 1):
                     for rest in chain([rows], insertions):
                         work.agenda.add(number, self._entries(rest))
-                    return number
+                    error = too_many_rounds(number) if number >= most_rounds else too_large()
+                    return _STOP.encode(ZSet.of([[number], [error.message]], _STOP.kinds, 1))
                 self._advance(work, settled, number, rows)
         return None
 
@@ -202,11 +215,6 @@ class Recursion(Operator):
         work.output.add(self._output_layout.encode(previous))
         for batch in self._loop.run(settled, [previous]):
             self._derive(work, [(following, self._layout.encode(in_round(batch, self._width, following)))])
-
-    @staticmethod
-    def _record_stop(step: Step, number: int, weight: int) -> None:
-        error = too_many_rounds(Limits.view_rounds) if number >= Limits.view_rounds else too_large()
-        step.fail(ZSet([[number]], _ROUNDS.kinds, np.array([weight])), [_ROUND], {0: error})
 
     def _derive(self, work: _Work, rounds: list[tuple[int, Rows]]) -> None:
         """Takes in changes to what is derived for some rounds."""

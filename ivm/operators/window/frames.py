@@ -139,7 +139,7 @@ def _shifted_key(
     own = cast(own, shifted.type)
     if distance.value == inf:  # Even from an infinite key, this reaches every number.
         farthest = _number(-inf if operator == "-" else inf, own.type)
-        shifted = Case(own.type, (operate("=", own, _number(nan, own.type)), own, farthest))
+        shifted = Case(own.type, (operate("<>", own, _number(nan, own.type)), farthest, own))
     keys = layout((own.type,), (Key(0, key.descending, key.nulls_first),))
     return Evaluator([own, shifted], columns), keys
 
