@@ -41,7 +41,7 @@ def point_reads(bench):
             connection.execute("CREATE INDEX ON spending (customer)")
         settle(postgres)
 
-        script = f"\\set customer random(1, {shop.CUSTOMERS})\n{READ.format(':customer')}"
+        script = f"\\set customer random(1, {shop.CUSTOMERS})\n{READ.format(':customer')};"
         ours, theirs, _ = take_turns(bench, server, script, 16)
         check(tidewell, "SELECT * FROM spending", postgres, "SELECT * FROM spending")
         for customer in range(0, shop.CUSTOMERS, 37):
