@@ -73,7 +73,7 @@ class Layout:
         as_lists = len(rows) <= Sizes.small
         if positions is None:
             return ZSet(self._codec.decode(rows, self._all_fields, as_lists), self.kinds, rows.weights)
-        columns = self._codec.decode(rows, [self._field_of[at] for at in positions], as_lists)
+        columns = self._codec.decode(rows, [self._all_fields[at] for at in positions], as_lists)
         return ZSet(columns, [self.kinds[at] for at in positions], rows.weights)
 
     def decode_values(self, row: Rows) -> list[Any]:

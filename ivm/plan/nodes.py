@@ -15,6 +15,8 @@ from ivm.expr.nodes import Call, Column, Expr
 
 Columns: TypeAlias = tuple[Column, ...]
 
+ROW_NUMBER = -1  # As a position in a Scan: the last stored column, however many a table gains.
+
 
 class SortKey(Struct, frozen=True):
     column: Column

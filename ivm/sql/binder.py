@@ -14,7 +14,7 @@ from ivm.expr.nodes import Call, Column, Const, Expr, Param, Relabel, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Columns, Expand, Plan
+from ivm.plan.nodes import Columns, Expand, Plan, SortKey
 from ivm.plan.subqueries import Subqueries
 from ivm.plan.tree import extend
 from ivm.sql import limits
@@ -79,6 +79,8 @@ class Binder(Resolver):
         self.invocations: list[Invocation] = []  # The innermost last.
         self.deferred: dict[Column, Deferred] = {}
         self.merged: dict[Column, Expr] = {}  # What USING computes from the columns of its two sides.
+        self.stores_query = False  # As a view or a subscription does.
+        self.sorted_plans: dict[int, tuple[Plan, tuple[SortKey, ...]]] = {}  # In FROM, by `id`.
         self.untyped_params: list[Param] = []  # Used where nothing gives them a type.
         self.nesting = 0
         self.query_blocks = 0

@@ -10,11 +10,13 @@ from ivm.expr.containers import make_record
 from ivm.expr.nodes import Call, Const, Expr
 from ivm.expr.registry import display_name, overloads
 from ivm.expr.resolve import set_columns
+from ivm.plan.nodes import SortKey
 from ivm.sql import limits, windows
+from ivm.sql.arrival import in_arrival_order
 from ivm.sql.binder import Binder, type_name
 from ivm.sql.inlining import RoutineCall, choose_routine, routine_value
 from ivm.sql.names import builtin_name, find_routines
-from ivm.sql.scope import Clause, Scope, named_columns
+from ivm.sql.scope import Clause, Level, Scope, named_columns
 from ivm.sql.selection import comparable
 from ivm.sql.sorting import Sort, as_sorts, sort_direction
 from ivm.sql.tree import Node, bodies, error_at, strings
@@ -199,8 +201,7 @@ def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
     elif distinct:
         _check_distinct(binder, args, order)
     elif not order and name.endswith("_agg"):
-        # What a sorted subquery hands to array_agg and its kin stays in that order.
-        order = as_sorts(owner.level.input_order)
+        order = as_sorts(_arrival_order(binder, owner.level))
     if within_group != (name in _ORDERED_SET or name in _HYPOTHETICAL):
         raise _wrong_form(name, [*direct, *args], within_group)
 
@@ -210,6 +211,12 @@ def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
         raise SqlError(SqlState.GROUPING_ERROR, f"aggregate functions are not allowed in {owner.clause.name}")
     owner.level.aggregate_calls.append(body["location"])
     return value
+
+
+def _arrival_order(binder: Binder, level: Level) -> tuple[SortKey, ...]:
+    if level.arrival is None and level.input is not None:
+        level.input, level.arrival = in_arrival_order(binder, level.input)
+    return level.arrival or ()
 
 
 def _check_distinct(binder: Binder, args: Sequence[Expr], order: Sequence[Sort]) -> None:

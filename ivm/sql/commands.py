@@ -92,6 +92,8 @@ def bind(
         binder = Binder(_GRAMMAR, catalog, locale, types)
         binder.allow_params = allow_params and parsed.kind in _TAKING_PARAMS
         binder.clock = clock
+        is_view = parsed.kind == "ViewStmt" or parsed.body.get("objtype") == "OBJECT_MATVIEW"
+        binder.stores_query = is_view or bool(parsed.extension.subscribe)
         statement = _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0)))
         for param in binder.untyped_params:
             if types[param.index] is not None:

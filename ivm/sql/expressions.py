@@ -10,8 +10,8 @@ from ivm.expr.nodes import Case, Coalesce, Const, Expr, Param
 from ivm.sql import calls, containers, grouping, limits, predicates, sublinks
 from ivm.sql.names import check_collation, find_type, value_function_name
 from ivm.sql.scope import Scope
-from ivm.sql.tree import Node, bodies, error_at, literal_text, same_text, start_of, strings
-from ivm.types import BOOL, INT4, INT8, NUMERIC, UNKNOWN, definition, type_named
+from ivm.sql.tree import Node, bodies, error_at, literal_text, refuse_fields, same_text, start_of, strings
+from ivm.types import BOOL, INT4, INT8, JSON, NUMERIC, UNKNOWN, definition, type_named
 
 _NULL = Const(UNKNOWN, None)
 
@@ -171,6 +171,11 @@ def _value_function(body: Node, scope: Scope) -> Expr:
     return scope.binder.cast(value, type_named(definition(value.type).name, [body.get("typmod", 0)]))
 
 
+def _json(body: Node, scope: Scope) -> Expr:
+    refuse_fields(body, {"unique_keys": "WITH UNIQUE KEYS"})
+    return scope.binder.cast(scope.expr(body["expr"]["raw_expr"]), JSON)
+
+
 def _misplaced_default(body: Node, scope: Scope) -> Expr:
     raise SqlError(SqlState.SYNTAX_ERROR, "DEFAULT is not allowed in this context")
 
@@ -196,6 +201,7 @@ _HANDLERS: dict[str, Callable[[Node, Scope], Expr]] = {
     "A_ArrayExpr": containers.array,
     "RowExpr": containers.row,
     "A_Indirection": containers.indirection,
+    "JsonParseExpr": _json,
 }
 
 _UNSUPPORTED = {
@@ -211,7 +217,6 @@ _UNSUPPORTED = {
     "JsonArrayAgg": "JSON_ARRAYAGG",
     "JsonIsPredicate": "IS JSON",
     "JsonFuncExpr": "an SQL/JSON query function",
-    "JsonParseExpr": "JSON()",
     "JsonScalarExpr": "JSON_SCALAR",
     "JsonSerializeExpr": "JSON_SERIALIZE",
 }

@@ -55,6 +55,8 @@ def _source(node: Node, scope: Scope) -> Source:
         raise limits.too_complex(f"FROM may join at most {limits.MAX_JOINED_RELATIONS} relations.")
     source = _LEAVES[kind](body, scope)
     scope.level.items += source.items
+    if source.order:
+        scope.binder.sorted_plans[id(source.plan)] = source.plan, source.order
     return source
 
 

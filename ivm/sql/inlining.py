@@ -23,6 +23,7 @@ from ivm.sql.containers import is_record, spread
 from ivm.sql.parser import parse
 from ivm.sql.scope import Level, Scope
 from ivm.sql.selection import ONE_ROW, Output, Selection, all_of, any_of
+from ivm.sql.subquery import array_of_rows
 from ivm.sql.tree import Node, items, unwrap
 from ivm.types import BOOL, INT8, SqlType, array_of, definition, describe, record_of
 
@@ -131,7 +132,7 @@ def routine_value(call: RoutineCall, scope: Scope) -> Expr:
         return binder.subqueries.scalar(query)
     if definition(call.result).element:
         raise unsupported("a set of arrays from a LANGUAGE sql function, other than alone in FROM,")
-    return binder.function("unnest", [binder.cast(binder.subqueries.array(query), array_of(call.result))])
+    return binder.function("unnest", [binder.cast(array_of_rows(binder, query), array_of(call.result))])
 
 
 def routine_rows(binder: Binder, call: RoutineCall) -> Query:

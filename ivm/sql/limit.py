@@ -7,8 +7,10 @@ from ivm.expr.evaluate import fold_constants
 from ivm.expr.functions.row_counts import VALID_LIMIT, VALID_OFFSET
 from ivm.expr.nodes import Call, Coalesce, Const, Expr, columns_in
 from ivm.plan.nodes import Filter, Plan, SortKey, TopN, Window, WindowCall
+from ivm.sql.arrival import in_arrival_order
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import TRUE, where
+from ivm.sql.sorting import without_repeats
 from ivm.sql.tree import Node
 from ivm.types import BOOL, INT8
 
@@ -32,6 +34,9 @@ def apply_limit(plan: Plan, order: tuple[SortKey, ...], body: Node, scope: Scope
     counts = [count for count in (limit, offset) if count is not None]
     if not counts:
         return plan
+    if not with_ties:
+        plan, ties = in_arrival_order(scope.binder, plan, sorts_anyway=bool(order))
+        order = without_repeats(order + ties)
     if with_ties or columns_in(*counts):
         return _by_numbering(plan, order, limit, offset, with_ties, scope)
     return TopN(plan, (), order, limit, offset)

@@ -154,6 +154,7 @@ _KEYWORD_NAMES = {
     "CoalesceExpr": "coalesce",
     "A_ArrayExpr": "array",
     "RowExpr": "row",
+    "JsonParseExpr": "json",
     "GroupingFunc": "grouping",
 }
 

@@ -11,7 +11,7 @@ from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState
 from ivm.expr.aggregates import Grouping
 from ivm.expr.nodes import Column, Expr
-from ivm.plan.nodes import Columns, SortKey
+from ivm.plan.nodes import Columns, Plan, SortKey
 from ivm.plan.scalars import is_volatile
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.names import USER_SCHEMA, split_name
@@ -81,7 +81,8 @@ class Level:
     row_names: set[str] | None = None  # Those that the statement may use for a whole row. Found when needed.
     items: list[Item] = field(default_factory=list)  # All so far, visible or not.
     recursive: bool = False  # Its FROM names the recursive query that it is part of.
-    input_order: tuple[SortKey, ...] = ()  # Of the subquery or view that is all of FROM.
+    input: Plan | None = None  # The rows of FROM,
+    arrival: tuple[SortKey, ...] | None = None  # and their order, once an aggregate has asked for it.
     keys: GroupKeys | None = None
     grouping: Grouping | None = None
     aggregate_calls: list[int] = field(default_factory=list)  # Their locations.

@@ -10,6 +10,7 @@ from ivm.expr.aggregates import Grouping
 from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Plan, SortKey
 from ivm.sql import limits
+from ivm.sql.arrival import in_arrival_order
 from ivm.sql.containers import expand_star
 from ivm.sql.from_clause import bind_from
 from ivm.sql.grouping import GroupKeys, grouping_sets, ungrouped
@@ -17,7 +18,7 @@ from ivm.sql.limit import apply_limit
 from ivm.sql.names import column_name
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import Output, Selection, comparable, first_of_each, where
-from ivm.sql.sorting import Sort, as_sorts, sort_direction, sort_keys
+from ivm.sql.sorting import Sort, as_sorts, sort_direction, sort_keys, without_repeats
 from ivm.sql.tree import Node, bare_name, bodies, error_at, integer_of, start_of
 from ivm.sql.windows import define_windows
 
@@ -112,10 +113,9 @@ def bind_order(body: Node, targets: Sequence[Target], scope: Scope) -> list[Sort
 def bind_select(body: Node, scope: Scope) -> Selection:
     binder, level = scope.binder, scope.level
     source = bind_from(body.get("fromClause", ()), scope)
-    plan, level.input_order = source.plan, source.order
+    level.input = source.plan
     scope = scope.at(_SELECT_LIST, source.items)
-    if "whereClause" in body:
-        plan = where(binder, plan, scope.at(WHERE).condition(body["whereClause"], "WHERE"))
+    predicate = scope.at(WHERE).condition(body["whereClause"], "WHERE") if "whereClause" in body else None
 
     first = len(binder.references)
     targets = target_list(body.get("targetList"), scope)
@@ -124,7 +124,7 @@ def bind_select(body: Node, scope: Scope) -> Selection:
         sets = grouping_sets(
             body["groupClause"], "groupDistinct" in body, lambda node: _key(node, targets, by, "GROUP BY")
         )
-        level.keys = GroupKeys(scope, plan, sets)
+        level.keys = GroupKeys(scope, source.plan, sets)
     if "windowClause" in body:
         define_windows(bodies(body["windowClause"]), scope)
     for target in targets:
@@ -141,6 +141,7 @@ def bind_select(body: Node, scope: Scope) -> Selection:
         _distinct_keys(body["distinctClause"], targets, order, scope) if "distinctClause" in body else None
     )
 
+    plan = level.input if predicate is None else where(binder, level.input, predicate)
     grouped = level.keys is not None or having is not None or bool(level.aggregate_calls)
     if level.recursive and level.aggregate_calls:
         message = "aggregate functions are not allowed in a recursive query's recursive term"
@@ -149,11 +150,10 @@ def bind_select(body: Node, scope: Scope) -> Selection:
         plan = _aggregate(plan, scope, first)
     if having is not None:
         plan = where(binder, plan, having)
-    inherited = [] if grouped else as_sorts(level.input_order)
     if level.windows is not None:
-        plan = level.windows.build(binder, plan, inherited)
-    if not order and distinct is None:
-        order = inherited
+        plan = level.windows.build(binder, plan)
+    if not order and not grouped and distinct is None:
+        order = as_sorts(source.order)
     return arrange(plan, targets, order, distinct, body, scope)
 
 
@@ -211,7 +211,10 @@ def arrange(
         exprs = [binder.alike(expr, columns.get(expr, expr)) for expr in exprs]
         keys = sort_keys(order, columns)
         if distinct is not None:
-            plan = first_of_each(plan, [columns[expr] for expr in distinct], keys)
+            plan, ties = (
+                in_arrival_order(binder, plan, sorts_anyway=True) if body["distinctClause"][0] else (plan, ())
+            )
+            plan = first_of_each(plan, [columns[expr] for expr in distinct], without_repeats(keys + ties))
     plan = binder.supply(apply_limit(plan, keys, body, scope), exprs)
     return Selection(
         plan, [Output(target.name, expr) for target, expr in zip(targets, exprs, strict=True)], keys

@@ -43,8 +43,12 @@ def sort_direction(sort_by: Node) -> tuple[bool, bool]:
 
 
 def sort_keys(order: Iterable[Sort], columns: Mapping[Expr, Column]) -> tuple[SortKey, ...]:
-    """A key that comes again changes nothing, and is left out."""
-    keys: dict[Column, SortKey] = {}
-    for each in order:
-        keys.setdefault(columns[each.expr], SortKey(columns[each.expr], each.descending, each.nulls_first))
-    return tuple(keys.values())
+    return without_repeats(SortKey(columns[each.expr], each.descending, each.nulls_first) for each in order)
+
+
+def without_repeats(keys: Iterable[SortKey]) -> tuple[SortKey, ...]:
+    """A key that comes again changes nothing."""
+    first: dict[Column, SortKey] = {}
+    for key in keys:
+        first.setdefault(key.column, key)
+    return tuple(first.values())

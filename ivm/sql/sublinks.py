@@ -7,7 +7,7 @@ from ivm.expr.nodes import Expr
 from ivm.sql.names import builtin_name
 from ivm.sql.predicates import compare, operand
 from ivm.sql.scope import Scope
-from ivm.sql.subquery import check_width, subquery
+from ivm.sql.subquery import array_of_rows, check_width, subquery
 from ivm.sql.tree import Node, strings
 
 
@@ -20,7 +20,7 @@ def sublink(body: Node, scope: Scope) -> Expr:
         if len(query.columns) != 1:
             raise SqlError(SqlState.SYNTAX_ERROR, "subquery must return only one column")
         body["column_name"] = query.columns[0].name
-        return binder.subqueries.scalar(query) if kind == "EXPR_SUBLINK" else binder.subqueries.array(query)
+        return binder.subqueries.scalar(query) if kind == "EXPR_SUBLINK" else array_of_rows(binder, query)
     tested = operand(body["testexpr"], scope)
     left = [scope.over_groups(expr) for expr in (tested if isinstance(tested, list) else [tested])]
     check_width(query, len(left), body)

@@ -7,8 +7,10 @@ from ivm.expr.nodes import Expr
 from ivm.plan.ids import instantiate
 from ivm.plan.nodes import Query
 from ivm.plan.tree import free_columns, nodes
+from ivm.sql.arrival import in_arrival_order
 from ivm.sql.binder import Binder
 from ivm.sql.scope import Scope
+from ivm.sql.sorting import without_repeats
 from ivm.sql.tree import Node, error_at
 
 
@@ -20,6 +22,11 @@ def subquery(sublink: Node, scope: Scope) -> Query:
     query = scope.query(sublink["subselect"]["SelectStmt"]).finish(binder)
     keys = scope.group_keys
     return keys.substitute_in_subquery(query, binder.references[first:]) if keys else query
+
+
+def array_of_rows(binder: Binder, query: Query) -> Expr:
+    plan, ties = in_arrival_order(binder, query.plan, sorts_anyway=bool(query.order))
+    return binder.subqueries.array(Query(plan, query.columns, without_repeats(query.order + ties)))
 
 
 def check_width(query: Query, width: int, sublink: Node) -> None:

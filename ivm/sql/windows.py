@@ -13,12 +13,23 @@ from ivm.expr.aggregates import Grouping
 from ivm.expr.nodes import Column, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
-from ivm.plan.nodes import Frame, FrameBound, FrameEdge, FrameExclusion, FrameUnit, Plan, Window, WindowCall
+from ivm.plan.nodes import (
+    Frame,
+    FrameBound,
+    FrameEdge,
+    FrameExclusion,
+    FrameUnit,
+    Plan,
+    SortKey,
+    Window,
+    WindowCall,
+)
 from ivm.plan.tree import layers
+from ivm.sql.arrival import in_arrival_order
 from ivm.sql.binder import Binder, type_name
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import comparable
-from ivm.sql.sorting import Sort, sort_direction, sort_keys
+from ivm.sql.sorting import Sort, as_sorts, sort_direction, sort_keys
 from ivm.sql.tree import Node, bodies, error_at, start_of
 from ivm.types import FLOAT8, INT2, INT4, INT8, INTERVAL, NUMERIC, UNKNOWN, SqlType, definition
 
@@ -56,7 +67,7 @@ _RANGE_OFFSETS = {
 class Ordering(NamedTuple):
     partition: tuple[Expr, ...]
     order: tuple[Sort, ...]
-    follows_input: bool = False  # With no order of its own, it takes that of a sorted subquery.
+    follows_input: bool = False  # With no order of its own, it takes that in which the rows arrive.
 
 
 @dataclass(slots=True)
@@ -67,11 +78,14 @@ class WindowWork:
     calls: dict[Ordering, list[WindowCall]] = field(default_factory=dict)
     values: dict[object, Expr] = field(default_factory=dict)  # Equal calls are computed once.
 
-    def build(self, binder: Binder, plan: Plan, input_order: Sequence[Sort]) -> Plan:
+    def build(self, binder: Binder, plan: Plan) -> Plan:
+        arrival: tuple[SortKey, ...] = ()
+        if any(each.follows_input for each in self.calls):
+            plan, arrival = in_arrival_order(binder, plan)
         for layer in layers(self.inputs):
             plan = binder.extend(plan, layer.items())
         for (partition, own, follows_input), calls in self.calls.items():
-            order = input_order if follows_input else own
+            order = as_sorts(arrival) if follows_input else own
             plan, columns = binder.materialize(plan, [*partition, *(each.expr for each in order)])
             keys = tuple(dict.fromkeys(columns[expr] for expr in partition))
             plan = Window(plan, keys, sort_keys(order, columns), tuple(calls))
@@ -178,7 +192,9 @@ def window_value(name: str, args: Sequence[Expr], condition: Expr | None, over: 
     binder, level = scope.binder, scope.level
     window = _named(over["name"], over.get("location"), scope) if "name" in over else _inherit(over, scope)
     ordering, frame = _window(window, scope)
-    if name in ("row_number", "lag", "lead") and not ordering.order and level.input_order:
+    counts_rows = frame.unit is FrameUnit.ROWS and name not in _RANKINGS
+    sees_order = counts_rows or name in ("row_number", "ntile", "lag", "lead")
+    if sees_order and not ordering.order:
         ordering = ordering._replace(follows_input=True)
     work = level.windows = level.windows or WindowWork()
     identity = (name, tuple(args), condition, ordering, frame)
