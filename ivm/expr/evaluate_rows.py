@@ -56,6 +56,8 @@ def compile_working(expr: Expr, positions: Mapping[int, int]) -> RowFunction:
             return lambda row, bindings: constant
         case Param(index=index):
             return lambda row, bindings: bindings.params[index]
+        case Relabel(args=(inner,)) if definition(expr.type).pack is None:
+            return compile_physical(inner, positions)
     args = [compile_working(arg, positions) for arg in expr.args]
     match expr:
         case Call():

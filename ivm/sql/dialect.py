@@ -116,7 +116,9 @@ def _explained(tokens: Tokens) -> int:
 
 
 def _subscribe(rewrite: Rewrite) -> None:
-    """SUBSCRIBE TO v WITH (...) => TABLE v;  SUBSCRIBE (query) AFTER a UP TO b => (query) UNION SELECT a, b"""
+    """SUBSCRIBE TO v WITH (...) => TABLE v
+    SUBSCRIBE (query) AFTER a UP TO b => (query) UNION SELECT a, b
+    """
     tokens = rewrite.tokens
     if tokens.match(0, "copy ("):
         start, closer = 2, ")"
