@@ -100,6 +100,7 @@ class Relabel(_Node, frozen=True):
 
 
 Expr: TypeAlias = Column | Const | Param | Call | And | Or | Not | IsNull | Case | Coalesce | Try | Relabel
+_LEAVES = (Column, Const, Param)
 
 
 def walk(expr: Expr) -> Iterator[Expr]:
@@ -107,16 +108,22 @@ def walk(expr: Expr) -> Iterator[Expr]:
     while pending:
         node = pending.pop()
         yield node
-        if not isinstance(node, Column | Const | Param):
+        if not isinstance(node, _LEAVES):
             pending.extend(node.args)
 
 
 def columns_in(*exprs: Expr) -> set[Column]:
-    return {node for expr in exprs for node in walk(expr) if isinstance(node, Column)}
+    found, pending = set(), list(exprs)
+    for node in pending:
+        if isinstance(node, Column):
+            found.add(node)
+        elif not isinstance(node, _LEAVES):
+            pending += node.args
+    return found
 
 
 def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     """Applies the rule to every node, arguments first."""
-    if not isinstance(expr, Column | Const | Param):
+    if not isinstance(expr, _LEAVES):
         expr = replace(expr, args=tuple(rewrite(arg, rule) for arg in expr.args))
     return rule(expr)

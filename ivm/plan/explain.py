@@ -33,7 +33,7 @@ from ivm.plan.nodes import (
     WindowCall,
 )
 from ivm.plan.properties import insert_only, is_distinct
-from ivm.plan.tree import children
+from ivm.plan.tree import children, nodes
 from ivm.types import BOOL, definition, describe
 
 
@@ -79,7 +79,8 @@ class _Printer:
                 yield f"Filter {self.expr(plan.predicate)}"
             case Project():
                 outputs = list(zip(plan.columns, plan.exprs, strict=True))
-                if not isinstance(plan.input, Shared):  # Each use of that needs names of its own.
+                # Each use of a shared subplan needs names of its own.
+                if not any(isinstance(each, Shared) for each in nodes(plan)):
                     self._pass_labels(outputs)
                 yield f"Project {', '.join(self._output(column, expr) for column, expr in outputs)}".rstrip()
             case Expand():

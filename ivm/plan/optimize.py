@@ -20,12 +20,13 @@ from ivm.plan.nodes import (
     Project,
     Query,
     Recursive,
+    Scan,
     Shared,
     TopN,
     Values,
     Window,
 )
-from ivm.plan.rewrites.constants import fold
+from ivm.plan.rewrites.constants import drop_needless_checks, fold
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.decorrelate import decorrelate
 from ivm.plan.rewrites.filters import push_filters
@@ -71,8 +72,11 @@ _PASSES = (
     _Pass(prune_columns),
     _Pass(inline_single_uses, (Shared, Apply)),
     _Pass(merge_projects),
+    _Pass(drop_needless_checks, (Apply,)),
     _Pass(share_common_subplans, (*_JOINS, Aggregate)),
 )
+# For a projection of a filtered relation, as most reads and writes are.
+_ONE_RELATION = tuple(map(_Pass, (fold, choose_seeks, prune_columns, merge_projects)))
 
 
 def optimize(query: Query, catalog: Catalog, *, maintained: bool, use_indexes: bool = True) -> Query:
@@ -82,10 +86,12 @@ def optimize(query: Query, catalog: Catalog, *, maintained: bool, use_indexes: b
     """
     plan = query.plan
     if not _is_constant(plan):
-        present = {type(node) for node in nodes(plan)}
+        chain = [type(node) for node in nodes(plan)]
+        passes = _ONE_RELATION if chain[-2:] == [Filter, Scan] and set(chain[:-2]) <= {Project} else _PASSES
+        present = set(chain)
         context = Context(query, catalog, maintained, use_indexes)
         try:
-            for run, needs in _PASSES:
+            for run, needs in passes:
                 if not needs or not present.isdisjoint(needs):
                     plan = run(plan, context)
         except RecursionError:

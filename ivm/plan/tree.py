@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import is_
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -33,6 +34,8 @@ T = TypeVar("T")
 
 def children(plan: Plan) -> tuple[Plan, ...]:
     match plan:
+        case Project() | Filter():  # The commonest first.
+            return (plan.input,)
         case Scan() | Values() | RecursiveInput():
             return ()
         case Join() | Apply():
@@ -59,12 +62,8 @@ def with_children(plan: Plan, inputs: Sequence[Plan]) -> Plan:
 
 def map_children(plan: Plan, change: Callable[[Plan], Plan]) -> Plan:
     before = children(plan)
-    after = [change(child) for child in before]
-    return (
-        plan
-        if all(old is new for old, new in zip(before, after, strict=True))
-        else with_children(plan, after)
-    )
+    after = list(map(change, before))
+    return plan if all(map(is_, before, after)) else with_children(plan, after)
 
 
 def transform(plan: Plan, rule: Callable[[Plan], Plan]) -> Plan:

@@ -8,12 +8,24 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ivm.expr.nodes import Case, Column, Expr
-from ivm.plan.nodes import Aggregate, Filter, Join, JoinKey, JoinKind, Plan, Project, RecursiveInput, Scan
+from ivm.plan.nodes import (
+    Aggregate,
+    Filter,
+    Join,
+    JoinKey,
+    JoinKind,
+    Plan,
+    Project,
+    RecursiveInput,
+    Scan,
+    TopN,
+)
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.projects import simplest
 from ivm.plan.rewrites.seeks import seek
 from ivm.plan.scalars import (
     NOT_DISTINCT,
+    bigint,
     connect,
     is_movable,
     is_null,
@@ -116,6 +128,8 @@ def _nested_loop(join: Join, context: Context) -> Plan:
     """A one-shot query streams the left side, so that should be the smaller if the other has an index."""
     if join.kind is JoinKind.FULL:
         return join
+    if join.kind not in (JoinKind.INNER, JoinKind.LEFT) and not join.keys and join.condition is None:
+        return replace(join, right=TopN(join.right, (), (), bigint(1)))  # EXISTS is settled by one row.
     options = [join]
     if join.kind is JoinKind.INNER:
         options.append(_swapped(join))
