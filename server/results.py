@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from operator import call
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -34,18 +35,23 @@ class ColumnEncoder:
         self._locale = locale
 
     def encode(self, vector: Vector) -> Fields:
-        form, locale = self._form, self._locale
+        form = self._form
         if not isinstance(vector, list):
             if len(vector) > Sizes.small:
-                encoded = form.send_column(vector) if self._binary else form.format_column(vector, locale)
+                encoded = (
+                    form.send_column(vector) if self._binary else form.format_column(vector, self._locale)
+                )
                 if encoded is not None:
                     return _buffers(encoded)
             vector = as_list(vector, form.kind)
-        if form.unpack is not None:
-            vector = [None if value is None else form.unpack(value) for value in vector]
-        if self._binary:
-            return [None if value is None else form.send(value) for value in vector]
-        return [None if value is None else form.format(value, locale) for value in vector]
+        fields: list[bytes | str | None] = []
+        for value in vector:
+            if value is not None:
+                if form.unpack is not None:
+                    value = form.unpack(value)
+                value = form.send(value) if self._binary else form.format(value, self._locale)
+            fields.append(value)
+        return fields
 
 
 def _buffers(strings: pa.Array) -> tuple[Any, Any, Any, int]:
@@ -77,8 +83,7 @@ class RowEncoder:
         )
 
     def encode(self, batch: ZSet, count: int) -> bytes:
-        fields = [encode(vector) for encode, vector in zip(self._encoders, batch.columns, strict=True)]
-        return self._assemble(fields, count)
+        return self._assemble(list(map(call, self._encoders, batch.columns)), count)
 
 
 @lru_cache(maxsize=1024)

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 _HEADER = struct.Struct("!cI")
@@ -78,6 +79,7 @@ def row_description(fields: Sequence[Field]) -> bytes:
     return _message(b"T", len(fields).to_bytes(2) + b"".join(described))
 
 
+@lru_cache(maxsize=256)
 def command_complete(tag: str) -> bytes:
     return _HEADER.pack(b"C", len(tag) + 5) + tag.encode("ascii") + b"\0"
 

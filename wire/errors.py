@@ -6,6 +6,10 @@ CHARACTER_NOT_IN_REPERTOIRE = "22021"
 BAD_COPY_FILE_FORMAT = "22P04"
 PROGRAM_LIMIT_EXCEEDED = "54000"
 
+UNENDED_STRING = "invalid string in message"
+CUT_SHORT = "insufficient data left in message"
+TRAILING_BYTES = "invalid message format"
+
 
 class WireError(Exception):
     """One message, or one COPY, is refused. The connection can go on."""

@@ -5,10 +5,18 @@ from __future__ import annotations
 import struct
 from collections import deque
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
-from wire.errors import FEATURE_NOT_SUPPORTED, FramingError, WireError
-from wire.kernel.frames import read_values, split_messages
+from wire.errors import (
+    CUT_SHORT,
+    FEATURE_NOT_SUPPORTED,
+    TRAILING_BYTES,
+    UNENDED_STRING,
+    FramingError,
+    WireError,
+)
+from wire.kernel.frames import split_messages
 from wire.text import decode_text
 
 BIND, CLOSE, DESCRIBE, EXECUTE, FUNCTION_CALL, FLUSH, PARSE, QUERY, SYNC, TERMINATE = b"BCDEFHPQSX"
@@ -153,7 +161,7 @@ def decode_string(body: bytes) -> bytes:
     """Query and CopyFail."""
     text, rest = _cut_string(body)
     if rest:
-        raise _trailing_bytes()
+        raise WireError(TRAILING_BYTES)
     return text
 
 
@@ -173,25 +181,11 @@ def decode_parse(body: bytes) -> tuple[bytes, bytes, tuple[int, ...]]:
     return name, text, struct.unpack_from(f"!{count}I", rest, 2)
 
 
-def decode_bind(body: bytes) -> tuple[bytes, bytes, bytes, list[bytes | None], bytes]:
-    """The portal, the statement, the parameters' format codes, their values, and the results' codes."""
-    try:
-        portal, statement, rest = body.split(b"\0", 2)
-    except ValueError:
-        raise _unended_string() from None
-    formats_end = 2 + 2 * int.from_bytes(rest[:2])
-    try:
-        values, values_end = read_values(rest, formats_end)
-    except ValueError:
-        raise _cut_short() from None
-    _require_size(rest, values_end + 2 + 2 * int.from_bytes(rest[values_end : values_end + 2]))
-    return portal, statement, rest[2:formats_end], values, rest[values_end + 2 :]
-
-
 def format_codes(packed: bytes) -> tuple[int, ...]:
     return struct.unpack(f"!{len(packed) // 2}h", packed)
 
 
+@lru_cache(maxsize=64)
 def decode_execute(body: bytes) -> tuple[bytes, int | None]:
     """The portal, and the most rows to return."""
     portal, rest = _cut_string(body)
@@ -200,6 +194,7 @@ def decode_execute(body: bytes) -> tuple[bytes, int | None]:
     return portal, limit if limit > 0 else None
 
 
+@lru_cache(maxsize=64)
 def decode_target(body: bytes, message: str) -> tuple[bool, bytes]:
     """Describe and Close: whether they name a portal rather than a statement, and the name."""
     if not body:
@@ -213,22 +208,10 @@ def decode_target(body: bytes, message: str) -> tuple[bool, bytes]:
 def _cut_string(data: bytes) -> tuple[bytes, bytes]:
     text, terminator, rest = data.partition(b"\0")
     if not terminator:
-        raise _unended_string()
+        raise WireError(UNENDED_STRING)
     return text, rest
 
 
 def _require_size(data: bytes, size: int) -> None:
     if len(data) != size:
-        raise _cut_short() if len(data) < size else _trailing_bytes()
-
-
-def _unended_string() -> WireError:
-    return WireError("invalid string in message")
-
-
-def _cut_short() -> WireError:
-    return WireError("insufficient data left in message")
-
-
-def _trailing_bytes() -> WireError:
-    return WireError("invalid message format")
+        raise WireError(CUT_SHORT if len(data) < size else TRAILING_BYTES)

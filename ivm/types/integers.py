@@ -34,6 +34,8 @@ class Integer(FixedWidth):
         raise self.overflow()
 
     def parse(self, text: str, locale: Locale) -> int:
+        if len(text) < 20 and text.isdigit() and text.isascii() and (value := int(text)) <= self.greatest:
+            return value
         stripped = text.strip(SPACE)
         match = _INTEGER.match(stripped)
         if match is None:

@@ -19,8 +19,8 @@ class Editor:
     catalog: Catalog
     actor: int
     session_roles: tuple[int, int]  # The session's user, and the role that logged in.
-    notify: Callable[[str, SqlError], None]
     new_id: Callable[[], int]
+    notices: list[tuple[str, SqlError]]  # Each with its severity.
 
     @property
     def access(self) -> Access:
@@ -52,7 +52,7 @@ class Editor:
             raise SqlError(SqlState.INSUFFICIENT_PRIVILEGE, f'must be member of role "{role.name}"')
 
     def notice(self, message: str) -> None:
-        self.notify("NOTICE", SqlError(SqlState.SUCCESSFUL_COMPLETION, message))
+        self.notices.append(("NOTICE", SqlError(SqlState.SUCCESSFUL_COMPLETION, message)))
 
     def warn(self, message: str, state: SqlState = SqlState.WARNING) -> None:
-        self.notify("WARNING", SqlError(state, message))
+        self.notices.append(("WARNING", SqlError(state, message)))

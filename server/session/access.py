@@ -37,14 +37,12 @@ _EDITS: dict[type, Callable[[Editor, Any], None]] = {
 
 async def _edit(session: Session, transaction: Transaction, step: Callable[[Editor], None]) -> None:
     def edit(draft: Draft) -> str:
-        catalog, new_id = draft.catalog, draft.new_id
         values = session.settings.values
-        editor = Editor(
-            catalog, values.role, (values.session_role, session.login.role), session.notify, new_id
-        )
+        session_roles = values.session_role, session.login.role
+        editor = Editor(draft.catalog, values.role, session_roles, draft.new_id, draft.notices)
         grants.forget_dropped(editor)
         step(editor)
-        if editor.access != catalog.access:
+        if editor.access != draft.catalog.access:
             draft.locks[PRIVILEGES_ID] = True
             draft.put(Privileges(PRIVILEGES_ID, "", editor.access))
         return "a change of privileges"

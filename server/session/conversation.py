@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Any
 
 from ivm.errors import SqlError, SqlState, unsupported
@@ -25,9 +24,13 @@ from server.settings.values import Values
 from server.transaction import StalePlan
 from wire import backend, frontend
 from wire.errors import FramingError, WireError
+from wire.kernel.frames import decode_bind
 from wire.text import decode_text
 
+_ENCODERS_A_PLAN = 4
 _COUNTED_TAGS = frozenset(("SELECT", "SUBSCRIBE", "FETCH"))
+_COPY_REMAINS = (frontend.COPY_DATA, frontend.COPY_DONE, frontend.COPY_FAIL)  # Of one that has failed.
+_NO_REQUEST = frozenset((*_COPY_REMAINS, frontend.FLUSH))
 _ENDS_IN_READY = frozenset((frontend.QUERY, frontend.SYNC, frontend.FUNCTION_CALL))
 
 
@@ -42,6 +45,7 @@ class Conversation:
         self._cache = session.shared.statements
         self._reported: Values | None = None
         self._told: dict[str, str] = {}  # The settings as the client knows them.
+        self._resting = False  # It has said that it is ready, and nothing has come since.
         self._idle_timer: asyncio.TimerHandle | None = None
         self._handlers: dict[int, Callable[[bytes], Awaitable[None] | None]] = {
             frontend.QUERY: self._query,
@@ -53,8 +57,7 @@ class Conversation:
             frontend.SYNC: self._sync,
             frontend.FLUSH: lambda _: channel.flush(),
             frontend.FUNCTION_CALL: self._function_call,
-            # What a client still sends of a COPY that has failed.
-            **dict.fromkeys((frontend.COPY_DATA, frontend.COPY_DONE, frontend.COPY_FAIL), lambda _: None),
+            **dict.fromkeys(_COPY_REMAINS, lambda _: None),
         }
 
     async def run(self) -> None:
@@ -70,22 +73,21 @@ class Conversation:
                 await channel.give_way()
             if not messages:
                 await channel.receive()
-            if self._idle_timer is not None:
-                self._idle_timer.cancel()
-                self._idle_timer = None
-            if session.interrupt.error is not None:
-                session.interrupt = Interrupt()
-            self._mailbox.idle = False
             kind, body = messages.popleft()
-            if kind not in handlers:
+            if self._resting and kind not in _NO_REQUEST:
+                self._get_busy()
+            if (handler := handlers.get(kind)) is None:
                 if kind == frontend.TERMINATE:
                     return
                 raise frontend.unknown_message(kind)
-            if skips_to_sync and kind != frontend.SYNC:
-                continue
-            skips_to_sync = False
+            if skips_to_sync:
+                if kind != frontend.SYNC:
+                    continue
+                skips_to_sync = False
+            if session.interrupt.error is not None:  # It was meant for a statement that has ended.
+                session.interrupt = Interrupt()
             try:
-                if (pending := handlers[kind](body)) is not None:
+                if (pending := handler(body)) is not None:
                     await pending
             except (Disconnected, FramingError):
                 raise
@@ -94,6 +96,12 @@ class Conversation:
                 skips_to_sync = kind not in _ENDS_IN_READY
             if kind in _ENDS_IN_READY:
                 self._ready()
+
+    def _get_busy(self) -> None:
+        self._resting = self._mailbox.idle = False
+        if self._idle_timer is not None:
+            self._idle_timer.cancel()
+            self._idle_timer = None
 
     def _fail(self, error: Exception) -> None:
         if self._channel.ended:
@@ -113,7 +121,7 @@ class Conversation:
             if self._mailbox.undelivered:
                 self._mailbox.deliver()
             self._send(backend.READY_IDLE)
-        block.in_script = False
+        block.in_script, self._resting = False, True
         self._channel.flush()
         if seconds := values.idle_in_transaction_timeout if block.explicit else values.idle_timeout:
             farewell = _idle_too_long(block.explicit)
@@ -132,7 +140,8 @@ class Conversation:
         session, block = self._session, self._block
         session.statement_time = clock()
         session.statements.pop(b"", None)
-        self._portals.close(b"")
+        if self._portals.by_name:
+            self._portals.close(b"")
         text = frontend.decode_string(body)
         script = self._cache.find(text, None)
         completion = None
@@ -148,13 +157,16 @@ class Conversation:
     async def _lifted(self, text: bytes) -> tuple[Prepared, Plan, list[Any]] | None:
         """Any error is left for the text itself to raise, with its own words and position."""
         session = self._session
-        with suppress(SqlError, WireError):
-            if (lifted := await self._cache.lifted(text)) is not None:
-                prepared, values = lifted
-                plan = session.current_plan(prepared) or await session.replan(prepared)
-                if INTERVAL not in plan.param_types:  # Its text means what its destination's modifier says.
-                    return prepared, plan, plan.decode_params(b"", values, b"")
-        return None
+        try:
+            if (lifted := await self._cache.lifted(text)) is None:
+                return None
+            prepared, values = lifted
+            plan = session.current_plan(prepared) or await session.replan(prepared)
+            if INTERVAL in plan.param_types:  # Its text means what its destination's modifier says.
+                return None
+            return prepared, plan, plan.decode_params(b"", values, b"")
+        except (SqlError, WireError):
+            return None
 
     async def _run_script(self, script: list[Prepared]) -> bytes:
         session, channel = self._session, self._channel
@@ -203,7 +215,7 @@ class Conversation:
 
     async def _bind(self, body: bytes) -> None:
         session = self._session
-        name, statement_name, param_formats, data, result_formats = frontend.decode_bind(body)
+        name, statement_name, param_formats, data, result_formats = decode_bind(body)
         prepared = session.statement(statement_name)
         plan = prepared and (session.current_plan(prepared) or await session.replan(prepared))
         required = len(plan.param_types) if plan else 0
@@ -213,7 +225,8 @@ class Conversation:
                 f'{supplied}, but prepared statement "{decode_text(statement_name)}" requires {required}'
             )
             raise SqlError(SqlState.PROTOCOL_VIOLATION, message)
-        self._portals.claim(name)
+        if name in self._portals.by_name:
+            self._portals.claim(name)
         if plan is None:
             portal = Portal(None, (), None, None)
         else:
@@ -226,8 +239,12 @@ class Conversation:
     def _new_portal(
         self, prepared: Prepared | None, plan: Plan, params: list[object], formats: bytes
     ) -> Portal:
-        columns = self._session.columns(plan)
+        if (encoder := plan.encoders.get(formats)) is not None:
+            return Portal(prepared, params, plan.columns, encoder)
+        columns = plan.columns if plan.direct else self._session.columns(plan)
         encoder = None if columns is None else row_encoder(columns, formats, plan.locale)
+        if plan.direct and encoder is not None and len(plan.encoders) < _ENCODERS_A_PLAN:
+            plan.encoders[formats] = encoder
         return Portal(prepared, params, columns, encoder)
 
     def _describe(self, body: bytes) -> Awaitable[None] | None:

@@ -65,8 +65,8 @@ class Portals:
             if portal.committed or (portal.hold and committed):
                 portal.committed = True
                 self.by_name[name] = portal
-            else:
-                portal.close()
+            elif portal.rows is not None:
+                portal.rows.close()
 
 
 class FetchedRows:

@@ -18,7 +18,7 @@ from ivm.sql.statements import Control, CopyFrom, CopyTo, Declare, Definition, L
 from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, array_of, definition, type_with_oid
 from server.compile import Compiled, compile_statement
 from server.reports import as_sql_error
-from server.results import binary_flags
+from server.results import RowEncoder, binary_flags
 from server.settings.definitions import find_setting
 from wire.errors import WireError
 from wire.text import decode_text
@@ -36,9 +36,7 @@ class Plan:
     catalog: Catalog
     locale: Locale
     statement: Statement
-    compiled: (
-        Compiled | None
-    )  # What the transaction runs: for COPY TO, DECLARE and LISTEN, the statement within.
+    compiled: Compiled | None  # For COPY TO, DECLARE and LISTEN, of the statement within.
     columns: Columns | None  # Of the result. Those of a FETCH depend on the session, and are not here.
     param_types: tuple[SqlType, ...]
     param_forms: tuple[TypeDefinition, ...]
@@ -46,6 +44,7 @@ class Plan:
     reads: tuple[int, ...]
     direct: bool  # The transaction runs it, with no part for the session.
     cleared: set[int] = field(default_factory=set)  # The roles that have been found to have the right to it.
+    encoders: dict[bytes, RowEncoder] = field(default_factory=dict)  # By a client's format codes.
 
     def decode_params(self, packed_formats: bytes, data: list[bytes | None], portal: bytes) -> list[Any]:
         flags = binary_flags(

@@ -6,7 +6,7 @@ import pytest
 
 from server.session.notifications import MAX_UNDELIVERED_BYTES
 from tests.support.compare import outcome
-from tests.support.raw import Raw, query
+from tests.support.raw import FLUSH, Raw, query
 
 
 @pytest.fixture
@@ -34,6 +34,13 @@ def test_a_listener_hears_nothing_within_its_transaction(listener, tidewell):
     listener.ask("LISTEN news; COMMIT; BEGIN")
     tidewell.execute("NOTIFY news, 'later'")
     assert [each[0] for each in listener.ask("SELECT 1") + listener.ask("COMMIT")] == list("TDCZCAZ")
+
+
+def test_a_listener_is_still_idle_after_a_flush(listener, tidewell):
+    listener.send(query("LISTEN news") + FLUSH)
+    listener.until("Z")
+    tidewell.execute("NOTIFY news, 'heard'")
+    assert payload(listener.next()) == "heard"
 
 
 def test_a_listener_that_is_far_behind_is_disconnected(listener, tidewell):

@@ -1,7 +1,9 @@
 """Cutting a client's bytes into messages and values, against plain Python."""
 
+import io
 import random
 import struct
+from contextlib import suppress
 from itertools import groupby
 
 import pytest
@@ -9,7 +11,7 @@ import pytest
 from tests.support import raw
 from wire import frontend
 from wire.errors import FramingError, WireError
-from wire.kernel.frames import read_values, split_messages
+from wire.kernel.frames import decode_bind, split_messages
 
 
 def joined(messages):
@@ -29,17 +31,29 @@ def model_messages(data):
     return joined(messages), at
 
 
-def model_values(body, at):
-    if len(body) < at + 2:
-        return None
-    values, count, at = [], int.from_bytes(body[at : at + 2]), at + 2
-    for _ in range(count):
-        size, at = int.from_bytes(body[at : at + 4], signed=True), at + 4
-        if at > len(body) or not -1 <= size <= len(body) - at:
-            return None
-        values.append(None if size < 0 else body[at : at + size])
-        at += max(size, 0)
-    return values, at
+def model_bind(body):
+    stream = io.BytesIO(body)
+
+    def take(size):
+        if size < 0 or len(data := stream.read(size)) < size:
+            raise WireError("cut short")
+        return data
+
+    def value():
+        size = int.from_bytes(take(4), signed=True)
+        return None if size == -1 else take(size)
+
+    portal, statement = (b"".join(iter(lambda: take(1), b"\0")) for _ in range(2))
+    formats, values = take(2 * int.from_bytes(take(2))), [value() for _ in range(int.from_bytes(take(2)))]
+    results = take(2 * int.from_bytes(take(2)))
+    if stream.read():
+        raise WireError("too long")
+    return portal, statement, formats, values, results
+
+
+def attempt(function, body):
+    with suppress(WireError):
+        return function(body)
 
 
 def random_stream(rng):
@@ -62,16 +76,13 @@ def test_messages_are_split_as_the_model_splits_them():
         assert split_messages(data) == model_messages(data), data
 
 
-def test_values_are_read_as_the_model_reads_them():
+def test_bind_is_read_as_the_model_reads_it():
     rng = random.Random(2)
     for _ in range(3000):
         values = [rng.choice((None, rng.randbytes(rng.randrange(6)))) for _ in range(rng.randrange(5))]
-        body = damaged(rng, raw.bind(*values)[5:])
-        try:
-            got = read_values(body, 4)
-        except ValueError:
-            got = None
-        assert got == model_values(body, 4), body
+        codes = {name: [1] * rng.randrange(3) for name in ("formats", "results")}
+        body = damaged(rng, raw.bind(*values, statement=rng.choice(("", "s")), **codes)[5:])
+        assert attempt(decode_bind, body) == attempt(model_bind, body), body
 
 
 def test_the_reader_finds_the_same_messages_however_the_bytes_arrive():
@@ -104,7 +115,7 @@ def test_a_bad_length_is_refused_before_the_body_comes(kind, size):
     [
         (frontend.decode_string, raw.query("SELECT 1")),
         (frontend.decode_parse, raw.parse("SELECT $1", "s", [23])),
-        (frontend.decode_bind, raw.bind("1", None, formats=[0], results=[1, 0])),
+        (decode_bind, raw.bind("1", None, formats=[0], results=[1, 0])),
         (frontend.decode_execute, raw.execute("p", 3)),
         (lambda body: frontend.decode_target(body, "CLOSE"), raw.close("S", "s")),
     ],

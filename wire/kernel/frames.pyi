@@ -4,5 +4,5 @@ def split_messages(data: bytes) -> tuple[list[tuple[int, bytes]], int]:
     Neighbouring CopyData messages come as one. Stops at a message that is cut or has an impossible length.
     """
 
-def read_values(body: bytes, start: int) -> tuple[list[bytes | None], int]:
-    """A 16-bit count and that many length-prefixed values, and where they end. ValueError if cut short."""
+def decode_bind(body: bytes) -> tuple[bytes, bytes, bytes, list[bytes | None], bytes]:
+    """The portal, the statement, the parameters' format codes, their values, and the results' codes."""

@@ -1,10 +1,13 @@
-"""Cuts a client's bytes into messages, and a Bind message into values."""
+"""Cuts a client's bytes into messages, and a Bind message into its fields."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport uint8_t
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from wire.kernel.integers cimport read_int32, read_uint16
+
+from wire.errors import CUT_SHORT, TRAILING_BYTES, UNENDED_STRING, WireError
 
 cdef enum:
     HEADER = 5
@@ -47,22 +50,47 @@ def split_messages(bytes data not None):
         messages.append((kind, joined))
 
 
-def read_values(bytes body not None, Py_ssize_t start):
-    cdef const uint8_t* source = <const uint8_t*>PyBytes_AS_STRING(body)
-    cdef Py_ssize_t size = len(body), at = start + 2, length
+@cython.final
+cdef class Fields:
+    """Reads a message's body from left to right."""
+
+    cdef const char* at
+    cdef Py_ssize_t left
+
+    cdef const uint8_t* skip(self, Py_ssize_t size) except NULL:
+        if not 0 <= size <= self.left:
+            raise WireError(CUT_SHORT)
+        self.at += size
+        self.left -= size
+        return <const uint8_t*>self.at - size
+
+    cdef bytes take(self, Py_ssize_t size):
+        return PyBytes_FromStringAndSize(<const char*>self.skip(size), size)
+
+    cdef bytes string(self):
+        cdef const char* end = <const char*>memchr(self.at, 0, self.left)
+        if end == NULL:
+            raise WireError(UNENDED_STRING)
+        cdef bytes text = self.take(end - self.at)
+        self.skip(1)
+        return text
+
+    cdef bytes format_codes(self):
+        return self.take(2 * read_uint16(self.skip(2)))
+
+
+def decode_bind(bytes body not None):
+    cdef Fields fields = Fields.__new__(Fields)
+    cdef Py_ssize_t length
     cdef list values = []
-    if start < 0 or start > size - 2:
-        raise ValueError("the count is cut short")
-    for _ in range(read_uint16(source + start)):
-        if size - at < 4:
-            raise ValueError("a length is cut short")
-        length = read_int32(source + at)
-        at += 4
-        if length == -1:
-            values.append(None)
-        elif 0 <= length <= size - at:
-            values.append(PyBytes_FromStringAndSize(<const char*>source + at, length))
-            at += length
-        else:
-            raise ValueError("a value is cut short")
-    return values, at
+    fields.at, fields.left = PyBytes_AS_STRING(body), len(body)
+    portal = fields.string()
+    statement = fields.string()
+    param_formats = fields.format_codes()
+    for _ in range(read_uint16(fields.skip(2))):
+        length = read_int32(fields.skip(4))
+        values.append(None if length == -1 else fields.take(length))
+    result_formats = fields.format_codes()
+    if fields.left:
+        raise WireError(TRAILING_BYTES)
+    return portal, statement, param_formats, values, result_formats
