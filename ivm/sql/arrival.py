@@ -64,7 +64,6 @@ class _Tracer:
         self.found_sequence = False  # Something whose order, unlike a table's, is part of its meaning.
 
     def trace(self, plan: Plan) -> Ordered:
-        self._binder.expand(1)
         if id(plan) in self._binder.sorted_plans:
             self.found_sort = True
             return Ordered(*self._binder.sorted_plans[id(plan)])

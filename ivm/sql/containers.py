@@ -54,7 +54,17 @@ def row_fields(body: Node, scope: Scope) -> list[Expr]:
 
 
 def record(binder: Binder, values: Sequence[Expr]) -> Expr:
-    return make_record([(f"f{place}", binder.typed(expr)) for place, expr in enumerate(values, 1)])
+    return _record_of(binder, [(f"f{place}", binder.typed(expr)) for place, expr in enumerate(values, 1)])
+
+
+def _record_of(binder: Binder, values: Fields) -> Expr:
+    """A record's type holds a copy of each of its fields' types."""
+    pending = [expr.type for _, expr in values]
+    while pending:
+        inner = pending.pop().fields or ()
+        binder.expand(len(inner))
+        pending += (each.type for each in inner)
+    return make_record(values)
 
 
 def row(body: Node, scope: Scope) -> Expr:
@@ -67,7 +77,7 @@ def whole_row(scope: Scope, owner: Scope, item: Item, location: int | None) -> E
     ]
     if item.scalar:
         return values[0][1]
-    whole = make_record(values)
+    whole = _record_of(scope.binder, values)
     if item.present is None:
         return whole
     missing = IsNull(BOOL, (scope.mention(owner, item, "*", item.present, location),))

@@ -70,6 +70,9 @@ TOO_MUCH = {
     "doubling by BETWEEN": "SELECT " + nested("({} BETWEEN false AND true)", 60, "true"),
     "doubling by IN": "SELECT " + nested("({} IN (a > 1, a > 2))", 60, "true") + " FROM t",
     "doubling by CASE": "SELECT " + nested("CASE {} WHEN 1 THEN 2 WHEN 2 THEN 1 END", 60, "a") + " FROM t",
+    "doubling by functions": "CREATE FUNCTION f(n int) RETURNS int RETURN n + n; SELECT "
+    + nested("f({})", 60, "a")
+    + " FROM t",
     "doubling by records": doubling("SELECT 1 AS r", "SELECT ROW(r, r) AS r FROM {}", 60),
 }
 WITHIN_LIMITS = {
@@ -78,6 +81,8 @@ WITHIN_LIMITS = {
     "members": (f"SELECT count(*) FROM t WHERE a IN ({', '.join(map(str, range(50_000)))})", 1),
     "subqueries": ("SELECT " + nested("(SELECT {})", 80, "a") + " FROM t", 1),
     "unions": ("SELECT count(*) FROM (SELECT 1" + " UNION ALL SELECT 1" * 999 + ") s", 1000),
+    "chained queries": (doubling("SELECT a FROM t", "SELECT a FROM {} LIMIT 5", 450), 1),
+    "reused columns": (doubling("SELECT a FROM t", "SELECT a * a AS a FROM {} WHERE a > 0", 60), 1),
     "shared queries": (doubling("SELECT a FROM t", "SELECT a FROM {0} UNION SELECT a FROM {0}", 40), 1),
 }
 
