@@ -57,38 +57,49 @@ class Layout:
                 self._field_of[position] = len(fields)
                 fields.append((position, kind, False, False, False))
         self._all_fields = [self._field_of[position] for position in range(len(types))]
+        self._selections: dict[tuple[int, ...], tuple[list[int], list[Kind]]] = {}  # Fields and kinds.
         self._codec = Codec(fields, len(key))
         self._key_codec = Codec(fields[: len(key)], len(key))
 
     def encode(self, batch: ZSet) -> Rows:
         try:
-            return self._codec.encode(self._with_sort_keys(batch), batch.weights)
+            return self._codec.encode(
+                self._with_sort_keys(batch) if self._derived else batch.columns, batch.weights
+            )
         except RowTooLarge as error:
             raise SqlError(SqlState.PROGRAM_LIMIT_EXCEEDED, str(error)) from None
 
     def encode_keys(self, batch: ZSet) -> Rows:
-        return self._key_codec.encode(self._with_sort_keys(batch), batch.weights)
+        return self._key_codec.encode(
+            self._with_sort_keys(batch) if self._derived else batch.columns, batch.weights
+        )
 
     def decode(self, rows: Rows, positions: Sequence[int] | None = None) -> ZSet:
         as_lists = len(rows) <= Sizes.small
         if positions is None:
             return ZSet(self._codec.decode(rows, self._all_fields, as_lists), self.kinds, rows.weights)
-        columns = self._codec.decode(rows, [self._all_fields[at] for at in positions], as_lists)
-        return ZSet(columns, [self.kinds[at] for at in positions], rows.weights)
+        if (selected := self._selections.get(key := tuple(positions))) is None:
+            selected = self._selections[key] = (
+                [self._all_fields[at] for at in key],
+                [self.kinds[at] for at in key],
+            )
+        return ZSet(self._codec.decode(rows, selected[0], as_lists), selected[1], rows.weights)
 
     def decode_values(self, row: Rows) -> list[Any]:
         """One row's physical values."""
         return [column[0] for column in self._codec.decode(row, self._all_fields, True)]
 
     def _with_sort_keys(self, batch: ZSet) -> Sequence[Vector]:
-        if not self._derived:
-            return batch.columns
         columns = list(batch.columns[: len(self._types)])
         for position in self._derived:
-            sort_key = definition(self._types[position]).sort_key
-            assert sort_key is not None
-            values = as_list(columns[position], self.kinds[position])
-            columns.append([None if value is None else sort_key(value) for value in values])
+            form, vector = definition(self._types[position]), columns[position]
+            keys = None if isinstance(vector, list) else form.sort_key_column(vector)
+            if keys is None:
+                assert form.sort_key is not None
+                keys = [
+                    None if value is None else form.sort_key(value) for value in as_list(vector, form.kind)
+                ]
+            columns.append(keys)
         return columns
 
 

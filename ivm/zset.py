@@ -96,6 +96,10 @@ def spread(vector: Vector, places: Ints, count: int, kind: Kind, otherwise: Vect
     return take(concat([vector, otherwise], kind), sources, kind)
 
 
+_ONE = np.ones(1, np.int64)
+_ONE.flags.writeable = False
+
+
 class ZSet:
     """Never changed once made. The same row may appear more than once."""
 
@@ -109,9 +113,7 @@ class ZSet:
     @staticmethod
     def of(columns: Sequence[Vector], kinds: Sequence[Kind], count: int) -> ZSet:
         """`count` rows, each inserted once."""
-        weights = np.empty(count, np.int64)
-        weights.fill(1)
-        return ZSet(columns, kinds, weights)
+        return ZSet(columns, kinds, _ONE if count == 1 else np.ones(count, np.int64))
 
     @staticmethod
     def concat(parts: Sequence[ZSet]) -> ZSet:
@@ -135,7 +137,13 @@ class ZSet:
         return ZSet([*self.columns, *columns], [*self.kinds, *kinds], self.weights)
 
     def take(self, indices: Ints) -> ZSet:
-        columns = [take(column, indices, kind) for column, kind in zip(self.columns, self.kinds, strict=True)]
+        wanted = indices.tolist() if len(indices) <= Sizes.small else None
+        if wanted == [0] and len(self.weights) == 1:
+            return self
+        columns = [
+            [column[at] for at in wanted] if wanted and type(column) is list else take(column, indices, kind)
+            for column, kind in zip(self.columns, self.kinds, strict=True)
+        ]
         return ZSet(columns, self.kinds, self.weights[indices])
 
     def filter(self, mask: Mask) -> ZSet:

@@ -11,7 +11,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -49,7 +49,7 @@ class Database:
         self._stored_version = self.counters.version
         catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
         self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, dict(store.traces))
-        self.pending: tuple[Changes, ...] = ()  # Accepted, and not yet published.
+        self.pending: Sequence[Changes] = ()  # Accepted, and not yet published.
         self.redefining = False  # Some of those change more than rows.
         self.accepted = 0
         self.lost_ticks = 0
@@ -132,8 +132,8 @@ class Database:
         return self._ticks[-1]
 
     def _note_pending(self) -> None:
-        self.pending = tuple(tick.changes for tick in self._ticks if tick.changes is not NO_CHANGES)
-        self.redefining = not all(changes.only_rows for changes in self.pending)
+        self.pending = [tick.changes for tick in self._ticks if tick.changes is not NO_CHANGES]
+        self.redefining = False in [changes.only_rows for changes in self.pending]
 
     def _start_tick(self) -> None:
         tick, now = self._ticks[0], self.now()

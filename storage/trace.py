@@ -61,7 +61,9 @@ class Trace:
 
     def rows(self) -> Rows:
         """All at once, so only for a trace that is known to be small."""
-        return merge.scan(self.runs, (), b"", None, _ALL, _ALL)[0]
+        return (
+            self.runs[0].in_place() if self.is_tiny else merge.scan(self.runs, (), b"", None, _ALL, _ALL)[0]
+        )
 
     def segments(self) -> Iterator[Segment]:
         for run in self.runs:
@@ -72,11 +74,11 @@ class Trace:
         if not rows:
             return self
         if runs and runs[-1].size < Sizes.tiny_bytes and len(rows) < 64:
-            rows, runs = Rows.concat([Trace(runs[-1:]).rows(), rows]), runs[:-1]
+            rows, runs = Rows.concat((runs[-1].in_place(), rows)), runs[:-1]
         rows = rows.consolidate()
         if not rows:
             return Trace(runs)
-        run = Run(_cut(rows))
+        run = Run.of(rows, Sizes.segment_bytes)
         if run.size < Sizes.tiny_bytes:
             return Trace((*runs, run))
         return Trace(_placed(runs, run, len(runs)))._merge_small_runs()
@@ -84,9 +86,11 @@ class Trace:
     def plus(self, other: Trace) -> Trace:
         """Shares the other's runs, except tiny ones."""
         total = self
+        if not self.runs:
+            return other
         for run in other.runs:
             if run.size < Sizes.tiny_bytes:
-                total = total.add(Trace((run,)).rows())
+                total = total.add(run.in_place())
                 continue
             if not set(run.segments).isdisjoint(total.segments()):  # A trace holds a segment only once.
                 run = Run(merged((run,)))
@@ -182,14 +186,6 @@ def _scan(
             start = found[len(found) - 1][0] + b"\0"
         if found:
             yield found
-
-
-def _cut(rows: Rows) -> list[Segment]:
-    segments = [Segment.build(rows, Sizes.segment_bytes)]
-    while segments[-1].rows < len(rows):
-        rows = rows.slice(segments[-1].rows, len(rows))
-        segments.append(Segment.build(rows, Sizes.segment_bytes))
-    return segments
 
 
 def _precedes(last: bytes, first: bytes) -> bool:

@@ -16,7 +16,7 @@ from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of
 from ivm.pile import Pile, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, nulls, spread
+from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, nulls, spread, take
 from storage.kernel.rows import Rows
 
 _ONLY_GROUP = Rows.of([(b"", 0, 1)]).consolidate()
@@ -90,7 +90,7 @@ class Aggregate(Operator):
         sizes[old_groups] = as_ints(old.columns[-1])
         add_weights(sizes, groups, batch.weights)
         new = ZSet.of([*columns, from_numbers(sizes)], self._layout.kinds, count)
-        if self._keys and not sizes.all():
+        if self._keys and np.count_nonzero(sizes) < count:
             # While an update is only half seen, a group with no rows may still have something in its sums.
             alive = sizes != 0
             for accumulator, span in zip(self._accumulators, self._spans, strict=True):
@@ -102,12 +102,11 @@ class Aggregate(Operator):
         output.add(self._output_layout.encode(new.select(self._shown)))
 
     def _group_keys(self, step: Step, change: Change, firsts: Ints, old: ZSet) -> list[Vector]:
-        given = change.batch.select(self._keys)
-        if not self._keys:
-            return []
-        newest = given.take(firsts)
         if not self._keys_vary:
-            return list(newest.columns)
+            batch = change.batch
+            return [take(batch.columns[at], firsts, batch.kinds[at]) for at in self._keys]
+        given = change.batch.select(self._keys)
+        newest = given.take(firsts)
         if self._key_forms is None:
             shown, groups = old.select(range(len(self._keys))), change.old_groups
         else:

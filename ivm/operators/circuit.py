@@ -52,12 +52,15 @@ class Circuit:
         """A one-shot query's result, with every weight 1."""
         for batch in self.changes(step):
             # Errors are only recorded under a Sort, which has by now read all of its input.
-            raise_first(step.errors or ())
-            if int(batch.weights.sum() if len(batch) > 1 else batch.weights[0]) == len(batch):
+            if step.errors is not None:
+                raise_first(step.errors)
+            weights = batch.weights
+            if (weights.item() if len(weights) == 1 else weights.max()) == 1:
                 yield batch
             else:
                 yield from _copies(step, batch)
-        raise_first(step.errors or ())
+        if step.errors is not None:
+            raise_first(step.errors)
 
     def build(self, plan: nodes.Plan) -> Operator:
         new_trace = self._new_trace

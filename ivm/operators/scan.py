@@ -9,6 +9,7 @@ from ivm.catalog import Relation
 from ivm.errors import SqlError
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values, working_values
+from ivm.expr.evaluate_rows import compile_physical
 from ivm.expr.nodes import Const, Expr
 from ivm.layout import Key, Layout, index_layout, kinds_of, layout
 from ivm.operators.step import Operator, Step, without
@@ -20,6 +21,7 @@ from storage.trace import Trace
 
 UNIT = ZSet.of((), (), 1)
 _FIRST_BATCH = 16  # Of a walk along an index.
+_FEW = 32  # Rows under one key. More are read a batch at a time.
 _BYTES_AS_A_ROW = 256  # Long rows are charged as several.
 
 
@@ -49,7 +51,7 @@ class Seek(Scan):
     def __init__(self, node: nodes.Scan, relation: Relation, seek: nodes.Seek) -> None:
         super().__init__(node, relation)
         self._equal = _KeyPrefix(seek.equal, self._layout.key)
-        self._is_point = self._index.unique and len(seek.equal) == len(self._index.keys)
+        self._whole_key = len(seek.equal) == len(self._index.keys)
         self._among = seek.among and _KeyList(seek.equal, seek.among, self._layout.key)
         self._walk = seek.walk
         bounds = [
@@ -65,9 +67,10 @@ class Seek(Scan):
             return self._among.lookup(trace, step)
         if (key := self._equal.encode(step)) is None:
             return ()
-        if self._is_point:
-            rows, _ = trace.lookup(key.consolidate())
-            return (rows,) if rows else ()
+        if self._whole_key:  # The filters then spare most runs a search.
+            rows, _ = trace.lookup(key.consolidate(), limit=_FEW)
+            if sum(rows.weights.tolist()) < _FEW:
+                return (rows,) if rows else ()
         start = prefix = key[0][0]
         stop = _after(prefix)
         if self._from or self._to:
@@ -116,14 +119,15 @@ def _backward(trace: Trace, start: bytes, stop: bytes, step: Step) -> Iterator[R
 
 class _KeyPrefix:
     def __init__(self, exprs: Sequence[Expr], key: tuple[Key, ...]) -> None:
-        self._evaluator = Evaluator(exprs, ())
+        self._functions = [compile_physical(expr, {}) for expr in exprs]
         self._layout = _prefix_layout(tuple(expr.type for expr in exprs), key)
 
     def encode(self, step: Step) -> Rows | None:
         """None if a value is null, since nothing then matches."""
-        kinds = self._layout.kinds
-        values = list(map(as_list, self._evaluator(UNIT, step), kinds))
-        return None if [None] in values else self._layout.encode_keys(ZSet(values, kinds, UNIT.weights))
+        values = [[function((), step)] for function in self._functions]
+        if [None] in values:
+            return None
+        return self._layout.encode_keys(ZSet(values, self._layout.kinds, UNIT.weights))
 
 
 class _KeyList:
@@ -175,10 +179,12 @@ class Values(Operator):
             [expr.physical if isinstance(expr, Const) else None for expr in column]
             for column in zip(*node.rows, strict=True)
         ]
-        self._computed: list[tuple[int, list[int], Evaluator]] = []
-        for index, row in enumerate(node.rows):
-            if places := [at for at, expr in enumerate(row) if not isinstance(expr, Const)]:
-                self._computed.append((index, places, Evaluator([row[at] for at in places], ())))
+        self._computed = [
+            (index, at, compile_physical(expr, {}))
+            for index, row in enumerate(node.rows)
+            for at, expr in enumerate(row)
+            if not isinstance(expr, Const)
+        ]
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         if not step.first or not self._count:
@@ -186,14 +192,14 @@ class Values(Operator):
         step.pace.spend(self._count)
         columns: list[Vector] = [values[:] for values in self._constants]
         failed: dict[int, SqlError] = {}
-        for index, places, evaluator in self._computed:
-            results, failures = step.evaluate(evaluator, UNIT, ())
-            if failures:
-                failed[index] = failures[0]
-            for at, result in zip(places, results, strict=True):
-                columns[at][index] = as_list(result, self._kinds[at])[0]
+        for index, at, function in self._computed:
+            try:
+                columns[at][index] = function((), step)
+            except SqlError as error:
+                if failed.setdefault(index, error) is error:
+                    step.fail(UNIT, (), {0: error})
         if self._count > Sizes.small:
             columns = list(map(as_array, columns, self._kinds))
         batch = ZSet.of(columns, self._kinds, self._count)
-        if batch := without(batch, failed) if failed else batch:
+        if not failed or (batch := without(batch, failed)):
             yield batch

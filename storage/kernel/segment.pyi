@@ -42,3 +42,8 @@ class Run:
     first: bytes
     last: bytes
     def __init__(self, segments: Iterable[Segment]) -> None: ...
+    @staticmethod
+    def of(rows: Rows, limit: int) -> Run:
+        """From consolidated rows, in segments of about `limit` bytes."""
+    def in_place(self) -> Rows:
+        """The rows of a tiny run, with no copy."""

@@ -6,10 +6,11 @@ Fences and filter words are aligned so that none lies across two pages.
 """
 
 from cpython.memoryview cimport PyMemoryView_Check, PyMemoryView_GET_BUFFER
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, reserve, take_gil
-from storage.kernel.rows cimport Row, Rows
+from storage.kernel.rows cimport Row, Rows, new_rows
 
 cdef enum:
     FENCE_SPAN = 1024
@@ -52,6 +53,17 @@ cdef inline void put_varint(Buffer* out, uint64_t number) noexcept nogil:
     out.size += 1
 
 
+cdef inline uint64_t take_varint(const uint8_t** place) noexcept nogil:
+    cdef uint64_t number = 0, byte = 0x80
+    cdef int shift = 0
+    while byte & 0x80:
+        byte = place[0][0]
+        number |= (byte & 0x7F) << shift
+        place[0] += 1
+        shift += 7
+    return number
+
+
 cdef inline bint starts_key(const Row* rows, size_t at) noexcept nogil:
     return at == 0 or compare(rows[at - 1].data, rows[at - 1].key_size, rows[at].data, rows[at].key_size) != 0
 
@@ -76,6 +88,24 @@ cdef size_t write_rows(
         put_varint(out, <uint64_t>rows[at].weight << 1 ^ <uint64_t>(rows[at].weight >> 63))
         append(out, rows[at].data, rows[at].size)
     return count
+
+
+cdef bint read_rows(const Shape* shape, Row* rows, size_t count) noexcept nogil:
+    cdef const uint8_t* place = shape.base
+    cdef const uint8_t* end = place + shape.rows_end
+    cdef uint64_t size, key_size, weight
+    cdef size_t at
+    for at in range(count):
+        if place >= end:
+            return False
+        size = take_varint(&place)
+        key_size = take_varint(&place)
+        weight = take_varint(&place)
+        if key_size > size or place > end or size > <uint64_t>(end - place):
+            return False
+        rows[at] = Row(place, size, key_size, <int64_t>(weight >> 1 ^ -(weight & 1)))
+        place += size
+    return True
 
 
 cdef void append_zeros(Buffer* out, size_t size) noexcept nogil:
@@ -200,3 +230,23 @@ cdef class Run:
         self.table.check()
         self.shapes, self.count = <Shape**>self.table.buffer.data, len(self.segments)
         self.first, self.last = (<Segment>self.segments[0]).first, segment.last
+
+    @staticmethod
+    def of(Rows rows not None, size_t limit):
+        cdef list segments = []
+        while rows.count:
+            segments.append(Segment.build(rows, limit))
+            rows = rows.slice((<Segment>segments[len(segments) - 1]).rows, rows.count)
+        return Run(segments)
+
+    def in_place(self):
+        cdef list owners = []
+        cdef Rows rows = new_rows(self.rows, owners, True)
+        cdef Segment segment
+        cdef Row* row = rows.rows
+        for segment in self.segments:
+            if segment.data is None or not read_rows(&segment.shape, row, segment.rows):
+                raise ValueError("a segment is not in memory, or does not match its description")
+            owners.append(segment.data)
+            row += segment.rows
+        return rows
