@@ -7,7 +7,7 @@ Cost:  the rows that the change can affect, and those that they read. How many t
        so a few are read first, then several times as many on each side where an affected row meets the edge.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +31,7 @@ _GROWTH = 8
 
 
 class _Request(NamedTuple):
-    """Changes to whole partitions, in order, and how many stored rows to read on either side of each."""
+    """Changes in order, and how many stored rows to read on either side of each."""
 
     changes: Rows
     before: Ints
@@ -101,25 +101,35 @@ class Window(Operator):
         pile = step.pile()
         for batch in self._input.changes(step):
             pile.add(self._input_layout.encode(batch))
-        for changes in whole_keys(iter(pile)):
-            for replaced in self._absorb(step, changes.consolidate()):
-                step.state.add(self._trace, replaced)
-                for start in range(0, len(replaced), Sizes.batch_rows):
-                    rows = replaced.slice(start, start + Sizes.batch_rows)
-                    yield from self._calls.output(step, self._layout.decode(rows, self._shown))
+        if not step.first or self._calls.reads_all:
+            for changes in whole_keys(iter(pile)):
+                yield from self._absorb(step, changes.consolidate())
+            return
+        # A fill only appends, so a partition need not fit in memory. Each part is at least as long as what
+        # the one before had to read again, which keeps the whole linear however wide the frames are.
+        held: list[Rows] = []
+        read_again = 0
+        for rows in pile:
+            held.append(rows)
+            if sum(map(len, held)) >= read_again:
+                read_again = yield from self._absorb(step, Rows.concat(held).consolidate())
+                held = []
+        if held:
+            yield from self._absorb(step, Rows.concat(held).consolidate())
 
-    def _absorb(self, step: Step, changes: Rows) -> Iterator[Rows]:
-        """The changes to the stored rows, some partitions at a time."""
+    def _absorb(self, step: Step, changes: Rows) -> Generator[ZSet, None, int]:
+        """Applies the changes, some partitions at a time. Returns how many stored rows it read."""
         guess = (
             ALL_ROWS if self._calls.reads_all else max(self._calls.span + _MARGIN, _FEW_ROWS // len(changes))
         )
         counts = np.full(len(changes), min(guess, step.pace.rows_allowed()))
         step.pace.spend(int(np.abs(changes.weights).sum()))
-        pending = [_Request(changes, counts, counts)]
+        pending, read = [_Request(changes, counts, counts)], 0
         while pending:
             request = pending.pop()
             stored, bounds = step.state[self._trace].around(*request, step.pace.rows_allowed())
             step.pace.spend(len(stored))
+            read += len(stored)
             done, count = len(bounds) // 3, len(request.changes)
             if done < count:
                 pending.append(request.take(np.arange(done, count)))
@@ -127,7 +137,11 @@ class Window(Operator):
             replaced, again = self._recompute(step, request, stored, _Splice(request, bounds))
             if again:
                 pending.append(again)
-            yield replaced
+            step.state.add(self._trace, replaced)
+            for start in range(0, len(replaced), Sizes.batch_rows):
+                rows = replaced.slice(start, start + Sizes.batch_rows)
+                yield from self._calls.output(step, self._layout.decode(rows, self._shown))
+        return read
 
     def _recompute(
         self, step: Step, request: _Request, stored: Rows, splice: _Splice
