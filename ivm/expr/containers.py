@@ -142,8 +142,9 @@ def assign_subscript(
     read = subscript(resolver, container, subscripts)
     converted = resolver.coerce(value, read.type, CastContext.ASSIGNMENT)
     if converted is None:
+        wanted, given = _name(read.type), _name(value.type)
         raise _mismatch(
-            f"subscripted assignment requires type {_name(read.type)} but expression is of type {_name(value.type)}",
+            f"subscripted assignment requires type {wanted} but expression is of type {given}",
             "You will need to rewrite or cast the expression.",
         )
     function = f"set_{declaration(read.function).name}(any...)"

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.registry import Cast, CastContext, all_casts
 from ivm.types import TEXT, UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 
@@ -95,10 +95,13 @@ def _common_record(first: SqlType, other: SqlType, construct: str) -> SqlType:
     """Or the common array of records. The first one names the fields."""
     if first.fields is None or other.fields is None or len(first.fields) != len(other.fields):
         return other if first.fields is None else first
-    fields = [
-        (a.name, a.type if a.type == b.type else common_type((a.type, b.type), construct))
-        for a, b in zip(first.fields, other.fields, strict=True)
-    ]
+    try:
+        fields = [
+            (a.name, a.type if a.type == b.type else common_type((a.type, b.type), construct))
+            for a, b in zip(first.fields, other.fields, strict=True)
+        ]
+    except SqlError:
+        raise unsupported(f"{construct} over records whose fields have unrelated types") from None
     return replace(record_of(fields), oid=first.oid)
 
 

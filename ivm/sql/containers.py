@@ -12,7 +12,7 @@ from ivm.sql import limits
 from ivm.sql.binder import Binder
 from ivm.sql.scope import Item, Scope
 from ivm.sql.tree import Node, bodies, error_at, placed_at, start_of, strings
-from ivm.types import BOOL, JSONB, RECORD, SqlType, definition
+from ivm.types import BOOL, JSONB, RECORD, UNKNOWN, SqlType, definition
 
 Fields = list[tuple[str, Expr]]
 
@@ -54,7 +54,9 @@ def row_fields(body: Node, scope: Scope) -> list[Expr]:
 
 
 def record(binder: Binder, values: Sequence[Expr]) -> Expr:
-    return _record_of(binder, [(f"f{place}", binder.typed(expr)) for place, expr in enumerate(values, 1)])
+    """A bare NULL stays untyped, to match the field of any other record that this one meets."""
+    typed = [expr if expr == Const(UNKNOWN, None) else binder.typed(expr) for expr in values]
+    return _record_of(binder, [(f"f{place}", expr) for place, expr in enumerate(typed, 1)])
 
 
 def _record_of(binder: Binder, values: Fields) -> Expr:

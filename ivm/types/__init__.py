@@ -14,6 +14,7 @@ from ivm.types import (
     integers,
     interval,
     json,
+    jsonpath,
     numeric,
     pseudo,
     records,
@@ -27,7 +28,20 @@ from ivm.types.type_names import RegType
 
 __all__ = ["Interval", "SqlType", "TypeDefinition"]
 
-_FAMILIES = (boolean, integers, floats, numeric, strings, binary, datetimes, interval, json, records, pseudo)
+_FAMILIES = (
+    boolean,
+    integers,
+    floats,
+    numeric,
+    strings,
+    binary,
+    datetimes,
+    interval,
+    json,
+    jsonpath,
+    records,
+    pseudo,
+)
 _BY_OID: dict[int, TypeDefinition] = {each.oid: each for family in _FAMILIES for each in family.DEFINITIONS}
 TYPE_NAMES = _BY_OID[RegType.oid] = RegType(_BY_OID)
 _BY_OID |= {each.array_oid: ArrayType(SqlType(oid), each) for oid, each in _BY_OID.items() if each.array_oid}
@@ -36,7 +50,7 @@ _BY_NAME = {each.name: each for each in _BY_OID.values()}
 # PostgreSQL has these, so naming one is not the user's mistake.
 _UNSUPPORTED = frozenset(
     """aclitem bit box cid cidr circle datemultirange daterange inet int2vector int4multirange int4range
-    int8multirange int8range jsonpath line lseg macaddr macaddr8 money nummultirange numrange
+    int8multirange int8range line lseg macaddr macaddr8 money nummultirange numrange
     oidvector path pg_lsn pg_snapshot point polygon refcursor regclass regcollation regconfig
     regdictionary regnamespace regoper regoperator regproc regprocedure regrole tid timetz tsmultirange
     tsquery tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit xid xid8 xml""".split()  # noqa: SIM905

@@ -129,7 +129,7 @@ def _read_braces(text: str, at: int) -> tuple[list[str | None], list[int]]:
             check_dimensions(len(counts))
         elif mark == "}":
             length = counts.pop()
-            uneven = lengths.setdefault(len(counts), length) != length
+            uneven = lengths.setdefault(len(counts), length) != length or (bool(counts) and not length)
         elif mark is None:
             leaves = leaves or len(counts)
             uneven = leaves != len(counts)

@@ -26,10 +26,11 @@ from storage.kinds import Kind
 _SPACE = " \t\n\r"
 _TOKEN = re.compile(r'"[^"]{0,40}"?|[\w.+-]{1,40}|.', re.DOTALL)
 _TYPE_NAMES = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}
-_VERSION = b"\1"  # Starts the binary form of jsonb and jsonpath.
+VERSION = b"\1"  # Starts the binary form of jsonb and jsonpath.
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 quote = json.encoder.encode_basestring
+quote_ascii = json.encoder.encode_basestring_ascii
 load = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal).decode
 
 
@@ -131,7 +132,7 @@ def tree_key(tree: Any) -> bytes:
 def versioned(data: bytes, type: str) -> str:
     if not data:
         raise SqlError(SqlState.PROTOCOL_VIOLATION, "insufficient data left in message")
-    if data[:1] != _VERSION:
+    if data[:1] != VERSION:
         raise SqlError(SqlState.INTERNAL_ERROR, f"unsupported {type} version number {data[0]}")
     return decode_utf8(data[1:])
 
@@ -166,15 +167,15 @@ class Jsonb(Json):
         return self.parse(versioned(data, self.name), Locale())
 
     def send(self, value: str) -> bytes:
-        return _VERSION + value.encode()
+        return VERSION + value.encode()
 
     def receive_column(self, data: pa.Array) -> pa.Array | None:
-        if pc.starts_with(data, _VERSION).false_count:
+        if pc.starts_with(data, VERSION).false_count:
             return None
         return super().receive_column(pc.binary_replace_slice(data, 0, 1, b""))
 
     def send_column(self, values: pa.Array) -> pa.Array | None:
-        return pc.binary_replace_slice(values.view(pa.large_binary()), 0, 0, _VERSION)
+        return pc.binary_replace_slice(values.view(pa.large_binary()), 0, 0, VERSION)
 
 
 DEFINITIONS: tuple[TypeDefinition, ...] = (Json(), Jsonb())

@@ -281,7 +281,7 @@ def _split(text: str, separator: str | None, null: str | None) -> list[str | Non
 @family("string_to_array(text, text) -> text[]", strict=False)
 @family("string_to_array(text, text, text) -> text[]", strict=False)
 def string_to_array(text: str | None, separator: str | None, null: str | None = None) -> Array | None:
-    """Splits at a separator, or into characters if it is null. A piece equal to the third argument is null."""
+    """Splits at a separator, or into characters if it is null. A third argument stands for null."""
     return None if text is None else Array.of(_split(text, separator, null))
 
 

@@ -29,7 +29,7 @@ class _Piece:
         self.wild = None
         if None in tokens:
             if self.size > _LONGEST_WILD_PIECE:
-                message = f"LIKE pattern has an underscore among more than {_LONGEST_WILD_PIECE} characters without a %"
+                message = f"LIKE pattern has _ in a run of over {_LONGEST_WILD_PIECE} characters without %"
                 raise SqlError(SqlState.PROGRAM_LIMIT_EXCEEDED, message)
             self.wild = re.compile("".join(re.escape(token) if token else "." for token in tokens), re.DOTALL)
 

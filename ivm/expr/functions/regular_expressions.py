@@ -77,10 +77,11 @@ def _is_sound(flags: str, text: str | None, pattern: str | None) -> bool:
 
 for _name in ("~", "~*", "!~", "!~*"):
     _mode = "i" * ("*" in _name), "!" in _name
+    _doc = f"Whether the pattern {'is absent' if _mode[1] else 'occurs'}{', in any case' * len(_mode[0])}."
     for _type in ("text", "bpchar", "name"):
         family.add(
             f"{_name}({_type}, text) -> bool",
-            f"Whether the pattern {'is absent' if _mode[1] else 'occurs'}{', in any letter case' * len(_mode[0])}.",
+            _doc,
             partial(_operator, *_mode),
             with_constants(partial(_operator_column, *_mode)),
             safe_with=partial(_is_sound, _mode[0]),

@@ -23,7 +23,7 @@ def after_character(data: bytes, at: int) -> int:
 
 
 class Program:
-    """Each instruction is a leaf of the tree, a mark's number, or a list of places to go on at, best first."""
+    """An instruction is a leaf of the tree, a mark's number, or a list of places to go on at, best first."""
 
     def __init__(self, tree: Node, groups: int) -> None:
         self.code: list[Any] = []

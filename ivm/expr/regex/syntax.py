@@ -1,4 +1,4 @@
-"""Reads an advanced regular expression into a tree. Classes and letter case are ASCII's, as in the C locale."""
+"""Reads a regular expression into a tree. Classes and letter case are ASCII's, as in the C locale."""
 
 from __future__ import annotations
 

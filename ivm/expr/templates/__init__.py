@@ -1,0 +1,1 @@
+"""The template languages of to_char, to_date, to_timestamp and to_number."""
