@@ -4,16 +4,16 @@ import re
 from functools import cache
 
 _PATTERN = r"""
-    (pg|lo|ts|txid|has|inet|xml|xpath|json|jsonb|array|regexp|enum|range|brin|gin|acl|cursor_to|query_to
-     |table_to|schema_to|database_to|to_reg|to_ts|to_json)(_\w+|[a-z]*)
-    | \w+_(description|to_tsquery|to_json|to_tsvector) | (int4|int8|num|ts|tstz|date)(multi)?range
-    | (plain|phrase)to_tsquery | abbrev | area | bound_box | broadcast | cardinality | center | current_query
-    | current_time | currval | diagonal | diameter | family
-    | generate_subscripts | height | host | hostmask | isclosed | isempty | isopen | lastval | lower_inc
-    | lower_inf | masklen | netmask | network | nextval | npoints | numnode | parse_ident | pclose | popen
-    | querytree | radius | row_security_active | set_masklen | setseed | setval | setweight | slope | string_to_array
-    | string_to_table | strip | timeofday | to_ascii | to_char | to_date | to_number | trim_array
-    | tsvector_to_array | unnest | upper_inc | upper_inf | width
+    (pg|lo|ts|txid|has|inet|xml|xpath|json|jsonb|range|brin|gin|acl|cursor_to|query_to|table_to|schema_to
+     |database_to|to_reg|to_ts)(_\w+|[a-z]*)
+    | \w+_(description|to_tsquery|to_tsvector) | (plain|phrase)to_tsquery
+    | (int4|int8|num|ts|tstz|date)(multi)?range
+    | abbrev | area | bound_box | box | broadcast | center | circle | current_query | current_time | currval
+    | diagonal | diameter | family | height | host | hostmask | isclosed | isempty | isopen | lastval | line
+    | lower_inc | lower_inf | lseg | masklen | netmask | network | nextval | npoints | numnode | parse_ident
+    | path | pclose | point | polygon | popen | querytree | radius | row_security_active | set_masklen
+    | setseed | setval | setweight | slope | strip | timeofday | to_ascii | tsvector_to_array | upper_inc
+    | upper_inf | width
 """
 
 

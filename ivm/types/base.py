@@ -88,6 +88,9 @@ class TypeDefinition:
     def send_column(self, values: pa.Array) -> pa.Array | None:
         return None
 
+    def sort_key_column(self, values: pa.Array) -> pa.Array | None:
+        return None
+
     # Type modifiers, for the types that take them.
 
     def typmod(self, modifiers: Sequence[int]) -> int:

@@ -1,6 +1,8 @@
 """Between Arrow arrays and numpy, for the whole-column forms of types and functions."""
 
+import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,6 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 Numbers: TypeAlias = NDArray[Any]
+
+# Whenever pyarrow infers a Python value's type, as in pc.equal(values, 0), it tries to import dateutil.
+# Searching the path for it in vain takes several times as long as a small kernel call.
+if find_spec("dateutil") is None:
+    sys.modules["dateutil"] = None  # type: ignore[assignment]
 
 
 def require(condition: Any) -> None:

@@ -35,9 +35,11 @@ _STEPS = {"day": 0, "hour": HOUR, "minute": MINUTE}
 
 
 class Interval(NamedTuple):
-    months: int
-    days: int
-    microseconds: int
+    """Of integers, or in a vector form of int64 numpy arrays."""
+
+    months: Any
+    days: Any
+    microseconds: Any
 
 
 def checked(months: int, days: int, microseconds: int) -> Interval:

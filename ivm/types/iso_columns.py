@@ -10,8 +10,8 @@ from ivm.types.buffers import column, join_texts, numbers, string_parts, try_cas
 from ivm.types.calendar import DAY, UNIX_EPOCH, UNIX_EPOCH_DAYS, days_from_civil
 from ivm.types.zones import Zone, offset_text
 
-# A week short at each end, which leaves room for any zone's offset.
-_FIRST_DAY, _LAST_DAY = days_from_civil(1, 1, 8), days_from_civil(9999, 12, 24)
+_FIRST_DAY, _LAST_DAY = days_from_civil(1, 1, 1), days_from_civil(9999, 12, 31)
+_FIRST_TIME, _LAST_TIME = _FIRST_DAY * DAY, (_LAST_DAY + 1) * DAY - 1
 _DATE_LENGTH, _FIRST_COLON = len("2000-01-01"), len("2000-01-01 00")
 _LATEST_OFFSET_HOUR = 15
 
@@ -64,7 +64,7 @@ def parse_timestamps(texts: pa.Array, zone: Zone | None) -> pa.Array | None:
     if parsed is None:
         return None
     times = numbers(parsed.view(pa.int64())) + UNIX_EPOCH
-    if times.min(initial=0) < _FIRST_DAY * DAY:
+    if times.min(initial=0) < _FIRST_TIME + DAY * bool(width):  # Arrow also takes the year 0.
         return None
     return column(zone.to_utc(times) if zone and not width else times, texts)
 
@@ -84,10 +84,12 @@ def format_times(times: pa.Array) -> pa.Array | None:
 
 
 def format_timestamps(times: pa.Array, zone: Zone | None) -> pa.Array | None:
-    if not within(times, _FIRST_DAY * DAY, _LAST_DAY * DAY):
+    if not within(times, _FIRST_TIME, _LAST_TIME):
         return None
     offsets: Any = zone.offset_at(numbers(times)) if zone else 0
     local = column(numbers(times) + (offsets - UNIX_EPOCH), times)
+    if zone and not within(local, _FIRST_TIME - UNIX_EPOCH, _LAST_TIME - UNIX_EPOCH):
+        return None
     texts = _without_zero_fraction(local.view(pa.timestamp("us")))
     if zone is None:
         return texts

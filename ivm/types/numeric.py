@@ -180,4 +180,5 @@ class Numeric(TypeDefinition):
         return rounded if within(pc.binary_length(rounded), 0, precision + (scale > 0)) else None
 
 
-DEFINITIONS: tuple[TypeDefinition, ...] = (Numeric(),)
+NUMERIC = Numeric()
+DEFINITIONS: tuple[TypeDefinition, ...] = (NUMERIC,)

@@ -105,6 +105,9 @@ class BlankPadded(Varchar):
     def __init__(self) -> None:
         self.sort_key = lambda value: value.rstrip(" ").encode()
 
+    def sort_key_column(self, values: pa.Array) -> pa.Array:
+        return pc.ascii_rtrim(values, " ").view(pa.large_binary())
+
     def fit(self, value: str, typmod: int, explicit: bool) -> str:
         return super().fit(value, typmod, explicit).ljust(typmod - _HEADER)
 

@@ -45,6 +45,8 @@ concat(1, NULL, true, 1.50, date '2024-01-05'), concat_ws(', ', NULL, 'a', '', 2
 concat_ws('-', a, b), concat(a, b), a || b FROM (VALUES ('a', 1), (NULL, 2), ('', NULL), (NULL, NULL)) v (a, b)
 quote_literal(42), quote_nullable(NULL), quote_literal('a'), quote_ident('user'), md5(''), sha256('a'), encode('abc', 'base64'), length('é'::bytea)
 encode(repeat('a', 57)::bytea, 'base64'), encode(repeat('a', 60)::bytea, 'base64'), normalize('é', NFD), 'é' IS NFC NORMALIZED
+substr(t, n), substr(t, n, 2), left(t, n), right(t, n) FROM (VALUES ('hello'), (''), (NULL)) a (t), (VALUES (-9), (-1), (0), (2), (9), (NULL)) b (n) ORDER BY t, n
+c::text, count(*) FROM (VALUES ('a'::char(3)), ('a '), (E'a\t'), (''), (NULL), ('b')) v (c), generate_series(1, 6) GROUP BY v.c ORDER BY v.c
 repeat('ab', 1000000000)
 lpad('a', 1000000000)
 

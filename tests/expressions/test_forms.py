@@ -84,7 +84,7 @@ def vector_problems(subject, rows):
     taken = defaultdict(list)
     for place, row in enumerate(rows):
         values = subject.read(row)
-        for varying in dict.fromkeys([patterns[0], patterns[place % len(patterns)]]):
+        for varying in [patterns[place % len(patterns)]] if len(taken) > count else patterns:
             got = subject.by_column([values], varying)
             if got is not None:
                 taken[varying, *(text for at, text in enumerate(row) if at not in varying)].append(values)

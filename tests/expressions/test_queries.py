@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.expressions.calls import FAMILIES, ZONE, answers, literal, overloads
+from tests.expressions.calls import DATA, FAMILIES, ZONE, answers, literal, overloads
 from tests.support.compare import difference, outcome
 
 LINES = (Path(__file__).parent / "expressions.sql").read_text().splitlines()
@@ -51,6 +51,26 @@ def test_expressions(both):
         problems += compared(both, statement)
         if not problems and outcome(both[1], statement).sqlstate is None:
             assert in_binary(both[0], statement) == in_binary(both[1], statement), statement
+    assert not problems, "\n".join(problems)
+
+
+@pytest.mark.both_profiles
+def test_values_survive_copy_and_storage_and_sort_alike(both):
+    tidewell, postgres = both
+    problems = []
+    for type, texts in DATA["types"].items():
+        values = ", ".join(f"({at}, {literal(text, type)})" for at, text in enumerate([*texts, None]))
+        for connection in both:
+            connection.execute(f'CREATE TABLE "of_{type}" (id int, value "{type}")')
+        for format in ("text", "csv", "binary"):
+            with postgres.cursor().copy(f"COPY (VALUES {values}) TO STDOUT (FORMAT {format})") as source:
+                data = b"".join(source)
+            for connection in both:
+                with connection.cursor().copy(f'COPY "of_{type}" FROM STDIN (FORMAT {format})') as target:
+                    target.write(data)
+        query = f'SELECT value, rank() OVER (ORDER BY value) FROM "of_{type}" ORDER BY value, id'
+        problems += compared(both, query)
+        assert in_binary(tidewell, query) == in_binary(postgres, query), type
     assert not problems, "\n".join(problems)
 
 

@@ -84,7 +84,7 @@ def _declare_integer(type: Integer) -> None:
 
 def _declare_float(type: Float) -> None:
     def to_numeric(value: float) -> Decimal:
-        return numeric.DEFINITIONS[0].parse(f"{value:.{type.digits}g}", _LOCALE)
+        return numeric.NUMERIC.parse(f"{value:.{type.digits}g}", _LOCALE)
 
     def from_numerics(values: pa.Array) -> pa.Array | None:
         if type is DOUBLE and is_scaled(values):

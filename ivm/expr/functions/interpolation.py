@@ -16,41 +16,21 @@ from ivm.expr.functions.strings import check_size
 from ivm.expr.implementation import Implementation
 from ivm.expr.overloads import THROUGH_TEXT, find_cast
 from ivm.expr.registry import Builder, Family, Form, implementation
+from ivm.identifiers import quoted
 from ivm.types import INT4, TEXT, SqlType, definition
 from ivm.types.base import invalid_parameter, out_of_range
 from ivm.types.buffers import join_texts, require, typed
 
 family = Family("Strings")
 
-# The words that cannot be a bare name everywhere.
-_KEYWORDS = frozenset(
-    """
-    all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean
-    both case cast char character check coalesce collate collation column concurrently constraint create
-    cross current_catalog current_date current_role current_schema current_time current_timestamp
-    current_user dec decimal default deferrable desc distinct do else end except exists extract false fetch
-    float for foreign freeze from full grant greatest group grouping having ilike in initially inner inout
-    int integer intersect interval into is isnull join lateral leading least left like limit localtime
-    localtimestamp national natural nchar none normalize not notnull null nullif numeric offset on only or
-    order out outer overlaps overlay placing position precision primary real references returning right row
-    select session_user setof similar smallint some substring symmetric table tablesample then time
-    timestamp to trailing treat trim true union unique user using values varchar variadic verbose when
-    where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi
-    xmlroot xmlserialize xmltable
-    """.split()  # noqa: SIM905
-)
-_BARE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 _SPECIFIER = re.compile(
     r"%(?:%|(?:(\d++)\$)?(-*+)(?:(\d++)|(\*)(?:(\d++)(\$?))?)?(.?))", re.ASCII | re.DOTALL
 )
 
 
-@family("quote_ident(text) -> text", can_raise=False)
-def quote_ident(name: str) -> str:
-    """As an identifier, in quotes only if it needs them."""
-    return (
-        name if _BARE_NAME.fullmatch(name) and name not in _KEYWORDS else '"' + name.replace('"', '""') + '"'
-    )
+family.add(
+    "quote_ident(text) -> text", "As an identifier, in quotes only if it needs them.", quoted, can_raise=False
+)
 
 
 def quote_literal(text: str | None) -> str:
@@ -193,7 +173,7 @@ def _substitute(arguments: _Arguments, specifier: re.Match[str]) -> str:
         if text is None:
             message = "null values cannot be formatted as an SQL identifier"
             raise SqlError(SqlState.NULL_VALUE_NOT_ALLOWED, message)
-        text = quote_ident(text)
+        text = quoted(text)
     check_size(_count(str(abs(width))))
     return (text or "").ljust(abs(width)) if flags or width < 0 else (text or "").rjust(width)
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivm.errors import SqlError, SqlState
-from ivm.expr.functions.vectors import converted, with_constants
+from ivm.expr.functions.vectors import converted, varies, with_constants
 from ivm.expr.registry import Family, Form
 from ivm.types.base import invalid_parameter
-from ivm.types.buffers import column, join_texts, numbers, require, string_parts, typed
+from ivm.types.buffers import column, from_parts, join_texts, numbers, require, string_parts, typed, validity
 from ivm.types.integers import INTEGER
 from ivm.types.strings import LONGEST_VALUE, ascii_lower
 
@@ -32,11 +32,33 @@ def _is_ascii(texts: pa.Array) -> bool:
     return bool(string_parts(texts)[1].max(initial=0) < 128)
 
 
-def _slices(texts: pa.Array, start: int, stop: int = _END) -> pa.Array:
-    if texts.type == pa.large_binary() or _is_ascii(texts):
+def _slices(texts: Any, start: Any, stop: Any = _END) -> pa.Array:
+    """texts[start:stop], where each bound is an integer or a numpy array."""
+    require(isinstance(texts, pa.Array))
+    if texts.type == pa.large_string() and not _is_ascii(texts):
+        require(isinstance(start, int) and isinstance(stop, int) and (start >= 0 or stop == _END))
+        return pc.utf8_slice_codeunits(texts, start, stop)
+    if isinstance(start, int) and isinstance(stop, int):
         return pc.binary_slice(texts.view(pa.large_binary()), start, stop).view(texts.type)
-    require(start >= 0 or stop == _END)
-    return pc.utf8_slice_codeunits(texts, start, stop)
+    offsets, content = string_parts(texts)
+    lengths = np.diff(offsets)
+    start, stop = (np.clip(bound + lengths * (bound < 0), 0, lengths) for bound in (start, stop))
+    # Cut at both bounds, the bytes alternate between a wanted part and a gap.
+    cuts = np.column_stack([offsets[:-1] + start, offsets[:-1] + np.maximum(start, stop)]).ravel()
+    return from_parts(cuts, content).view(texts.type).take(column(2 * np.arange(len(texts)), texts))
+
+
+def _by_position(vector: Form) -> Form:
+    """For a form that takes a text, and then integers as `_slices` does."""
+
+    def with_nulls(texts: Any, *counts: Any) -> pa.Array:
+        given = (numbers(typed(each, pa.int64())) if varies(each) else each for each in counts)
+        result = vector(texts, *given)
+        if validity(*counts) is None:
+            return result
+        return result.take(column(np.arange(len(result)), *counts))
+
+    return with_nulls
 
 
 def _measure(names: str, type: str, doc: str, row: Form, vector: Form) -> None:
@@ -116,20 +138,16 @@ _declare_trim("ltrim", "lstrip", pc.utf8_ltrim, "the start")
 _declare_trim("rtrim", "rstrip", pc.utf8_rtrim, "the end")
 
 
-def _bounds(start: int, count: int | None) -> tuple[int, int]:
+def substring(value: AnyStr, start: int, count: int | None = None) -> AnyStr:
     if count is not None and count < 0:
         raise SqlError(SqlState.SUBSTRING_ERROR, "negative substring length not allowed")
-    return max(start - 1, 0), _END if count is None else min(max(start - 1 + count, 0), _END)
+    return value[max(start - 1, 0) : None if count is None else max(start - 1 + count, 0)]
 
 
-def substring(value: AnyStr, start: int, count: int | None = None) -> AnyStr:
-    first, stop = _bounds(start, count)
-    return value[first:stop]
-
-
-def _substrings(values: pa.Array, start: int, count: int | None = None) -> pa.Array:
-    require(count is None or count >= 0)
-    return _slices(values, *_bounds(start, count))
+def _substrings(values: pa.Array, start: Any, count: Any = None) -> pa.Array:
+    require(count is None or np.all(count >= 0))
+    first, stop = start - 1, _END if count is None else start - 1 + count
+    return _slices(values, first * (first > 0), stop * (stop > 0))
 
 
 def _position(value: AnyStr, part: AnyStr) -> int:
@@ -153,7 +171,7 @@ for _section, _type in ((family, "text"), (binary, "bytea")):
                 f"{_name}({_type}, int4{_count}) -> {_type}",
                 "The part from a position, counted from 1, and of a length or to the end.",
                 substring,
-                with_constants(_substrings),
+                _by_position(_substrings),
                 safe_with=lambda value, start, count=0: count is not None and count >= 0,
             )
         _section.add(
@@ -172,7 +190,7 @@ for _section, _type in ((family, "text"), (binary, "bytea")):
 
 
 @family(
-    "left(text, int4) -> text", with_constants(lambda texts, count: _slices(texts, 0, count)), can_raise=False
+    "left(text, int4) -> text", _by_position(lambda texts, count: _slices(texts, 0, count)), can_raise=False
 )
 def left(text: str, count: int) -> str:
     """The first characters, or with a negative count all but the last."""
@@ -181,7 +199,7 @@ def left(text: str, count: int) -> str:
 
 @family(
     "right(text, int4) -> text",
-    with_constants(lambda texts, count: _slices(texts, -count if count else _END)),
+    _by_position(lambda texts, count: _slices(texts, _END * (count == 0) - count)),
     can_raise=False,
 )
 def right(text: str, count: int) -> str:

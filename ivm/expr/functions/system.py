@@ -21,9 +21,10 @@ _SIZE = re.compile(r"\s*+([-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?)\s*+(.*)
 _LARGEST_SHOWN = 10_240  # From so many of a unit on, the next is used.
 
 casts.cast("oid", "regtype", IMPLICIT, TYPE_NAMES.of_oid, can_raise=False)
-casts.cast(
-    "int4", "regtype", IMPLICIT, lambda value: TYPE_NAMES.of_oid(integer_to_oid(value)), can_raise=False
-)
+for _type in ("int2", "int4"):
+    casts.cast(
+        _type, "regtype", IMPLICIT, lambda value: TYPE_NAMES.of_oid(integer_to_oid(value)), can_raise=False
+    )
 casts.cast("int8", "regtype", IMPLICIT, lambda value: TYPE_NAMES.of_oid(bigint_to_oid(value)))
 casts.cast("regtype", "oid", IMPLICIT, lambda value: value.oid, can_raise=False)
 casts.cast("regtype", "int4", ASSIGNMENT, lambda value: oid_to_integer(value.oid), can_raise=False)

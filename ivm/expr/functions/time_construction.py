@@ -189,8 +189,16 @@ def _justify(value: Interval) -> Interval:
 
 
 for _name, _doc, _compute in (
-    ("days", "With each 30 days as a month.", lambda value: Interval(*_carried(*value[:2], 30), value[2])),
-    ("hours", "With each 24 hours as a day.", lambda value: Interval(value[0], *_carried(*value[1:], DAY))),
+    (
+        "days",
+        "With each 30 days as a month.",
+        lambda value: Interval(*_carried(value.months, value.days, 30), value[2]),
+    ),
+    (
+        "hours",
+        "With each 24 hours as a day.",
+        lambda value: Interval(value[0], *_carried(value.days, value.microseconds, DAY)),
+    ),
     ("interval", "Both of those, and with one sign throughout.", _justify),
 ):
     family.add_generic(f"justify_{_name}(interval) -> interval", _doc, formula(_compute))

@@ -56,12 +56,16 @@ _OF_CLOCK: dict[str, Form] = {
     "minute": lambda time: truncated(truncated(time, HOUR)[1], MINUTE)[0],
     **dict.fromkeys(("second", "millisecond", "microsecond"), lambda time: truncated(time, MINUTE)[1]),
 }
+
+
+def _in_years(size: int, months: Any) -> Any:
+    return truncated(months, 12 * size)[0]
+
+
 _OF_MONTHS: dict[str, Form] = {
     "month": lambda months: truncated(months, 12)[1],
     "quarter": lambda months: truncated(truncated(months, 12)[1], 3)[0] + 1,
-    **{
-        unit: lambda months, years=years: truncated(months, 12 * years)[0] for unit, years in YEARS_IN.items()
-    },
+    **{unit: partial(_in_years, size) for unit, size in YEARS_IN.items()},
 }
 _OF_OFFSET: dict[str, Form] = {
     "timezone": lambda offset: offset // SECOND,
