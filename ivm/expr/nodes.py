@@ -8,10 +8,9 @@ from typing import Any, TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ivm.types import SqlType, definition
-from storage.kinds import Kind
+from ivm.types import FLOAT4, FLOAT8, SqlType, definition
 
-_FLOATS = (Kind.FLOAT32, Kind.FLOAT64)
+_FLOAT_OIDS = (FLOAT4.oid, FLOAT8.oid)
 
 
 class _Node(Struct, frozen=True, tag=True, tag_field="node", cache_hash=True):
@@ -34,13 +33,13 @@ class Const(_Node, frozen=True):
         form = definition(type)
         if value is None:
             return Const(type, None)
-        if form.kind in _FLOATS:
+        if type.oid in _FLOAT_OIDS:
             return Const(type, repr(float(value)))
         return Const(type, form.pack(value) if form.pack else value)
 
     @property
     def physical(self) -> Any:
-        if self.stored is not None and definition(self.type).kind in _FLOATS:
+        if self.type.oid in _FLOAT_OIDS and self.stored is not None:
             return float(self.stored)
         return self.stored
 

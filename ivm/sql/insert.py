@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from ivm.catalog import Attribute, Relation
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import Expr
-from ivm.plan.nodes import Query
+from ivm.plan.nodes import Query, Values
 from ivm.sql.assignments import (
     assign,
     assigned_value,
@@ -21,7 +21,8 @@ from ivm.sql.assignments import (
     target_table,
 )
 from ivm.sql.ctes import bind_with
-from ivm.sql.literals import literal_values
+from ivm.sql.literals import literal_values, spelled_values
+from ivm.sql.parser import parse_rows
 from ivm.sql.scope import Clause, Item, Scope, named_columns
 from ivm.sql.selection import Output, Selection
 from ivm.sql.sources import attribute_columns
@@ -39,7 +40,13 @@ def bind_insert(body: Node, outer: Scope) -> Insert:
     scope = bind_with(body, outer)
     table = target_table(body["relation"], scope, "INSERT into")
     select = body.get("selectStmt", {}).get("SelectStmt")
-    if select is None:
+    literals = None
+    if select is not None and "literalRows" in select:
+        literals = _literal_rows(select, body, table, scope)
+        select = select if literals else parse_rows(select["literalRows"])
+    if literals is not None:
+        source = _from_query(literals, body, table, scope)
+    elif select is None:
         source = _from_values([[]], [], table, scope)
     elif "valuesLists" in select and not select.keys() & _QUERY_CLAUSES:
         rows = value_rows(select["valuesLists"])
@@ -83,6 +90,19 @@ def _positions(
             targets[width], SqlState.SYNTAX_ERROR, "INSERT has more target columns than expressions"
         )
     return list(positions) or range(width)
+
+
+def _literal_rows(select: Node, body: Node, table: Relation, scope: Scope) -> Selection | None:
+    """None if any literal needs a cast or is refused, which the general route then sees to."""
+    binder, (first,), written = scope.binder, value_rows(select["valuesLists"]), select["literalRows"].columns
+    attributes = [table.attributes[at] for at in _positions(body, table, len(first), first.__getitem__)]
+    values = []
+    for attribute, spellings in zip(attributes, written, strict=True):
+        values.append(spelled_values(spellings, attribute.type, binder.locale))
+        if not values[-1]:
+            return None
+    columns = tuple(binder.ids.new(each.name, each.type) for each in attributes)
+    return Selection.of(Values(columns, tuple(zip(*values, strict=True))), columns)
 
 
 def _from_values(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 from pglast.parser import ParseError, parse_sql_json
@@ -11,8 +11,9 @@ from pglast.parser import ParseError, parse_sql_json
 from ivm.errors import SqlError, SqlState
 from ivm.sql.dialect import Extension, rewrite_statement, unsupported_syntax
 from ivm.sql.limits import MAX_STATEMENT_CHARACTERS, too_deep
+from ivm.sql.literal_rows import LiteralRows, find_literal_rows
 from ivm.sql.tokens import Source, Tokens, split_statements, tokenize
-from ivm.sql.tree import Node, unwrap
+from ivm.sql.tree import Node, start_of, unwrap
 
 _decode = msgspec.json.Decoder().decode
 _PLAIN = Extension()
@@ -66,7 +67,7 @@ def parse(text: str) -> list[Parsed]:
         )
     source = Source(text)
     try:
-        return _parse(source)
+        return _parse_around_rows(source) or _parse(source)
     except ParseError as failure:
         # All that the dialect adds is a syntax error to PostgreSQL, so other text is never scanned twice.
         error = _error(failure, source)
@@ -92,6 +93,34 @@ def _parse(source: Source) -> list[Parsed]:
         Parsed(*unwrap(each["stmt"]), source, each.get("stmt_location", 0), each.get("stmt_len"), _PLAIN)
         for each in tree.get("stmts", ())
     ]
+
+
+def _parse_around_rows(source: Source) -> list[Parsed] | None:
+    """A VALUES node that holds only its first row has all of them under "literalRows"."""
+    rows = find_literal_rows(source.edited)
+    try:
+        statements = rows and _parse(Source(rows.blanked))
+    except ParseError:
+        return None
+    if not rows or not statements:
+        return None
+    select = _inserted_query(statements[0])
+    match select:
+        case {"valuesLists": [row], "limitOption": _, "op": _, **others} if not others:
+            if start_of(row) == rows.first:
+                select["literalRows"] = rows
+                return [replace(each, source=source) for each in statements]
+    return None
+
+
+def parse_rows(rows: LiteralRows) -> Node:
+    """The VALUES node, with every row in its tree."""
+    return _inserted_query(_parse(Source(rows.text))[0])
+
+
+def _inserted_query(statement: Parsed) -> Node:
+    select: Node = statement.body.get("selectStmt", {}).get("SelectStmt", {})
+    return select
 
 
 def _parse_dialect(text: str, statements: Sequence[Tokens]) -> list[Parsed]:

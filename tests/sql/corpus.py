@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import psycopg
 import pytest
 
 HERE = Path(__file__).parent
@@ -18,6 +19,19 @@ def files_in(folder):
 def run_file(name, *connections):
     for connection in connections:
         connection.execute((HERE / name).read_text())
+
+
+def error_of(connection, statement):
+    try:
+        connection.execute(statement)
+    except psycopg.DatabaseError as error:
+        return error.sqlstate, error.diag.message_primary, error.diag.statement_position
+    return None
+
+
+def error_difference(tidewell, postgres, statement):
+    got, want = error_of(tidewell, statement), error_of(postgres, statement)
+    return None if got == want else f"got {got}, want {want}"
 
 
 def assert_none(problems):

@@ -1,29 +1,15 @@
 """Mistakes get PostgreSQL's error, and what Tidewell lacks is refused by name."""
 
-import psycopg
 import pytest
 
-from tests.sql.corpus import assert_none, files_in, run_file, statements
-
-
-def error_of(connection, statement):
-    try:
-        connection.execute(statement)
-    except psycopg.DatabaseError as error:
-        return error.sqlstate, error.diag.message_primary, error.diag.statement_position
-    return None
+from tests.sql.corpus import assert_none, error_difference, error_of, files_in, run_file, statements
 
 
 @files_in("errors")
 def test_state_message_and_position(path, tidewell, postgres):
     for name in ("schema.sql", "data.sql"):
         run_file(name, tidewell, postgres)
-
-    def compare(statement):
-        got, want = error_of(tidewell, statement), error_of(postgres, statement)
-        return statement, None if want and got == want else f"got {got}, want {want}"
-
-    assert_none(map(compare, statements(path)))
+    assert_none((each, error_difference(tidewell, postgres, each)) for each in statements(path))
 
 
 def test_unsupported_construct_is_named(tidewell):

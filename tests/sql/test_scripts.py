@@ -5,8 +5,8 @@ import tomllib
 import pytest
 from psycopg import errors
 
-from tests.sql.corpus import HERE, assert_none, run_file
-from tests.support.compare import difference, outcome
+from tests.sql.corpus import HERE, assert_none, error_difference, run_file
+from tests.support.compare import assert_same, difference, outcome
 
 SCRIPTS = tomllib.loads((HERE / "scripts.toml").read_text())
 
@@ -28,21 +28,50 @@ def test_script(name, tidewell, postgres):
     assert_none(map(compare, SCRIPTS[name].splitlines()))
 
 
-def test_many_rows_of_literals_are_read_as_one_row_would_be(tidewell, postgres):
-    columns = "i int2, b int8, n numeric, m numeric(6, 2), f float8, r float4, v varchar(4), d date"
-    columns += ", s timestamptz(0)"
-    rows = [
-        f"({n}, {n * 10**15}, {n}.50, '{n}.125', -{n}.0, {n}e-1, 'r{n}', '2024-01-{n % 28 + 1}', "
-        f"'2024-03-01 10:00:{n}.6+02')"
-        for n in range(60)
+WIDE_ROW = {
+    "int2": "{n}",
+    "int8": "-{n}1000000000000",
+    "numeric": "{n}.50",
+    "numeric(6, 2)": "'{n}.125'",
+    "float8": "{n}e-05",
+    "float4": "{n}.1",
+    "text": "'é, ''{n}'')'",
+    "varchar(4)": "'r{n}'",
+    "boolean": "TRUE",
+    "date": "'20{n:02}-01-31'::date",
+    "timestamptz(0)": "'2024-03-01 10:00:{n}.6+02'",
+    "jsonb": "'[{n}]'",
+}
+ODD_VALUES = [
+    "null",
+    "'null'",
+    "''",
+    "1.5",
+    "-0.0",
+    "70000",
+    "false",
+    "'1'::int4",
+    "'a'::text",
+    "DEFAULT",
+    "1 + 1",
+]
+ENDINGS = ["RETURNING *", "RETURNING nope", "LIMIT 1", "UNION SELECT", ", (1)", ",", "; SELECT 'é', nope"]
+
+
+def test_long_lists_of_literals_are_read_like_short_ones(tidewell, postgres):
+    def insert(odd_place=None, odd=None, ending=""):
+        rows = [[value.format(n=n) for value in WIDE_ROW.values()] for n in range(40)]
+        if odd:
+            rows[-2][odd_place] = odd
+        return f"INSERT INTO wide VALUES {', '.join('(' + ', '.join(row) + ')' for row in rows)} {ending}"
+
+    script = [
+        f"CREATE TABLE wide ({', '.join(f'c{n} {type}' for n, type in enumerate(WIDE_ROW))}, last int DEFAULT 7)"
     ]
-    odd = ["(1.5, 2.5, 1e3, 7, 'NaN', NULL, 12, NULL, DEFAULT)", "(1, 1, 1, 1, 1, 1, 'too long', NULL, NULL)"]
-    script = [f"CREATE TABLE wide ({columns})"]
-    script += [f"INSERT INTO wide VALUES {', '.join(rows + odd[:count])}" for count in range(3)]
-    assert_none(
-        (statement, difference(outcome(tidewell, statement), outcome(postgres, statement), messages=True))
-        for statement in [*script, "TABLE wide"]
-    )
+    script += [insert(place, odd) for place in range(len(WIDE_ROW)) for odd in ODD_VALUES]
+    script += [insert(ending=ending) for ending in ENDINGS]
+    assert_none((each[-400:], error_difference(tidewell, postgres, each)) for each in script)
+    assert_same(tidewell, postgres, "TABLE wide")
 
 
 def test_function_that_a_view_uses_cannot_change(tidewell):
