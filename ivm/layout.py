@@ -1,4 +1,4 @@
-"""How a batch's columns are laid out in a trace's byte rows: the key first, then whatever it does not hold."""
+"""How a batch's columns are laid out in a trace's byte rows: the key first, then what it does not hold."""
 
 from collections.abc import Sequence
 from functools import lru_cache

@@ -1,8 +1,8 @@
 """What happens when writers meet at the same rows.
 
 A statement computes its writes first, and shows its claims to the others afterwards. Whoever comes later will
-see them and wait. Whoever came earlier is either still open, and its claims are checked here, or has committed,
-and the rows that the statement relied on are compared with what they are now.
+see them and wait. Whoever came earlier is either still open, and its claims are checked here, or has
+committed, and the rows that the statement relied on are compared with what they are now.
 """
 
 from __future__ import annotations

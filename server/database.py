@@ -229,7 +229,7 @@ class Database:
         expiring = [
             table.id
             for table in snapshot.catalog.relations.values()
-            if table.arrivals in snapshot.traces and expired(snapshot.traces[table.arrivals], table, now, 1)
+            if table.arrivals and expired(snapshot.traces.get(table.arrivals, EMPTY), table, now, 1)
         ]
         if self.changelogs.tend(snapshot, now) or expiring:
             self._open_tick().expiring = expiring

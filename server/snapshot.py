@@ -23,7 +23,7 @@ class Snapshot(NamedTuple):
 
 
 class Instant(NamedTuple):
-    """A snapshot, then the commits that are accepted but not yet durable, then a transaction's own changes."""
+    """A snapshot, then the accepted commits that are not yet durable, then a transaction's own changes."""
 
     catalog: Catalog
     traces: Mapping[int, Trace]

@@ -114,7 +114,7 @@ class Transaction:
         return self._lost_ticks is not None
 
     async def settled(self, compiled: Compiled | None) -> None:
-        """Waits out any accepted change to the catalog, since the rows that follow it only fit the new one."""
+        """Waits out any accepted change to the catalog, since the rows after it only fit the new one."""
         database = self.database
         while database.redefining:
             await database.sync()
@@ -150,7 +150,7 @@ class Transaction:
         *,
         may_be_small: bool = True,
     ) -> T:
-        """Does the work, again if need be, until it neither meets a lock nor relies on a row that has changed."""
+        """Does the work until it neither meets a lock nor relies on a row that has changed."""
         for table in tables:
             await self.lock(table, invocation)
         database, owner = self.database, self.owner
@@ -222,7 +222,7 @@ class Transaction:
         self.database.locks.release(self.owner, keep=savepoint.resources)
 
     def commit(self) -> asyncio.Future[None] | None:
-        """Others may build on its writes at once. The future is done when they are durable and in every view."""
+        """Others may build on its writes at once. The future is done once they are durable and in views."""
         if self._owner is None and self._lost_ticks is None:
             return None
         self._check_nothing_lost()

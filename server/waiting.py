@@ -27,7 +27,7 @@ class Signal:
         timer = None if timeout is None else loop.call_later(timeout, self.wake, False)
         interrupt.wake = self.wake
         try:
-            in_time = await future
+            in_time: bool = await future
         finally:
             self._future = interrupt.wake = None
             if timer is not None:

@@ -36,10 +36,11 @@ class CompiledWrite(Compiled):
         count, returned = await transaction.write(
             self, self._tables, self.write, invocation, may_be_small=self._source.may_start_twice
         )
-        return Outcome(f"{self._tag} {count}", self._returning and ReadyRows(returned))
+        return Outcome(f"{self._tag} {count}", ReadyRows(returned) if self._returning else None)
 
     def write(self, instant: Instant, edit: Edit) -> tuple[int, list[ZSet]]:
-        count, returned, returning = 0, [], self._returning
+        count, returning = 0, self._returning
+        returned: list[ZSet] = []
         source = self._source.rows(instant, edit.pace, edit.added.spill, edit.environment, edit.params)
         if self._carried:
             source, returning = self._split(source, returned), None

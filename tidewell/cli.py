@@ -51,6 +51,7 @@ def serve(data: Path, host: str, port: int, **rules: Any) -> None:
     With TIDEWELL_PASSWORD set, that is the password of the superuser, tidewell, and every login needs one.
     """
     ignore_working_directory()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses it, and its threads spin at start.
     from server import listener
     from server.security.admission import Admission, StartError
 

@@ -1,6 +1,7 @@
 """How each Fold keeps its value for a group up to date."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -235,7 +236,7 @@ class RunningExtreme(Accumulator):
 
 
 class Collect(Accumulator):
-    """A function of all of a group's rows, such as string_agg. It is computed again when the group changes."""
+    """A function of all of a group's rows, such as string_agg. Computed again when the group changes."""
 
     may_fail = True
 
@@ -272,7 +273,7 @@ class Collect(Accumulator):
         leading = [step.environment] if self._function.uses_environment else []
         results: list[Any] = [None] * len(change.keys)
         failures: list[str | None] = [None] * len(change.keys)
-        for group, (start, stop) in enumerate(zip(bounds, bounds[1:], strict=False)):
+        for group, (start, stop) in enumerate(pairwise(bounds)):
             try:
                 if start < stop:
                     results[group] = self._function.row(*leading, *(values[start:stop] for values in args))

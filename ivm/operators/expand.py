@@ -47,8 +47,8 @@ class Expand(Operator):
         ):
             return None
         leading = [step.environment] if function.uses_environment else []
-        found: Iterable[tuple[Any, list[Vector]]] | None
-        found = try_vector(function, [*leading, *map(as_array, args.columns, args.kinds)])
+        arrays = [*leading, *map(as_array, args.columns, args.kinds)]
+        found: Iterable[tuple[Any, list[Vector]]] | None = try_vector(function, arrays)
         return found
 
     def _by_row(self, step: Step, batch: ZSet, args: ZSet) -> Iterator[tuple[Any, list[Vector]]]:

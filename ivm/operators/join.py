@@ -1,9 +1,9 @@
 """Joins of every kind.
 
-Delta: ΔR ⋈ L.before + ΔL ⋈ R.after. A side that is *judged* (the left of any but an inner join, both of a full
-       one) also emits according to whether each row has a match, and again whenever that changes.
+Delta: ΔR ⋈ L.before + ΔL ⋈ R.after. A side that is *judged* (the left of any but an inner join, both of a
+       full one) also emits according to whether each row has a match, and again whenever that changes.
 State: each side's rows by key, unless an index of the relation already has them. With a condition, a judged
-       side also counts each row's matches; without one, it is enough to see whether the other side has the key.
+       side also counts each row's matches; without one, it sees whether the other side has the key.
 Cost:  one probe for each distinct key in the change, and the pairs that it finds.
 """
 
@@ -61,7 +61,7 @@ class _Side:
         return found
 
     def find(self, step: Step, trace: Trace, keys: Rows) -> Iterator[tuple[Rows, ZSet, int, Ints]]:
-        """The rows under some of the keys at a time: as stored, as columns, the first key, where each starts."""
+        """The rows under some keys at a time: as stored, as columns, the first key, where each starts."""
         done = 0
         while done < len(keys):
             rest = keys.slice(done, len(keys)) if done else keys

@@ -1,8 +1,8 @@
 """Exact sums that can be taken back.
 
-PostgreSQL gives a sum the greatest scale among its values, so when the only 1.500 is deleted the sum must lose
-digits. While a group's values are finite and share a scale, its total says it all. Otherwise a tally, as JSON,
-counts the values of each scale and the special ones, and keeps the finite part of the total.
+PostgreSQL gives a sum the greatest scale among its values, so when the only 1.500 is deleted the sum must
+lose digits. While a group's values are finite and share a scale, its total says it all. Otherwise a tally, as
+JSON, counts the values of each scale and the special ones, and keeps the finite part of the total.
 """
 
 from collections import Counter
@@ -69,9 +69,8 @@ def _finish(finite: Decimal, tally: Counter[str]) -> tuple[str | None, str | Non
     specials = [name for name in counted if name in _SPECIALS]
     if rounded == finite and not specials and len(scales) <= 1:
         return to_text(rounded) if scales or finite else None, None
-    total = to_text(
-        rounded if rounded == finite else finite
-    )  # They differ only while an update is half seen.
+    # They differ only while an update is half seen.
+    total = to_text(rounded if rounded == finite else finite)
     shown = "NaN" if len(specials) > 1 else specials[0] if specials else total
     return shown, msgspec.json.encode((total, counted)).decode()
 

@@ -55,7 +55,7 @@ class Seek(Scan):
         self._among = seek.among and _KeyList(seek.equal, seek.among, self._layout.key)
         self._walk = seek.walk
         bounds = [
-            bound and (_KeyPrefix((*seek.equal, bound.value), self._layout.key), bound.inclusive)
+            (_KeyPrefix((*seek.equal, bound.value), self._layout.key), bound.inclusive) if bound else None
             for bound in (seek.lower, seek.upper)
         ]
         descending = any(bounds) and self._layout.key[len(seek.equal)].descending

@@ -195,7 +195,7 @@ def without_failed(step: Step, batch: ZSet, width: int, named_by: Sequence[Colum
 
 
 class Operator:
-    """Holds no state of its own: that is all in the step's traces, so one circuit serves any number of steps."""
+    """All its state is in the step's traces, so one circuit serves any number of steps."""
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         """The change to its output, in bounded batches, none empty. Later ones may cancel earlier ones."""

@@ -1,7 +1,7 @@
 """The first rows of each partition. DISTINCT is the first row of each partition by all columns.
 
 Delta: for each partition that the change touches, its first rows after, minus its first rows before.
-State: the input in order, so deleting a winner only needs a seek. If nothing is ever retracted, only the winners.
+State: the input in order, so deleting a winner only needs a seek. If nothing is retracted, only the winners.
 Cost:  a sort of the change, and reading the first rows of each touched partition twice.
 """
 
@@ -127,7 +127,7 @@ class TopN(Operator):
 
 
 class Limit(Operator):
-    """LIMIT with no order, in a one-shot query whose input retracts nothing: it stops reading when it has enough."""
+    """LIMIT with no order, in a one-shot query whose input retracts nothing. It stops when it has enough."""
 
     def __init__(self, node: nodes.TopN, input: Operator) -> None:
         self._input = input

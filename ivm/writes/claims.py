@@ -1,4 +1,4 @@
-"""Row locks. A transaction's locks are private traces of keys, which other writers look their own keys up in."""
+"""Row locks. A transaction's locks are private traces of keys, in which other writers look up their own."""
 
 from __future__ import annotations
 

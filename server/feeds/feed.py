@@ -145,7 +145,7 @@ class Feed:
         pace: Pace,
         invocation: Invocation,
     ) -> Iterator[tuple[int, Iterator[ZSet]]]:
-        """Each tick's time and rows. Ticks at which an input was in error are netted into the next that is not."""
+        """Each tick's time and rows. Ticks at which an input was in error are netted into the next."""
         sources = (self._entries(trace_id, log, after, up_to, pace) for trace_id, log in logs.items())
         deltas: dict[int, Pile] = {}
         in_error: set[int] = set()

@@ -109,7 +109,7 @@ class CompiledSubscribe(Compiled):
             raise SqlError(
                 SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE,
                 f"the changes to {relation} after time {after} are no longer kept",
-                hint="Subscribe with a snapshot. The history option, or a named subscription, keeps changes longer.",
+                hint="Subscribe with a snapshot. The history option keeps changes longer.",
             )
 
 

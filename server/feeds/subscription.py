@@ -1,4 +1,4 @@
-"""One subscriber's way through a feed. It reads at its own pace, so the changes that wait for it are on disk."""
+"""One subscriber's way through a feed. It reads at its own pace: the changes wait for it on disk."""
 
 from __future__ import annotations
 
