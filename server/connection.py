@@ -122,10 +122,12 @@ class Connections:
         session = Session(self._shared, channel, login, Settings(role.id, fixed))
         channel.on_end = partial(session.cancel, "loss of the connection")
         sessions[login.process_id] = session
+        conversation = Conversation(channel, session)
         try:
             session.start_with(given)
-            await Conversation(channel, session).run()
+            await conversation.run()
         finally:
+            conversation.end_rest()
             del sessions[login.process_id]
             session.close()
 

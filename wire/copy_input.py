@@ -22,6 +22,7 @@ class CopyFault(WireError):
         self.line: int | None = None
         self.column: str | None = None
         self.text: bytes | None = None
+        self.fields: list[bytes | None] = []  # Of a line that has too few.
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,9 @@ class Rows:
     def line(self, row: int) -> int:
         return memoryview(self.split.places).cast("q")[2 * row + 1]
 
+    def fields(self, row: int) -> list[bytes | None]:
+        return [field_values(column, row + 1, row)[0] for column in self.split.columns]
+
     def source(self, row: int) -> bytes:
         starts = memoryview(self.split.places).cast("q")[::2]
         return self.data[starts[row] : starts[row + 1] if row < self.split.count else self.split.used]
@@ -44,12 +48,12 @@ class Rows:
         return self.source(row).removesuffix(b"\n").removesuffix(b"\r")
 
 
-def field_values(column: tuple[bytes, bytes, bytes], count: int) -> list[bytes | None]:
+def field_values(column: tuple[bytes, bytes, bytes], stop: int, start: int = 0) -> list[bytes | None]:
     validity, offsets, data = column
     bounds = memoryview(offsets).cast("q")
     return [
         data[bounds[row] : bounds[row + 1]] if validity[row >> 3] >> (row & 7) & 1 else None
-        for row in range(count)
+        for row in range(start, stop)
     ]
 
 
@@ -148,6 +152,11 @@ class CopyInput:
             fault = self._line_fault(split, self._dialect.csv)
             if split.stop == Stop.FIELD_COUNT:
                 fault.text = rows.text(split.count)
+                if split.fields < len(self._names) and not self._header_due:
+                    short = Splitter().rows(rows.source(split.count), self._dialect, split.fields, True)
+                    fault.fields = [
+                        value for each in short.columns for value in field_values(each, short.count)
+                    ]
             elif split.stop == Stop.UNTERMINATED_QUOTE:
                 fault.text = rows.source(split.count)
         fault.line = rows.line(split.count)

@@ -22,6 +22,13 @@ _FORMATS: dict[str, Literal["text", "csv", "binary"]] = {"text": "text", "csv": 
 _TEXT_OPTIONS = ("format", "delimiter", "null", "quote", "escape", "encoding")
 _COLUMN_OPTIONS = ("force_quote", "force_not_null", "force_null")
 _NEWER_OPTIONS = ("default", "on_error", "reject_limit", "log_verbosity")
+_CODECS = {
+    **{f"latin{number}": f"latin{number}" for number in range(1, 11)},
+    **{f"iso8859{part}": f"iso8859-{part}" for part in (*range(1, 11), *range(13, 17))},
+    **{f"{name}{page}": f"cp{page}" for name in ("win", "windows") for page in (866, 874, *range(1250, 1259))},
+    "koi8r": "koi8-r",
+    "koi8u": "koi8-u",
+}
 # In text format a backslash before one of these means something else.
 _TEXT_ESCAPES = "\\.abcdefghijklmnopqrstuvwxyz0123456789"
 
@@ -91,8 +98,6 @@ def copy_options(body: Node, columns: Columns, relation: Relation | None = None)
     if format is None:
         message = f'COPY format "{texts["format"]}" not recognized'
         raise error_at(given["format"], SqlState.INVALID_PARAMETER_VALUE, message)
-    if texts.get("encoding", "utf8").lower().replace("-", "").replace("_", "") not in ("utf8", "unicode"):
-        raise unsupported(f'COPY encoding "{texts["encoding"]}"')
     if "freeze" in given:  # Rows are never in need of freezing, so either value holds.
         boolean_option("freeze", option_text(given["freeze"]))
     quote = texts.get("quote", '"')
@@ -104,9 +109,19 @@ def copy_options(body: Node, columns: Columns, relation: Relation | None = None)
         quote,
         texts.get("escape", quote),
         *(_chosen(given.get(name), columns, relation) for name in _COLUMN_OPTIONS),
+        codec=_codec(texts.get("encoding", "utf8"), reading and format != "binary"),
     )
     _check(options, given, reading)
     return options
+
+
+def _codec(encoding: str, reads_text: bool) -> str | None:
+    name = encoding.lower().replace("-", "").replace("_", "")
+    if name in ("utf8", "unicode"):
+        return None
+    if name not in _CODECS or not reads_text:
+        raise unsupported(f'COPY encoding "{encoding}"')
+    return _CODECS[name]
 
 
 def _header(option: Node | None, reading: bool) -> Literal["none", "present", "match"]:

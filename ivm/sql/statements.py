@@ -84,6 +84,7 @@ class CopyOptions:
     force_quote: frozenset[int] = frozenset()
     force_not_null: frozenset[int] = frozenset()
     force_null: frozenset[int] = frozenset()
+    codec: str | None = None  # Python's name for the input's one-byte encoding. None is UTF-8.
 
 
 @dataclass(frozen=True, slots=True)

@@ -48,21 +48,26 @@ class CopyDecoder:
         self._input = CopyInput(names, dialect_of(statement.options), statement.options.header)
 
     def decode(self, pieces: Sequence[bytes], final: bool) -> Decoded:
+        if (codec := self._statement.options.codec) is not None:
+            # A byte that the encoding lacks is kept, and then fails as bad UTF-8 in its own line and column.
+            pieces = [
+                each.decode(codec, "surrogateescape").encode(errors="surrogateescape") for each in pieces
+            ]
         try:
             rows = self._input.feed(pieces, final)
         except CopyFault as fault:
             return Decoded(error=self._fault_error(fault))
         if rows is None:
             return Decoded()
-        count, error = rows.split.count, rows.fault and self._fault_error(rows.fault)
+        count, error = rows.split.count, self._fault_error(rows.fault) if rows.fault else None
         vectors = []
-        for place, (form, fields) in enumerate(zip(self._forms, rows.split.columns, strict=True)):
+        for form, fields in zip(self._forms, rows.split.columns, strict=True):
             vector = self._whole_column(form, fields, count) if count > Sizes.small else None
             if vector is None:
                 vector, failure = self._value_by_value(form, field_values(fields, count))
                 if failure is not None:
                     count = len(vector)
-                    error = self._in_field(failure, rows, count, place)
+                    error = self._bad_field(rows.fields(count), rows.line(count)) or failure
             vectors.append(vector)
         kinds = [form.kind for form in self._forms]
         batch = ZSet.of([vector[:count] for vector in vectors], kinds, count)
@@ -107,39 +112,41 @@ class CopyDecoder:
 
     def locate(self, error: RowError, rows: Rows) -> SqlError:
         """For a row that was read well, and refused by the table."""
-        if error.state.startswith(_DATA_EXCEPTION_CLASS):
-            for place, column in enumerate(self._statement.columns):
-                if not self._fits(column, self._forms[place], _field(rows, error.row, place)):
-                    return self._in_field(error, rows, error.row, place)
+        if error.state.startswith(_DATA_EXCEPTION_CLASS) and (
+            in_field := self._bad_field(rows.fields(error.row), rows.line(error.row))
+        ):
+            return in_field
         shows_line = not self._binary and error.constraint is None
         error.context = self._context(
             rows.line(error.row), None, rows.text(error.row) if shows_line else None
         )
         return error
 
-    def _fits(self, column: Column, form: TypeDefinition, field: bytes | None) -> bool:
-        """Whether the value passes its attribute's type modifier."""
-        value = Const.of(None if field is None else self._value(form, field), column.type)
-        try:
-            for expr in self._statement.row:
-                if column in columns_in(expr):
-                    constant = rewrite(expr, lambda node: value if node == column else node)
-                    evaluate_constant(constant, (), self._environment)
-        except SqlError:
-            return False
-        return True
+    def _bad_field(self, fields: Sequence[bytes | None], line: int) -> SqlError | None:
+        """The error of the leftmost that cannot be read, or does not pass its attribute's type modifier."""
+        for column, form, field in zip(self._statement.columns, self._forms, fields, strict=False):
+            try:
+                self._fit(column, Const.of(None if field is None else self._value(form, field), column.type))
+            except (SqlError, WireError) as failure:
+                error = as_sql_error(failure)
+                is_text = not self._binary and error.state is not SqlState.CHARACTER_NOT_IN_REPERTOIRE
+                error.context = self._context(line, column.name, field if is_text else None)
+                return error
+        return None
 
-    def _in_field(self, error: SqlError, rows: Rows, row: int, place: int) -> SqlError:
-        is_text = not self._binary and error.state is not SqlState.CHARACTER_NOT_IN_REPERTOIRE
-        text = _field(rows, row, place) if is_text else None
-        error.context = self._context(rows.line(row), self._statement.columns[place].name, text)
-        return error
+    def _fit(self, column: Column, value: Const) -> None:
+        for expr in self._statement.row:
+            if columns_in(expr) == {column}:
+                evaluate_constant(
+                    rewrite(expr, lambda node: value if node == column else node), (), self._environment
+                )
 
     def _fault_error(self, fault: CopyFault) -> SqlError:
         error = as_sql_error(fault)
-        if fault.line is not None:
-            error.context = self._context(fault.line, fault.column, fault.text)
-        return error
+        if fault.line is None:
+            return error
+        error.context = self._context(fault.line, fault.column, fault.text)
+        return self._bad_field(fault.fields, fault.line) or error
 
     def _context(self, line: int, column: str | None, text: bytes | None) -> str:
         context = f"COPY {self._table}, line {line}" + ("" if column is None else f", column {column}")
@@ -147,7 +154,3 @@ class CopyDecoder:
             return context
         shown = text[:_SHOWN_BYTES].decode(errors="ignore") + ("..." if len(text) > _SHOWN_BYTES else "")
         return f'{context}: "{shown}"'
-
-
-def _field(rows: Rows, row: int, place: int) -> bytes | None:
-    return field_values(rows.split.columns[place], row + 1)[row]

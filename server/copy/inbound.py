@@ -16,7 +16,7 @@ from wire import backend, frontend
 from wire.text import decode_text
 
 BATCH_BYTES = 4 << 20
-INLINE_BYTES = 2048  # So little input is decoded on the event loop.
+INLINE_BYTES = 128 << 10  # So little input is decoded on the event loop.
 
 
 async def copy_from_client(

@@ -26,13 +26,10 @@ def authorize(catalog: Catalog, role: int, statement: sql.Statement, reads: Iter
 
 def conceal(error: SqlError, catalog: Catalog, role: int, statement: sql.Statement) -> None:
     """A broken constraint's detail quotes a row, which a role may be allowed to write and not to read."""
-    writes = isinstance(statement, sql.Insert | sql.Update | sql.Delete | sql.CopyFrom)
-    if (
-        writes
-        and error.state.startswith("23")
-        and not Guard(catalog, role).has(statement.table, Privilege.SELECT)
-    ):
-        error.detail = None
+    match statement:
+        case sql.Insert() | sql.Update() | sql.Delete() | sql.CopyFrom() if error.state.startswith("23"):
+            if not Guard(catalog, role).has(statement.table, Privilege.SELECT):
+                error.detail = None
 
 
 def denied(message: str, detail: str | None = None) -> SqlError:

@@ -69,7 +69,7 @@ async def run_control(
             session.keep_statement(name.encode(), prepared.for_client(await session.replan(prepared)))
             return Outcome("PREPARE")
         case Listen(channel, source):
-            feed = source and (await session.execute(plan, ())).rows
+            feed = (await session.execute(plan, ())).rows if source else None
             block.actions.append(Joined(channel, feed))
             return Outcome("LISTEN")
         case Notify(channel, payload):

@@ -28,6 +28,7 @@ from wire.kernel.frames import decode_bind
 from wire.text import decode_text
 
 _ENCODERS_A_PLAN = 4
+_INLINE_BIND_BYTES = 32 << 10  # Longer parameters are read off the event loop.
 _COUNTED_TAGS = frozenset(("SELECT", "SUBSCRIBE", "FETCH"))
 _COPY_REMAINS = (frontend.COPY_DATA, frontend.COPY_DONE, frontend.COPY_FAIL)  # Of one that has failed.
 _NO_REQUEST = frozenset((*_COPY_REMAINS, frontend.FLUSH))
@@ -75,7 +76,7 @@ class Conversation:
                 await channel.receive()
             kind, body = messages.popleft()
             if self._resting and kind not in _NO_REQUEST:
-                self._get_busy()
+                self.end_rest()
             if (handler := handlers.get(kind)) is None:
                 if kind == frontend.TERMINATE:
                     return
@@ -97,7 +98,7 @@ class Conversation:
             if kind in _ENDS_IN_READY:
                 self._ready()
 
-    def _get_busy(self) -> None:
+    def end_rest(self) -> None:
         self._resting = self._mailbox.idle = False
         if self._idle_timer is not None:
             self._idle_timer.cancel()
@@ -217,7 +218,7 @@ class Conversation:
         session = self._session
         name, statement_name, param_formats, data, result_formats = decode_bind(body)
         prepared = session.statement(statement_name)
-        plan = prepared and (session.current_plan(prepared) or await session.replan(prepared))
+        plan = (session.current_plan(prepared) or await session.replan(prepared)) if prepared else None
         required = len(plan.param_types) if plan else 0
         if len(data) != required:
             supplied = f"bind message supplies {len(data)} parameters"
@@ -230,9 +231,11 @@ class Conversation:
         if plan is None:
             portal = Portal(None, (), None, None)
         else:
-            portal = self._new_portal(
-                prepared, plan, plan.decode_params(param_formats, data, name), result_formats
-            )
+            if len(body) > _INLINE_BIND_BYTES:
+                params = await asyncio.to_thread(plan.decode_params, param_formats, data, name)
+            else:
+                params = plan.decode_params(param_formats, data, name)
+            portal = self._new_portal(prepared, plan, params, result_formats)
         self._portals.by_name[name] = portal
         self._send(backend.BIND_COMPLETE)
 
@@ -258,7 +261,7 @@ class Conversation:
         return None
 
     async def _describe_statement(self, prepared: Prepared | None) -> None:
-        session, plan = self._session, prepared and prepared.plan
+        session, plan = self._session, prepared.plan if prepared else None
         if prepared and plan and session.columns(plan) is not None:
             plan = session.current_plan(prepared) or await session.replan(prepared)
         self._send(backend.parameter_description([each.oid for each in plan.param_types] if plan else []))

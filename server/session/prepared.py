@@ -111,7 +111,7 @@ class Prepared:
         )
         statement, compiled, columns = bound.statement, None, None
         if isinstance(statement, CopyTo | Declare | Listen):
-            compiled = statement.source and compile_statement(statement.source, catalog)
+            compiled = compile_statement(statement.source, catalog) if statement.source else None
         elif isinstance(statement, Show):
             columns = _show_columns(statement.name)
         elif not isinstance(statement, Control):

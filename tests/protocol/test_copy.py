@@ -26,6 +26,10 @@ INPUTS = [
     ("CSV HEADER", b'id,name,price,day\n 1 ,"a,""b", 2 ,\n2,"",,\n3,"x\ny",,"2024-01-01"\n'),
     ("CSV", b"\xef\xbb\xbf1,a,,\n"),
     ("CSV", b"1,a,,\n\n"),
+    *(
+        (f"CSV ENCODING '{name}'", b"1,\x80\xa4\xe9,,\n")
+        for name in ("WIN1252", "latin9", "ISO-8859-2", "KOI8R")
+    ),
     ("CSV HEADER", "id\n".encode("utf-16")),
     ("CSV", b'1,"a\nb",,\n2,"open,,\n'),
     ("(FORMAT csv, HEADER match)", b"id,name,price,day\n1,a,,\n"),
@@ -42,6 +46,10 @@ INPUTS = [
             b"0x10,a,,",
             b"1,longer,,",
             b"1,,,",
+            b"1;a;;",
+            b"1,longer",
+            b"1,longer,x,",
+            b"x,a,,,extra",
             b"1,a,1000,",
             b'1,a,"1,5",',
             b"1,a,,2023-02-29",

@@ -199,7 +199,7 @@ SEQUENCES = {
         message("Q", b"SELECT 1"),
         message("Q", b"SELECT 1\0x"),
         *(parse(ROWS) + message(kind, body) + SYNC for kind in "PBDEC" for body in (b"", b"\0\0")),
-        parse("SELECT $1") + message("B", b"\0\0\0\0\0\1\0\0\0\7ab") + SYNC,
+        parse(ROWS) + message("B", bind()[5:] + b"x") + SYNC,
         message("D", b"X\0") + SYNC,
     ],
     "an unknown message": [message("?")],
