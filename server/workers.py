@@ -16,7 +16,7 @@ from storage.workspace import Spill
 T = TypeVar("T")
 Work = Callable[[Pace, Spill | None], T]
 
-INLINE_ROWS = 500  # Handing work to a thread and back costs about as much as this many rows.
+INLINE_ROWS = 2000  # Handing work to a thread and back costs about as much as this many rows.
 _THREADS = 256  # Made as needed. A long query must not keep a short one waiting for a thread.
 
 

@@ -12,6 +12,7 @@ from ivm.types.buffers import column, numbers, within
 from ivm.types.calendar import DAY, civil_from_days, clock_text, field_overflow, round_to_precision
 from ivm.types.datetime_input import Moment, read_moment
 from ivm.types.fixed import FixedWidth
+from ivm.types.plain_columns import parse_dates
 from ivm.types.zones import Zone, offset_text, session_zone
 from storage.kinds import Kind
 
@@ -76,7 +77,7 @@ class Date(_Temporal):
         return _date_text(value)
 
     def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
-        return iso_columns.parse_dates(texts)
+        return parse_dates(texts)
 
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         return iso_columns.format_dates(values)

@@ -8,8 +8,8 @@ import pyarrow as pa
 from ivm.environment import Locale
 from ivm.errors import SqlError
 from ivm.types.base import SPACE, TypeDefinition, out_of_range
-from ivm.types.buffers import string_parts, try_cast
 from ivm.types.fixed import FixedWidth
+from ivm.types.plain_columns import parse_integers
 from storage.kinds import Kind
 
 _INTEGER = re.compile(r"([+-]?)([0-9]++)")
@@ -51,9 +51,7 @@ class Integer(FixedWidth):
         return str(value)
 
     def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
-        if string_parts(texts)[1].max(initial=0) > ord("9"):  # Arrow would read 0x1F.
-            return None
-        return try_cast(texts, self.arrow_type)
+        return parse_integers(texts, self.kind, self.least, self.greatest)
 
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         return values.cast(pa.large_string())

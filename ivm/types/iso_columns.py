@@ -16,14 +16,6 @@ _DATE_LENGTH, _FIRST_COLON = len("2000-01-01"), len("2000-01-01 00")
 _LATEST_OFFSET_HOUR = 15
 
 
-def parse_dates(texts: pa.Array) -> pa.Array | None:
-    dates = try_cast(texts, pa.date32())
-    if dates is None:
-        return None
-    days = column(numbers(dates.view(pa.int32())) + UNIX_EPOCH_DAYS, texts)
-    return days if within(days, _FIRST_DAY, _LAST_DAY) else None
-
-
 def parse_times(texts: pa.Array) -> pa.Array | None:
     return parse_timestamps(join_texts(["2000-01-01 ", texts]), None)
 

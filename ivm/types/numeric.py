@@ -14,6 +14,7 @@ from ivm.errors import SqlError, SqlState
 from ivm.types import scaled
 from ivm.types.base import SPACE, TypeDefinition, check_length, invalid_parameter, out_of_range
 from ivm.types.buffers import within
+from ivm.types.plain_columns import units_within
 from storage.kernel.columns import numeric_as_text
 from storage.kinds import Kind
 
@@ -174,8 +175,8 @@ class Numeric(TypeDefinition):
         except pa.ArrowInvalid:
             return None
         if scaled.is_scaled(rounded):
-            limit = 10 ** (precision - min(scale, 0)) - 1
-            return rounded if within(rounded.view(pa.int64()), -limit, limit) else None
+            limit = min(10 ** (precision - min(scale, 0)) - 1, scaled.GREATEST)
+            return rounded if units_within(rounded, limit) else None
         # Too long for int64. Counting a minus sign as a digit only sends the longest values row by row.
         return rounded if within(pc.binary_length(rounded), 0, precision + (scale > 0)) else None
 

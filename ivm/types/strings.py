@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.types.base import TypeDefinition, check_length, invalid_parameter, only_modifier
-from ivm.types.buffers import string_parts, try_cast, within
+from ivm.types.buffers import string_parts, try_cast, typed, within
+from ivm.types.plain_columns import padded_texts, texts_fit
 from storage.kinds import Kind
 
 _HEADER = 4  # A length's typmod counts PostgreSQL's varlena header.
@@ -55,7 +55,7 @@ class Text(TypeDefinition):
         return value.encode()
 
     def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
-        return texts.cast(pa.large_string())
+        return typed(texts, pa.large_string())
 
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         return values
@@ -92,11 +92,9 @@ class Varchar(Text):
 
     def fit_column(self, values: pa.Array, typmod: int, explicit: bool) -> pa.Array | None:
         length = typmod - _HEADER
-        if np.diff(string_parts(values)[0]).max(initial=0) <= length:
+        if texts_fit(values, length):
             return values
-        if explicit:
-            return pc.utf8_slice_codeunits(values, 0, length)
-        return values if within(pc.utf8_length(values), 0, length) else None
+        return pc.utf8_slice_codeunits(values, 0, length) if explicit else None
 
 
 class BlankPadded(Varchar):
@@ -113,7 +111,7 @@ class BlankPadded(Varchar):
 
     def fit_column(self, values: pa.Array, typmod: int, explicit: bool) -> pa.Array | None:
         cut = super().fit_column(values, typmod, explicit)
-        return None if cut is None else pc.utf8_rpad(cut, typmod - _HEADER)
+        return None if cut is None else padded_texts(cut, typmod - _HEADER)
 
 
 def as_name(text: str) -> str:
