@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState
-from ivm.expr.functions.casts import text_volatility
+from ivm.expr.functions.casts import by_locale
 from ivm.expr.functions.strings import check_size
 from ivm.expr.implementation import Implementation
 from ivm.expr.overloads import THROUGH_TEXT, find_cast
@@ -94,15 +94,8 @@ def _of_text_forms(row: Form, vector: Form | None = None, can_raise: bool = Fals
                     texts.append(None if value is None else type.format(value, environment.locale))
             return form(*texts)
 
-        volatility = text_volatility(*args)
-        leading = () if volatility else (Environment(Locale()),)
-        return Implementation(
-            partial(call, row, *leading),
-            vector and partial(call, vector, *leading),
-            strict=False,
-            can_raise=can_raise,
-            volatility=volatility,
-            uses_environment=not leading,
+        return by_locale(
+            args, partial(call, row), vector and partial(call, vector), strict=False, can_raise=can_raise
         )
 
     return build
