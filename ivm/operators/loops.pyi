@@ -47,4 +47,4 @@ def add_floats(
     count: int,
     as_lists: bool,
 ) -> tuple[Vector, Vector, list[int]]:
-    """Each group's sum as a double and in its exact form, and the groups whose sum is too large for a double."""
+    """Each group's sum as a double and in its exact form, and the groups whose sum overflows a double."""
