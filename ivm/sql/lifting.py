@@ -18,7 +18,7 @@ from ivm.types import INT4, INT8, NUMERIC, UNKNOWN
 
 # A number before a cast is left alone: its minus sign would apply after the cast.
 _LITERAL = re.compile(rb"('[^']*+(?:''[^']*+)*+'|(?<=[ (,=<>])-?\d++(?:\.\d++)?(?![\w.]|\s*::))")
-_OPERATORS = frozenset(("=", "<>", "<", "<=", ">", ">=", "+", "-", "BETWEEN"))
+_OPERATORS = frozenset(("=", "<>", "<", "<=", ">", ">=", "+", "-"))
 _QUOTE = ord("'")
 
 
@@ -77,11 +77,13 @@ def _operands(parsed: Parsed) -> Iterator[Node]:
 
 
 def _beside_columns(condition: Node) -> Iterator[Node]:
-    """What a column is directly compared with, or added to."""
+    """What a column is compared with or added to. Alternatives stay constants, which can be hashed."""
     match condition:
-        case {"BoolExpr": {"args": args}}:
+        case {"BoolExpr": {"boolop": "AND_EXPR", "args": args}}:
             for each in args:
                 yield from _beside_columns(each)
         case {"A_Expr": {"name": [{"String": {"sval": name}}], "lexpr": {"ColumnRef": _}, "rexpr": right}}:
-            if name in _OPERATORS:
-                yield from items(right) if "List" in right else [right]
+            if name == "BETWEEN":
+                yield from items(right)
+            elif name in _OPERATORS:
+                yield right
