@@ -73,7 +73,8 @@ def _derived(type: SqlType) -> TypeDefinition:
 
 
 def definition(type: SqlType) -> TypeDefinition:
-    return _BY_OID[type.oid] if type.typmod < 0 and type.fields is type.enum is None else _derived(type)
+    built_in = type.typmod < 0 and type.fields is None and type.enum is None
+    return _BY_OID[type.oid] if built_in else _derived(type)
 
 
 def find_type(name: str) -> SqlType | None:

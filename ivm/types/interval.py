@@ -12,8 +12,17 @@ import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.types.base import TypeDefinition, check_length, invalid_parameter
-from ivm.types.buffers import column, fixed_records, join_texts, record_bytes, require, typed, validity
-from ivm.types.calendar import DAY, HOUR, MINUTE, clock_text, field_overflow, round_to_precision
+from ivm.types.buffers import (
+    column,
+    fixed_records,
+    join_texts,
+    numbers,
+    record_bytes,
+    require,
+    typed,
+    validity,
+)
+from ivm.types.calendar import DAY, HOUR, MINUTE, SECOND, clock_text, field_overflow, round_to_precision
 from ivm.types.interval_input import read_interval
 from ivm.types.iso_columns import format_times
 from storage.kinds import Kind
@@ -32,6 +41,13 @@ _FIELD_BITS = {
 }
 _ALL_FIELDS, _ANY_PRECISION = 0x7FFF, 0xFFFF
 _STEPS = {"day": 0, "hour": HOUR, "minute": MINUTE}
+
+# What `format` writes, with a space after each part.
+_PRINTED = (
+    r"^(?:(?P<years>-?\d{1,8}) years? )?(?:(?:\+\b)?(?P<months>-?\d{1,8}) mons? )?"
+    r"(?:(?:\+\b)?(?P<days>-?\d{1,8}) days? )?"
+    r"(?:(?P<sign>[-+]?)(?P<h>\d{1,9}):(?P<m>[0-5]\d):(?P<s>[0-5]\d)(?:\.(?P<fraction>\d{1,6}))? )?$"
+)
 
 
 class Interval(NamedTuple):
@@ -132,6 +148,20 @@ class IntervalType(TypeDefinition):
             sign = "-" if value.microseconds < 0 else "+" * after_negative
             parts.append(sign + clock_text(abs(value.microseconds)))
         return " ".join(parts)
+
+    def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
+        parts = pc.extract_regex(join_texts([texts, " "]), _PRINTED)
+        if parts.null_count != texts.null_count:
+            return None
+        *date, sign, hours, minutes, seconds, fraction = parts.flatten()
+        years, months, days, hours, minutes, seconds = (
+            numbers(pc.ascii_lpad(count, 1, "0").cast(pa.int64()))
+            for count in (*date, hours, minutes, seconds)
+        )
+        time = hours * HOUR + minutes * MINUTE + seconds * SECOND
+        time += numbers(pc.ascii_rpad(fraction, 6, "0").cast(pa.int64()))
+        time *= 1 - 2 * numbers(pc.equal(sign, "-").cast(pa.int64()))
+        return from_fields(Interval(12 * years + months, days, time), texts)
 
     def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
         try:

@@ -157,4 +157,4 @@ def check_columns(name, texts, locale):
 def test_whole_columns_match_single_values(name):
     parsed, *others = check_columns(name, texts_of(name), LOCALE)
     assert name == "char" or all(others)
-    assert name in ("char", "oid", "interval") or parsed
+    assert name in ("char", "oid") or parsed

@@ -51,6 +51,10 @@ _OF_DAYS: dict[str, Form] = {
     "isodow": lambda days: cal.weekday(days - 1) + 1,
     "doy": lambda days: days - days_from_civil(_year(days), 1, 1) + 1,
 }
+_OF_DATE: dict[str, Form] = {
+    "epoch": lambda days: (days - cal.UNIX_EPOCH_DAYS) * 86_400,
+    "julian": lambda days: days + cal.JULIAN_DAY_OF_EPOCH,
+}
 _OF_CLOCK: dict[str, Form] = {
     "hour": lambda time: truncated(time, HOUR)[0],
     "minute": lambda time: truncated(truncated(time, HOUR)[1], MINUTE)[0],
@@ -107,10 +111,7 @@ def _interval_epoch(value: Interval) -> Any:
 def _reader(unit: str, type: SqlType) -> Callable[[Zone, Any], Any] | None:
     of_days, of_clock = _OF_DAYS.get(unit), _OF_CLOCK.get(unit)
     if type == DATE:
-        of_days = of_days or {
-            "epoch": lambda days: (days - cal.UNIX_EPOCH_DAYS) * 86_400,
-            "julian": lambda days: days + cal.JULIAN_DAY_OF_EPOCH,
-        }.get(unit)
+        of_days = of_days or _OF_DATE.get(unit)
         return of_days and (lambda zone, days: of_days(days))
     if type == TIME:
         return (
