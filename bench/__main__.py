@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from bench import bulk_load, large_groups, small_statements, stored_size
+from bench import bulk_load, feeds, large_groups, large_reads, small_statements, stored_size
 from bench.harness import Bench
 from bench.results import print_table
 from bench.tpch import refresh
@@ -16,6 +16,10 @@ BENCHMARKS = {
     "inserts": small_statements.inserts,
     "point-reads": small_statements.point_reads,
     "stored-size": stored_size.writes_and_start,
+    "large-reads": large_reads.whole_view,
+    "long-query": large_reads.beside_a_long_query,
+    "feed-latency": feeds.latency,
+    "subscribers": feeds.many_subscribers,
     "tpch": refresh.against_refresh,
     "max": large_groups.delete_the_maximum,
     "lag": large_groups.change_under_lag,

@@ -6,6 +6,7 @@ from bench.results import Result, at_least
 
 ORDERS = 50_000
 READ = "SELECT orders, cents FROM spending WHERE customer = {}"
+POINT_READ = f"\\set customer random(1, {shop.CUSTOMERS})\n{READ.format(':customer')};"
 
 
 def take_turns(bench, server, script, clients):
@@ -32,17 +33,19 @@ def inserts(bench):
             yield Result(work, "rows/s", ours, "PostgreSQL, no view", theirs, at_least(share))
 
 
+def indexed_spending(tidewell, postgres):
+    shop.create(tidewell, ORDERS, view=True)
+    shop.create(postgres, ORDERS, view=False)
+    postgres.execute(f"CREATE TABLE spending AS {shop.SPENDING}")
+    for connection in (tidewell, postgres):
+        connection.execute("CREATE INDEX ON spending (customer)")
+    settle(postgres)
+
+
 def point_reads(bench):
     with new_tidewell() as server, server.connect() as tidewell, bench.postgres.connect() as postgres:
-        shop.create(tidewell, ORDERS, view=True)
-        shop.create(postgres, ORDERS, view=False)
-        postgres.execute(f"CREATE TABLE spending AS {shop.SPENDING}")
-        for connection in (tidewell, postgres):
-            connection.execute("CREATE INDEX ON spending (customer)")
-        settle(postgres)
-
-        script = f"\\set customer random(1, {shop.CUSTOMERS})\n{READ.format(':customer')};"
-        ours, theirs, _ = take_turns(bench, server, script, 16)
+        indexed_spending(tidewell, postgres)
+        ours, theirs, _ = take_turns(bench, server, POINT_READ, 16)
         check(tidewell, "SELECT * FROM spending", postgres, "SELECT * FROM spending")
         for customer in range(0, shop.CUSTOMERS, 37):
             got, want = (
