@@ -13,12 +13,21 @@ def _implementations(expr: Expr) -> list[Implementation]:
     return [implementation_of(node) for node in walk(expr) if isinstance(node, Call)]
 
 
+def _constants(call: Call) -> list[object]:
+    return [arg.value if isinstance(arg, Const) else None for arg in call.args]
+
+
 def call_can_raise(call: Call) -> bool:
     """Whatever its arguments do."""
     found = implementation_of(call)
     if not found.can_raise or found.safe_with is None:
         return found.can_raise
-    return not found.safe_with(*(arg.value if isinstance(arg, Const) else None for arg in call.args))
+    return not found.safe_with(*_constants(call))
+
+
+def call_blocks(call: Call) -> bool:
+    found = implementation_of(call)
+    return found.blocks and not (found.quick_with and found.quick_with(*_constants(call)))
 
 
 def can_raise(expr: Expr) -> bool:

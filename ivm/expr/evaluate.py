@@ -7,7 +7,7 @@ from typing import Any
 
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError
-from ivm.expr.analysis import can_raise, implementation_of, volatility
+from ivm.expr.analysis import call_blocks, can_raise, implementation_of, volatility
 from ivm.expr.evaluate_arrays import Frame
 from ivm.expr.evaluate_rows import Bindings, RowFunction, compile_physical, compile_working
 from ivm.expr.implementation import Volatility
@@ -118,7 +118,7 @@ def _fold(expr: Expr) -> Expr:
             return rest[0] if len(rest) == 1 else _fold(Case(expr.type, tuple(rest)))
         case Call():
             found = implementation_of(expr)
-            if found.volatility is not Volatility.IMMUTABLE or found.blocks or set_columns(expr):
+            if found.volatility is not Volatility.IMMUTABLE or call_blocks(expr) or set_columns(expr):
                 return expr
         case Not() | IsNull() | Coalesce() | Relabel():
             pass

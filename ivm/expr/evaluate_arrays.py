@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ivm.expr.analysis import can_raise, implementation_of
+from ivm.expr.analysis import call_blocks, can_raise, implementation_of
 from ivm.expr.evaluate_rows import Bindings
 from ivm.expr.implementation import Implementation, Volatility
 from ivm.expr.nodes import (
@@ -157,7 +157,7 @@ class Frame:
         args = [self.value(arg) for arg in call.args]
         if found.strict and any(isinstance(arg, Uniform) and arg.value is None for arg in args):
             return Uniform(None)
-        if found.blocks:
+        if call_blocks(call):
             self._bindings.expect_delay()
         leading = [self._bindings.environment] if found.uses_environment else []
         plain = [arg.value if isinstance(arg, Uniform) else arg for arg in args]

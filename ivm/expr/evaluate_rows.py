@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from ivm.environment import Environment
 from ivm.errors import SqlError
-from ivm.expr.analysis import implementation_of
+from ivm.expr.analysis import call_blocks, implementation_of
 from ivm.expr.nodes import (
     And,
     Call,
@@ -89,8 +89,8 @@ def _column(column: Column, position: int) -> RowFunction:
 
 def _call(call: Call, args: list[RowFunction]) -> RowFunction:
     found = implementation_of(call)
-    function = found.row
-    plain = found.strict and not found.uses_environment and not found.blocks
+    function, blocks = found.row, call_blocks(call)
+    plain = found.strict and not found.uses_environment and not blocks
     if plain and len(args) == 1:
         (only,) = args
         return lambda row, bindings: None if (value := only(row, bindings)) is None else function(value)
@@ -107,7 +107,7 @@ def _call(call: Call, args: list[RowFunction]) -> RowFunction:
         values = [arg(row, bindings) for arg in args]
         if found.strict and any(value is None for value in values):
             return None
-        if found.blocks:
+        if blocks:
             bindings.expect_delay()
         return function(bindings.environment, *values) if found.uses_environment else function(*values)
 

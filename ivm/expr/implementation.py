@@ -38,3 +38,4 @@ class Implementation:
     volatility: Volatility = Volatility.IMMUTABLE
     uses_environment: bool = False  # Both forms then take an Environment first.
     blocks: bool = False  # It may take long on a single row, so it stays off the event loop.
+    quick_with: Callable[..., bool] | None = None  # Whether it does not block after all. As `safe_with`.

@@ -76,6 +76,7 @@ class Options(TypedDict, total=False):
     safe_with: Callable[..., bool]
     volatility: Volatility
     blocks: bool
+    quick_with: Callable[..., bool]
 
 
 _BY_KEY: dict[str, Function] = {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ivm.errors import SqlError
-from ivm.expr.analysis import implementation_of
+from ivm.expr.analysis import call_blocks, implementation_of
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values, try_vector, working_values
 from ivm.layout import kinds_of
@@ -21,6 +21,7 @@ class Expand(Operator):
         self._node = node
         self._input = input
         self._functions = [implementation_of(call) for call in node.calls]
+        self._blocks = any(map(call_blocks, node.calls))
         self._args = [arg for call in node.calls for arg in call.args]
         self._evaluator = Evaluator(self._args, node.input.columns)
         self._types = [column.type for column in node.columns[len(node.input.columns) :]]
@@ -28,6 +29,8 @@ class Expand(Operator):
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         for batch in self._input.changes(step):
+            if self._blocks:
+                step.expect_delay()
             results, failures = step.evaluate(self._evaluator, batch, self._node.input.columns)
             args = ZSet(results, self._evaluator.kinds, batch.weights)
             if failures:

@@ -9,10 +9,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.types import parts
+from ivm.types.array_columns import Elements
 from ivm.types.base import SPACE, SqlType, TypeDefinition
+from ivm.types.buffers import all_match, join_texts, numbers, record_bytes
 from ivm.types.keys import integer_key, part_key
 from storage.kinds import Kind
 
@@ -27,6 +33,9 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[\s{},"\\]|\A(?:null)?\Z', re.ASCII | re.IGNORECASE)
+# In RE2's syntax, for columns.
+_PLAIN_LIST = r'^\{(?:(?:[^\s\v{},"\\]+|"[^,"\\]*")(?:,(?:[^\s\v{},"\\]+|"[^,"\\]*"))*)?\}$'
+_NEEDING_QUOTES = r'[\s\v{},"\\]|^(?i:null)?$'
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +109,7 @@ def bounds_text(array: Array) -> str:
 
 def nested_text(texts: list[str], dims: Sequence[int], brackets: str, separator: str = ",") -> str:
     """`separator` goes between the parts of the outermost dimension."""
-    left, right = brackets
+    left, right = brackets[0], brackets[1]
     for length in reversed(dims[1:]):
         texts = [left + ",".join(texts[at : at + length]) + right for at in range(0, len(texts), length)]
     return left + separator.join(texts) + right
@@ -230,6 +239,44 @@ class ArrayType(TypeDefinition):
         shape = (number for pair in zip(value.dims, value.lower, strict=True) for number in pair)
         header = parts.sent_integers(len(value.dims), None in value.items, self._form.oid, *shape)
         return header + b"".join([parts.sent_part(self._form, item) for item in value.items])
+
+    def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
+        if not all_match(texts, _PLAIN_LIST):
+            return None
+        elements = Elements.split(pc.utf8_slice_codeunits(texts, 1, -1), ",")
+        present = pc.not_equal(pc.ascii_upper(elements.items), "NULL")
+        items = self._form.parse_column(pc.if_else(present, pc.ascii_trim(elements.items, '"'), None), locale)
+        if items is None or len(items) > MOST_ELEMENTS:
+            return None
+        return elements._replace(items=items).arrays(self._form.kind)
+
+    def format_column(self, values: pa.Array, locale: Locale) -> pa.Array | None:
+        elements = Elements.of(values, self._form.kind)
+        texts = self._form.format_column(elements.items, locale) if elements.are_lists else None
+        if texts is None:
+            return None
+        if self._form.category not in "BN":
+            escaped = pc.replace_substring(pc.replace_substring(texts, "\\", "\\\\"), '"', '\\"')
+            quoted = join_texts(['"', escaped, '"'])
+            texts = pc.if_else(pc.match_substring_regex(texts, _NEEDING_QUOTES), quoted, texts)
+        return join_texts(["{", elements.joined(texts.fill_null("NULL"), ","), "}"])
+
+    def send_column(self, values: pa.Array) -> pa.Array | None:
+        elements = Elements.of(values, self._form.kind)
+        sent = self._form.send_column(elements.items) if elements.are_lists else None
+        if sent is None:
+            return None
+        nothing, filled = pa.scalar(b"", pa.large_binary()), elements.lengths > 0
+        sizes = pc.binary_length(sent).fill_null(-1)
+        prefixes = record_bytes(numbers(sizes).astype(">i4"), sizes)
+        pieces = pc.binary_join_element_wise(prefixes, sent.fill_null(b""), nothing)
+        fields = filled, elements.counts(sent.is_null()) > 0, self._form.oid, elements.lengths, 1
+        words = np.stack(np.broadcast_arrays(*fields), 1).astype(">i4")
+        headers = record_bytes(words.view("V20").ravel(), values)
+        headers = pc.if_else(
+            filled, headers, pc.binary_slice(headers, 0, 12)
+        )  # An empty array has no bounds.
+        return pc.binary_join_element_wise(headers, elements.joined(pieces, b""), nothing)
 
     def typmod(self, modifiers: Sequence[int]) -> int:
         return self._form.typmod(modifiers)

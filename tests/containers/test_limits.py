@@ -17,7 +17,7 @@ REFUSED = {
     "('$' || repeat('.a', 1000))::jsonpath": "54001",
     "'a' ~ '(?b)a'": "0A000",
     "jsonb_path_query('\"2020-01-01\"', '$.datetime()')": "0A000",
-    "ARRAY[ROW(1), ROW('a')]": "0A000",
+    "ARRAY[ROW(1), ROW(true)]": "0A000",
 }
 
 

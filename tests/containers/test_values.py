@@ -12,6 +12,7 @@ from tests.support.compare import assert_same
 ENUM = "CREATE TYPE mood AS ENUM ('sad', 'ok', 'very happy')"
 VALUES = {
     "int4[]": ["{}", "{1,NULL}", "{1,2}", "{{1,2}}", "[0:1]={1,2}", "{-1}"],
+    "int8[]": ["{}", "{1,NULL}", "{5}"],
     "numeric[]": ["{1.0}", "{1.00}", "{NaN}", "{-2.5,0}", "{-2.55}"],
     "float8[]": ["{0}", "{-0}", "{NaN}", "{-Infinity,1.5}"],
     "varchar(3)[]": ['{"a b",""}', "{é,NULL}", '{"\\\\\t"}'],

@@ -3,25 +3,29 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.casts import by_locale
 from ivm.expr.functions.comparison import ordering
+from ivm.expr.functions.vectors import with_constants
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family, Form
 from ivm.types import SqlType, definition, parts
-from ivm.types.arrays import EMPTY, Array, bounds_text, checked_size, subscript_error
-from storage.kernel.columns import to_array
+from ivm.types.array_columns import Elements
+from ivm.types.arrays import EMPTY, MOST_ELEMENTS, Array, bounds_text, checked_size, subscript_error
+from storage.kinds import Kind
 
 family = Family("Arrays")
 
 _BATCH = 1 << 16
+_MOST_PASSES = 16  # Over a column's elements, one for each element of a constant.
+_PLAIN_KINDS = (Kind.INT16, Kind.INT32, Kind.INT64, Kind.TEXT, Kind.BYTES)
 _ARRAY, _ITEM = "anycompatiblearray", "anycompatible"
 
 
@@ -31,13 +35,30 @@ def _element(array: SqlType) -> SqlType:
     return element
 
 
-def _keyed(signature: str, *, strict: bool = True) -> Callable[[Form], Form]:
-    """Declares a function that compares elements. It first takes a key that equates them, null included."""
+def _searched(combine: Form, kind: Kind, arrays: pa.Array, wanted: Array) -> pa.Array | None:
+    if not 0 < len(wanted.items) <= _MOST_PASSES or None in wanted.items:
+        return None
+    elements = Elements.of(arrays, kind)
+    return elements.result(
+        combine([elements.counts(pc.equal(elements.items, item)) for item in wanted.items], 0)
+    )
+
+
+def _keyed(signature: str, search: Form | None = None, *, strict: bool = True) -> Callable[[Form], Form]:
+    """Declares a function that compares elements. It first takes a key that equates them, null included.
+
+    A test of a column against a constant also has `search`, to combine the tests for the constant's elements.
+    """
 
     def declare(row: Form) -> Form:
         def build(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
-            key = ordering(next(_element(arg) for arg in args if definition(arg).element))
-            return Implementation(partial(row, partial(parts.unless_null, key)), strict=strict)
+            element = next(_element(arg) for arg in args if definition(arg).element)
+            keyed, form = partial(row, partial(parts.unless_null, ordering(element))), definition(element)
+            if search and form.kind in _PLAIN_KINDS and not form.sort_key:
+                return Implementation(
+                    keyed, with_constants(partial(_searched, search, form.kind)), can_raise=False
+                )
+            return Implementation(keyed, strict=strict)
 
         family.add_generic(signature, row.__doc__ or "", build)
         return row
@@ -103,11 +124,10 @@ def unnest(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
     kind = definition(result).kind
 
     def vector(arrays: pa.Array) -> Iterator[tuple[Any, list[pa.Array]]]:
-        lists = [parts.decode(data)[2] for data in arrays.to_pylist()]
-        sources = np.repeat(np.arange(len(lists)), list(map(len, lists)))
-        items = list(chain.from_iterable(lists))
-        for start in range(0, len(items), _BATCH):
-            yield sources[start : start + _BATCH], [to_array(items[start : start + _BATCH], kind)]
+        elements = Elements.of(arrays, kind)
+        sources = np.repeat(np.arange(len(arrays)), elements.lengths)
+        for start in range(0, len(sources), _BATCH):
+            yield sources[start : start + _BATCH], [elements.items[start : start + _BATCH]]
 
     return Implementation(lambda array: zip(array.items), vector, can_raise=False)
 
@@ -228,7 +248,7 @@ def _keys(key: Form, array: Array) -> set[Any]:
     return set(map(key, array.items)) - {None}
 
 
-@_keyed("@>(anyarray, anyarray) -> bool")
+@_keyed("@>(anyarray, anyarray) -> bool", np.all)
 def contains(key: Form, whole: Array, part: Array) -> bool:
     """Whether each element of the second is in the first."""
     return _keys(key, whole).issuperset(map(key, part.items))
@@ -240,7 +260,7 @@ def is_contained(key: Form, part: Array, whole: Array) -> bool:
     return bool(contains(key, whole, part))
 
 
-@_keyed("&&(anyarray, anyarray) -> bool")
+@_keyed("&&(anyarray, anyarray) -> bool", np.any)
 def overlaps(key: Form, left: Array, right: Array) -> bool:
     """Whether they have an element in common."""
     return not _keys(key, left).isdisjoint(map(key, right.items))
@@ -278,7 +298,14 @@ def _split(text: str, separator: str | None, null: str | None) -> list[str | Non
     return [None if piece == null else piece for piece in pieces]
 
 
-@family("string_to_array(text, text) -> text[]", strict=False)
+def _split_column(texts: pa.Array, separator: str | None) -> pa.Array | None:
+    if not separator:
+        return None
+    elements = Elements.split(texts, separator)
+    return elements.arrays(Kind.TEXT) if len(elements.items) <= MOST_ELEMENTS else None
+
+
+@family("string_to_array(text, text) -> text[]", with_constants(_split_column), strict=False)
 @family("string_to_array(text, text, text) -> text[]", strict=False)
 def string_to_array(text: str | None, separator: str | None, null: str | None = None) -> Array | None:
     """Splits at a separator, or into characters if it is null. A third argument stands for null."""

@@ -27,8 +27,8 @@ def _found(document: str, path: str, variables: str | None, silent: bool) -> lis
     return items
 
 
-@family("@?(jsonb, jsonpath) -> bool")
-@family(f"jsonb_path_exists({_PARAMETERS}) -> bool")
+@family("@?(jsonb, jsonpath) -> bool", blocks=True)
+@family(f"jsonb_path_exists({_PARAMETERS}) -> bool", blocks=True)
 def path_exists(document: str, path: str, variables: str | None = None, silent: bool = True) -> bool | None:
     """Whether the path gives any item."""
     with suppress(*[PathError] * silent):
@@ -36,8 +36,8 @@ def path_exists(document: str, path: str, variables: str | None = None, silent: 
     return None
 
 
-@family("@@(jsonb, jsonpath) -> bool")
-@family(f"jsonb_path_match({_PARAMETERS}) -> bool")
+@family("@@(jsonb, jsonpath) -> bool", blocks=True)
+@family(f"jsonb_path_match({_PARAMETERS}) -> bool", blocks=True)
 def path_match(document: str, path: str, variables: str | None = None, silent: bool = True) -> bool | None:
     """The result of a path that is a predicate."""
     match _found(document, path, variables, silent):
@@ -48,19 +48,19 @@ def path_match(document: str, path: str, variables: str | None = None, silent: b
     return None
 
 
-@family(f"jsonb_path_query({_PARAMETERS}) -> setof jsonb")
+@family(f"jsonb_path_query({_PARAMETERS}) -> setof jsonb", blocks=True)
 def path_query(document: str, path: str, variables: str, silent: bool) -> Iterable[tuple[str]]:
     """A row for each item that the path gives."""
     return zip(map(json.dump, _found(document, path, variables, silent)))
 
 
-@family(f"jsonb_path_query_array({_PARAMETERS}) -> jsonb")
+@family(f"jsonb_path_query_array({_PARAMETERS}) -> jsonb", blocks=True)
 def path_query_array(document: str, path: str, variables: str, silent: bool) -> str:
     """The items that the path gives, as an array."""
     return json.dump(_found(document, path, variables, silent))
 
 
-@family(f"jsonb_path_query_first({_PARAMETERS}) -> jsonb")
+@family(f"jsonb_path_query_first({_PARAMETERS}) -> jsonb", blocks=True)
 def path_query_first(document: str, path: str, variables: str, silent: bool) -> str | None:
     """The first item that the path gives."""
     return next(map(json.dump, _found(document, path, variables, silent)), None)

@@ -173,7 +173,7 @@ _SEPARATORS = ("){1,1}?(", "){1,1}(?:")  # What precedes the marked part is as s
 def similar_to_escape(pattern: str, escape: str = "\\") -> str:
     """The regular expression that a SIMILAR TO pattern stands for."""
     _check_escape(escape)
-    parts, separators, characters = [], iter(_SEPARATORS), iter(pattern)
+    parts, separators, characters = list[str](), iter(_SEPARATORS), iter(pattern)
     depth, opened = 0, 0  # Of brackets, and where the outermost one's content starts.
     for char in characters:
         if char == escape:

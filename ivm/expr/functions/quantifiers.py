@@ -7,9 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivm.environment import Environment
+from ivm.expr.functions.vectors import varies
 from ivm.expr.implementation import Implementation, Volatility
 from ivm.expr.registry import Family, display_name, implementation
 from ivm.types import BOOL, SqlType, definition
+from ivm.types.array_columns import Elements
 from ivm.types.arrays import Array
 from storage.kernel.columns import to_array
 from storage.kinds import Kind
@@ -53,6 +55,11 @@ def _quantifier(every: bool, args: tuple[SqlType, ...], result: SqlType) -> Impl
         return answer
 
     def vector(environment: Environment | None, values: Any, array: Any, key: str) -> pa.Array | None:
+        if isinstance(array, pa.Array) and is_membership(key) and values is not None and not varies(values):
+            elements = Elements.of(array, right.kind)
+            found = elements.counts(pc.equal(elements.items, values)) > 0
+            known = found | (elements.counts(elements.items.is_null()) == 0)
+            return pc.if_else(known, elements.result(found != every), _UNKNOWN)
         if not isinstance(array, Array) or not (items := [item for item in array.items if item is not None]):
             return None
         test, combine = operator(key), pc.and_kleene if every else pc.or_kleene

@@ -25,6 +25,17 @@ family = Family("Regular expressions")
 _REFERENCE = re.compile(rb"\\([1-9&\\])")
 
 
+def _is_linear(text: str | None, pattern: str | None, *others: object) -> bool:
+    """Whether a pattern is a valid constant that RE2 runs."""
+    try:
+        return pattern is not None and compiled(pattern).suits_re2
+    except SqlError:
+        return False
+
+
+_declare = partial(family, blocks=True, quick_with=_is_linear)
+
+
 def _single(function: str, pattern: str, flags: str) -> Regex:
     regex = compiled(pattern, flags)
     if "g" in flags:
@@ -53,7 +64,7 @@ def _like_column(texts: pa.Array, pattern: str, flags: str = "") -> pa.Array | N
     return pc.match_substring_regex(texts, regex.source()) if regex.suits_re2 else None
 
 
-@family("regexp_like(text, text, text=) -> bool", with_constants(_like_column))
+@_declare("regexp_like(text, text, text=) -> bool", with_constants(_like_column))
 def regexp_like(text: str, pattern: str, flags: str) -> bool:
     """Whether the pattern occurs in the text."""
     return _single("regexp_like", pattern, flags).occurs_in(text.encode())
@@ -68,13 +79,6 @@ def _operator_column(flags: str, negated: bool, texts: pa.Array, pattern: str) -
     return pc.invert(found) if negated and found is not None else found
 
 
-def _is_sound(flags: str, text: str | None, pattern: str | None) -> bool:
-    try:
-        return pattern is not None and compiled(pattern, flags).suits_re2
-    except SqlError:
-        return False
-
-
 for _name in ("~", "~*", "!~", "!~*"):
     _mode = "i" * ("*" in _name), "!" in _name
     _doc = f"Whether the pattern {'is absent' if _mode[1] else 'occurs'}{', in any case' * len(_mode[0])}."
@@ -84,7 +88,9 @@ for _name in ("~", "~*", "!~", "!~*"):
             _doc,
             partial(_operator, *_mode),
             with_constants(partial(_operator_column, *_mode)),
-            safe_with=partial(_is_sound, _mode[0]),
+            safe_with=_is_linear,
+            blocks=True,
+            quick_with=_is_linear,
         )
 
 
@@ -93,13 +99,13 @@ def _groups(regex: Regex, text: str) -> Iterator[Array]:
     return (Array.of(_part(data, span) for span in spans[1:] or spans) for spans in regex.matches(data))
 
 
-@family("regexp_match(text, text, text=) -> text[]")
+@_declare("regexp_match(text, text, text=) -> text[]")
 def regexp_match(text: str, pattern: str, flags: str) -> Array | None:
     """The groups of the first match, or the whole match if the pattern has none."""
     return next(_groups(_single("regexp_match", pattern, flags), text), None)
 
 
-@family("regexp_matches(text, text, text=) -> setof text[]")
+@_declare("regexp_matches(text, text, text=) -> setof text[]")
 def regexp_matches(text: str, pattern: str, flags: str) -> Iterable[tuple[Array]]:
     """As regexp_match, with a row for each match under the flag `g`."""
     return zip(islice(_groups(compiled(pattern, flags), text), None if "g" in flags else 1))
@@ -113,20 +119,20 @@ def _substring_column(texts: pa.Array, pattern: str) -> pa.Array | None:
     return pc.struct_field(pc.extract_regex(texts, source if regex.groups else f"(?P<part>{source})"), 0)
 
 
-@family("substring(text, text) -> text", with_constants(_substring_column))
+@_declare("substring(text, text) -> text", with_constants(_substring_column))
 def substring(text: str, pattern: str) -> str | None:
     """substring(text FROM pattern): the first group of the first match, or the whole match."""
     found = regexp_match(text, pattern, "")
     return found.items[0] if found else None
 
 
-@family("substring(text, text, text) -> text")
+@_declare("substring(text, text, text) -> text")
 def similar_substring(text: str, pattern: str, escape: str) -> str | None:
     """substring(text SIMILAR pattern ESCAPE escape): the part between the two escaped double quotes."""
     return substring(text, similar_to_escape(pattern, escape))
 
 
-@family("regexp_count(text, text, int4=1, text=) -> int4")
+@_declare("regexp_count(text, text, int4=1, text=) -> int4")
 def regexp_count(text: str, pattern: str, start: int, flags: str) -> int:
     """The number of matches, from a position on."""
     return sum(1 for _ in _matches_from(_single("regexp_count", pattern, flags), text, start))
@@ -141,7 +147,7 @@ def _nth_span(regex: Regex, text: str, start: int, n: int, group: int) -> tuple[
     return spans[group] if group < len(spans) else (-1, -1)
 
 
-@family("regexp_instr(text, text, int4=1, int4=1, int4=0, text=, int4=0) -> int4")
+@_declare("regexp_instr(text, text, int4=1, int4=1, int4=0, text=, int4=0) -> int4")
 def regexp_instr(text: str, pattern: str, start: int, n: int, end: int, flags: str, group: int) -> int:
     """Where the nth match or one of its groups starts, or ends if the fifth argument is 1. Otherwise 0."""
     if end not in (0, 1):
@@ -150,7 +156,7 @@ def regexp_instr(text: str, pattern: str, start: int, n: int, end: int, flags: s
     return 0 if at < 0 else len(text.encode()[:at].decode()) + 1
 
 
-@family("regexp_substr(text, text, int4=1, int4=1, text=, int4=0) -> text")
+@_declare("regexp_substr(text, text, int4=1, int4=1, text=, int4=0) -> text")
 def regexp_substr(text: str, pattern: str, start: int, n: int, flags: str, group: int) -> str | None:
     """The nth match from a position on, or one of its groups."""
     return _part(text.encode(), _nth_span(_single("regexp_substr", pattern, flags), text, start, n, group))
@@ -165,7 +171,7 @@ def _template(replacement: str) -> list[bytes | int]:
     return parts
 
 
-@family("regexp_replace(text, text, text, int4, int4, text=) -> text")
+@_declare("regexp_replace(text, text, text, int4, int4, text=) -> text")
 def replace_nth(text: str, pattern: str, replacement: str, start: int, n: int, flags: str) -> str:
     """Replaces the nth match from a position on, or every match if n is 0."""
     _require("n", n, 0)
@@ -199,13 +205,13 @@ def _replace_column(texts: pa.Array, pattern: str, replacement: str, flags: str)
     )
 
 
-@family("regexp_replace(text, text, text, text=) -> text", with_constants(_replace_column))
+@_declare("regexp_replace(text, text, text, text=) -> text", with_constants(_replace_column))
 def regexp_replace(text: str, pattern: str, replacement: str, flags: str) -> str:
     r"""Replaces the first match, or each under the flag `g`. `\1` is a group and `\&` the whole match."""
     return replace_nth(text, pattern, replacement, 1, int("g" not in flags), flags)
 
 
-@family("regexp_replace(text, text, text, int4) -> text")
+@_declare("regexp_replace(text, text, text, int4) -> text")
 def replace_from(text: str, pattern: str, replacement: str, start: int) -> str:
     """Replaces the first match from a position on."""
     return replace_nth(text, pattern, replacement, start, 1, "")
@@ -220,13 +226,13 @@ def _split(regex: Regex, text: str) -> Iterator[str]:
     yield data[at:].decode()
 
 
-@family("regexp_split_to_array(text, text, text=) -> text[]")
+@_declare("regexp_split_to_array(text, text, text=) -> text[]")
 def regexp_split_to_array(text: str, pattern: str, flags: str) -> Array:
     """The pieces between the matches."""
     return Array.of(_split(_single("regexp_split_to_array", pattern, flags), text))
 
 
-@family("regexp_split_to_table(text, text, text=) -> setof text")
+@_declare("regexp_split_to_table(text, text, text=) -> setof text")
 def regexp_split_to_table(text: str, pattern: str, flags: str) -> Iterable[tuple[str]]:
     """A row for each piece between the matches."""
     return zip(_split(_single("regexp_split_to_table", pattern, flags), text))

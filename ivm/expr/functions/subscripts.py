@@ -4,8 +4,14 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
+import pyarrow as pa
+
 from ivm.errors import SqlError, SqlState
+from ivm.expr.functions.vectors import with_constants
+from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family
+from ivm.types import SqlType, definition
+from ivm.types.array_columns import Elements
 from ivm.types.arrays import EMPTY, NO_LOWER_BOUND, NO_UPPER_BOUND, Array, checked_size, subscript_error
 
 family = Family("Arrays", internal=True)
@@ -46,10 +52,18 @@ def _extents(array: Array) -> list[range]:
     return [range(first, first + length) for first, length in zip(array.lower, array.dims, strict=True)]
 
 
-@family("element(anyarray, int4...) -> anyelement", can_raise=False)
-def element(array: Array, *indexes: int) -> Any:
+def _element(array: Array, *indexes: int) -> Any:
     offset = _offset(array, indexes) if len(indexes) == len(array.dims) else None
     return None if offset is None else array.items[offset]
+
+
+@family.generic("element(anyarray, int4...) -> anyelement")
+def element(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
+    def vector(arrays: pa.Array, index: int) -> pa.Array | None:
+        elements = Elements.of(arrays, definition(result).kind)
+        return elements.at(index) if elements.are_lists else None
+
+    return Implementation(_element, with_constants(vector) if len(args) == 2 else None, can_raise=False)
 
 
 @family("slice(anyarray, int4...) -> anyarray", can_raise=False)
@@ -92,6 +106,8 @@ def _assigned(array: Array, ranges: Sequence[range], values: Sequence[Any]) -> A
     if array.dims and len(ranges) != len(array.dims):
         raise subscript_error("wrong number of array subscripts")
     if not all(ranges):
+        if not array.dims and all(each.start == each.stop for each in ranges):
+            return EMPTY
         raise subscript_error("upper bound cannot be less than lower bound")
     result = _covering(array, ranges)
     offsets = _offsets(result, ranges)
@@ -109,11 +125,11 @@ def set_element(array: Array | None, value: Any, *indexes: int) -> Array:
 
 
 @family("set_slice(any...) -> anyarray", strict=False)
-def set_slice(array: Array | None, values: Array | None, *bounds: int) -> Array | None:
+def set_slice(array: Array | None, values: Array | None, *bounds: int) -> Array:
     _require_indexes(bounds)
+    array = array or EMPTY
     if values is None:
         return array
-    array = array or EMPTY
     extents, ranges = _extents(array), []
     for place, (low, high) in enumerate(zip(bounds[::2], bounds[1::2], strict=True)):
         if place < len(extents):
