@@ -52,9 +52,7 @@ def _alternatives(either: Or) -> Restriction | None:
     """k = 1 OR k = $1."""
     found: list[Restriction] = []
     for each in map(restriction, either.args):
-        if not (
-            each and each.operator == "=" and each.is_simple and each.column == (found or [each])[0].column
-        ):
+        if not (each and each.operator == "=" and each.column == (found or [each])[0].column):
             return None
         found.append(each)
     column = found[0].column

@@ -4,11 +4,17 @@ from msgspec.structs import replace
 
 from ivm.expr.evaluate import fold_constants
 from ivm.expr.functions.row_counts import SINGLE_ROW
-from ivm.expr.nodes import Call, Case, Column, Const, Expr, Param, rewrite
+from ivm.expr.nodes import Call, Case, Column, Const, Expr, Or, Param, rewrite
 from ivm.plan.nodes import Apply, Expand, Filter, Join, Plan, Project, TopN, Values
+from ivm.plan.restrictions import restriction
 from ivm.plan.rewrites.context import Context
-from ivm.plan.scalars import TRUE
+from ivm.plan.scalars import TRUE, cast, comparison, operate
 from ivm.plan.tree import transform
+from ivm.types import DATE, TIMESTAMP
+from ivm.types.calendar import DAY
+
+_LONG_LIST = 8
+_DAY_AND_MOMENT = DATE, TIMESTAMP.oid
 
 
 def fold(plan: Plan, context: Context) -> Plan:
@@ -19,7 +25,7 @@ def fold(plan: Plan, context: Context) -> Plan:
 def _fold_node(plan: Plan) -> Plan:
     match plan:
         case Filter():
-            predicate = _folded(plan.predicate)
+            predicate = rewrite(_folded(plan.predicate), _cheaper_test)
             if isinstance(predicate, Const):
                 return plan.input if predicate == TRUE else Values(plan.columns, ())
             return Filter(plan.input, predicate)
@@ -37,6 +43,20 @@ def _fold_node(plan: Plan) -> Plan:
             limit, offset = (None if each is None else _folded(each) for each in (plan.limit, plan.offset))
             return replace(plan, limit=limit, offset=offset)
     return plan
+
+
+def _cheaper_test(expr: Expr) -> Expr:
+    """A long list of alternatives is one lookup, and a date compared with midnight needs no conversion."""
+    match expr:
+        case Or() if len(expr.args) >= _LONG_LIST and (found := restriction(expr)):
+            return fold_constants(found.on(found.column))
+        case Call(args=(day, Const(stored=int(moment)) as limit)) if (
+            day.type,
+            limit.type.oid,
+        ) == _DAY_AND_MOMENT:
+            if moment % DAY == 0 and (test := comparison(expr)):
+                return operate(test.operator, day, fold_constants(cast(limit, DATE)))
+    return expr
 
 
 def _folded(expr: Expr) -> Expr:
