@@ -18,7 +18,7 @@ from server.execution import Interrupt
 from wire.frontend import MessageReader
 
 MAX_BACKLOG_BYTES = 8 << 20  # Of input; beyond it the socket is not read.
-MAX_UNSENT_BYTES = 1 << 20  # Of output; beyond it the coroutine waits for the client.
+MAX_UNSENT_BYTES = 64 << 10  # Of output, besides the kernel's; beyond it the coroutine waits for the client.
 STEPS_PER_TURN = 256  # Messages, statements or batches that one client gets before the others have a turn.
 
 _SOCKET_EVENT = object()

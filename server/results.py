@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from operator import call
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from wire.kernel.rows import Fields
 
 FLUSH_BYTES = 32 << 10
+FEED_ROWS_AT_ONCE = 2048
 
 
 class ColumnEncoder:
@@ -138,13 +140,16 @@ class RowReader:
 async def send_rows(
     channel: Channel, rows: RowReader, encoder: RowEncoder, interrupt: Interrupt, limit: int | None = None
 ) -> int:
-    """Returns how many were sent. Each batch is made while the client reads the one before."""
+    """Returns how many were sent. A query's next batch is made while the client reads the one before."""
     sent = unflushed = 0
+    most = FEED_ROWS_AT_ONCE if rows.endless else sys.maxsize
     while sent != limit:
         if rows.endless or unflushed > FLUSH_BYTES:
             channel.flush()
             unflushed = 0
-        batch = await rows.read(interrupt, None if limit is None else limit - sent)
+        if rows.endless and channel.congested:  # It may be so for days, and should hold little meanwhile.
+            await channel.give_way(interrupt)
+        batch = await rows.read(interrupt, most if limit is None else min(most, limit - sent))
         if batch is None:
             break
         count = len(batch.weights)
@@ -158,4 +163,5 @@ async def send_rows(
         channel.send(messages)
         sent += count
         unflushed += len(messages)
+        del batch, messages
     return sent

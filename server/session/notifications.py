@@ -13,12 +13,12 @@ from ivm.zset import ZSet, as_list
 from server.channel import Channel
 from server.execution import Interrupt, RowStream
 from server.reports import as_sql_error, report
+from server.results import FEED_ROWS_AT_ONCE, RowReader
 from wire import backend
 
 MAX_CHANNEL_BYTES = 63
 MAX_PAYLOAD_BYTES = 7999
 MAX_UNDELIVERED_BYTES = 16 << 20  # A listener that is further behind is disconnected.
-_FEED_ROWS_AT_ONCE = 1024
 
 
 class Sent(NamedTuple):
@@ -68,7 +68,7 @@ class Mailbox:
         self._process_id = process_id
         self._joined: dict[str, Interrupt] = {}
         self._pumps: set[asyncio.Task[None]] = set()
-        self._emptied = asyncio.Event()
+        self._moved = asyncio.Event()
         socket.on_drain = self.deliver
 
     def commit(self, actions: Sequence[Action]) -> None:
@@ -87,7 +87,7 @@ class Mailbox:
             self._socket.send(bytes(self.undelivered))
             self.undelivered.clear()
             self._socket.flush()
-            self._emptied.set()
+        self._moved.set()
 
     def leave(self, channel: str | None) -> None:
         for name in [each for each in self._joined if channel in (None, each)]:
@@ -95,7 +95,7 @@ class Mailbox:
             self._listeners[name].remove(self)
             if not self._listeners[name]:
                 del self._listeners[name]
-        self._emptied.set()
+        self._moved.set()
 
     def _join(self, action: Joined) -> None:
         if action.channel in self._joined:
@@ -119,17 +119,16 @@ class Mailbox:
     async def _pump(self, channel: str, feed: RowStream, interrupt: Interrupt) -> None:
         """Reads on only when all has been passed on, so a client that lags leaves the changes on disk."""
         try:
-            with closing(feed):
-                while (batch := await feed.next(interrupt)) is not None:
-                    for start in range(0, len(batch), _FEED_ROWS_AT_ONCE):
+            with closing(RowReader(feed)) as rows:
+                while (batch := await rows.read(interrupt, FEED_ROWS_AT_ONCE)) is not None:
+                    interrupt.check()
+                    self.undelivered += _changes(channel, batch)
+                    self.deliver()
+                    await asyncio.sleep(0)
+                    while self.undelivered or self._socket.congested:
                         interrupt.check()
-                        self.undelivered += _changes(channel, batch.slice(start, start + _FEED_ROWS_AT_ONCE))
-                        self.deliver()
-                        await asyncio.sleep(0)
-                        while self.undelivered:
-                            interrupt.check()
-                            self._emptied.clear()
-                            await self._emptied.wait()
+                        self._moved.clear()
+                        await self._moved.wait()
         except Exception as error:
             if interrupt.error is None:
                 self._lose_feed(channel, as_sql_error(error))
