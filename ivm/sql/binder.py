@@ -13,10 +13,10 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Call, Column, Const, Expr, Param, Relabel, columns_in, walk
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
-from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Columns, Expand, Plan, SortKey
+from ivm.plan.ids import ColumnIds, instantiate
+from ivm.plan.nodes import Columns, Expand, Plan, Query, SortKey
 from ivm.plan.subqueries import Subqueries
-from ivm.plan.tree import extend
+from ivm.plan.tree import extend, free_columns, nodes
 from ivm.sql import limits
 from ivm.sql.tree import Node, error_at, start_of
 from ivm.types import BOOL, TEXT, UNKNOWN, SqlType, describe
@@ -113,6 +113,11 @@ class Binder(Resolver):
         self._expansion += size
         if self._expansion > limits.MAX_EXPANSION:
             raise limits.too_complex(f"It expands to more than {limits.MAX_EXPANSION} nodes.")
+
+    def copy(self, query: Query) -> Query:
+        """Under fresh ids, but for what it reads from the queries around it."""
+        self.expand(sum(len(node.columns) + 1 for node in nodes(query.plan)))
+        return instantiate(query, self.ids, free_columns(query.plan))
 
     def repeat(self, expr: Expr, times: int = 2) -> Expr:
         """The expression, for a caller that will use it several times."""

@@ -54,8 +54,8 @@ def row_fields(body: Node, scope: Scope) -> list[Expr]:
 
 
 def record(binder: Binder, values: Sequence[Expr]) -> Expr:
-    """A bare NULL stays untyped, to match the field of any other record that this one meets."""
-    typed = [expr if expr == Const(UNKNOWN, None) else binder.typed(expr) for expr in values]
+    """A literal stays untyped, for a cast of the record to read."""
+    typed = (expr if isinstance(expr, Const) else binder.typed(expr) for expr in values)
     return _record_of(binder, [(f"f{place}", expr) for place, expr in enumerate(typed, 1)])
 
 

@@ -25,7 +25,9 @@ _NEWER_OPTIONS = ("default", "on_error", "reject_limit", "log_verbosity")
 _CODECS = {
     **{f"latin{number}": f"latin{number}" for number in range(1, 11)},
     **{f"iso8859{part}": f"iso8859-{part}" for part in (*range(1, 11), *range(13, 17))},
-    **{f"{name}{page}": f"cp{page}" for name in ("win", "windows") for page in (866, 874, *range(1250, 1259))},
+    **{
+        f"{name}{page}": f"cp{page}" for name in ("win", "windows") for page in (866, 874, *range(1250, 1259))
+    },
     "koi8r": "koi8-r",
     "koi8u": "koi8-u",
 }
@@ -101,6 +103,9 @@ def copy_options(body: Node, columns: Columns, relation: Relation | None = None)
     if "freeze" in given:  # Rows are never in need of freezing, so either value holds.
         boolean_option("freeze", option_text(given["freeze"]))
     quote = texts.get("quote", '"')
+    force_quote, force_not_null, force_null = (
+        _chosen(given.get(name), columns, relation) for name in _COLUMN_OPTIONS
+    )
     options = CopyOptions(
         format,
         texts.get("delimiter", "," if format == "csv" else "\t"),
@@ -108,7 +113,9 @@ def copy_options(body: Node, columns: Columns, relation: Relation | None = None)
         _header(given.get("header"), reading),
         quote,
         texts.get("escape", quote),
-        *(_chosen(given.get(name), columns, relation) for name in _COLUMN_OPTIONS),
+        force_quote,
+        force_not_null,
+        force_null,
         codec=_codec(texts.get("encoding", "utf8"), reading and format != "binary"),
     )
     _check(options, given, reading)

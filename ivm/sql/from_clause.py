@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.expr.nodes import Coalesce, Column, Expr
-from ivm.plan.nodes import Apply, Expand, Join, JoinKind, Plan
+from ivm.expr.nodes import Coalesce, Column, Const, Expr
+from ivm.plan.nodes import Apply, Expand, Join, JoinKind, Plan, Query, Union
+from ivm.plan.tree import project
 from ivm.sql import limits
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.scope import Clause, Item, Scope
@@ -192,6 +193,12 @@ def _join_plan(
         return _combine(kind, binder.supply(left, [condition]), right, condition, lateral)
     if read.isdisjoint(left.columns):
         return _combine(kind, left, binder.supply(right, [condition]), condition, lateral)
-    if kind is JoinKind.FULL:
-        raise unsupported("a FULL JOIN on subqueries that read both of its sides")
-    return Apply(kind, left, where(binder, right, condition))
+    matched = Apply(JoinKind.LEFT, left, where(binder, right, condition))
+    if kind is JoinKind.LEFT:
+        return matched
+    columns = left.columns + right.columns
+    unmatched = Apply(JoinKind.ANTI, right, where(binder, left, condition))
+    padding = [Const(column.type, None) for column in left.columns]
+    padded = project(unmatched, [binder.ids.like(column) for column in columns], [*padding, *right.columns])
+    parts = project(matched, columns), padded
+    return Union(tuple(binder.copy(Query(part, part.columns)).plan for part in parts), columns)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ivm.errors import SqlError, SqlState
 from ivm.expr.aggregates import Grouping
-from ivm.expr.nodes import Call, Case, Coalesce, Column, Const, Expr, Param, columns_in
+from ivm.expr.nodes import Call, Case, Coalesce, Column, Const, Expr, Param, Relabel, columns_in
 from ivm.plan.nodes import Aggregate, Expand, Fold, Join, JoinKind, Plan, Project, Query, Values
 from ivm.plan.tree import rename
 from ivm.sql import limits
@@ -95,6 +95,10 @@ class GroupKeys:
                 expr if isinstance(expr, Column) and keeps_id else binder.ids.new("key", expr.type)
             )
         self._declared = set(self._keys)
+        # A cast of such a key back to the type it had leaves no trace of the key.
+        self._relabelled = {
+            key.args[0]: column for key, column in self._keys.items() if isinstance(key, Relabel)
+        }
 
     def _always(self, expr: Expr) -> bool:
         return all(expr in each for each in self._sets)
@@ -112,6 +116,8 @@ class GroupKeys:
             return expr
         if expr in self._keys:
             return self._keys[expr]
+        if expr in self._relabelled:
+            return Relabel(expr.type, (self._relabelled[expr],))
         if isinstance(expr, Param):
             return expr
         if not isinstance(expr, Column):

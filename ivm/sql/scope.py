@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from ivm.catalog import Relation
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.aggregates import Grouping
 from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Columns, Plan, SortKey
@@ -220,6 +220,8 @@ class Scope:
         found = item.named(name)
         if len(found) > 1:
             raise _ambiguous(name, location)
+        if not found and name in _SYSTEM_COLUMNS:
+            raise self.undefined_column(name, location)
         if not found:
             message = f"column {qualifier[-1]}.{name} does not exist"
             raise error_at(location, SqlState.UNDEFINED_COLUMN, message, hint=_suggestion(name, [item]))
@@ -234,6 +236,8 @@ class Scope:
         return [(self, item) for item in self.items if item.exposed]
 
     def undefined_column(self, name: str, location: int | None) -> SqlError:
+        if name in _SYSTEM_COLUMNS:
+            return unsupported(f'the system column "{name}"', position=location)
         known = [item for scope in self.outward() for item in scope.level.items if item.name]
         hidden = next((item for item in known if item.named(name)), None)
         if hidden is None:
@@ -256,6 +260,7 @@ class Scope:
         return error_at(location, SqlState.UNDEFINED_TABLE, f'missing FROM-clause entry for table "{name}"')
 
 
+_SYSTEM_COLUMNS = ("ctid", "xmin", "xmax", "cmin", "cmax", "tableoid")
 _OUT_OF_REACH = "but it cannot be referenced from this part of the query."
 
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from ivm.errors import SqlState, unsupported
 from ivm.expr.nodes import Expr
-from ivm.plan.ids import instantiate
 from ivm.plan.nodes import Query
-from ivm.plan.tree import free_columns, nodes
 from ivm.sql.arrival import in_arrival_order
 from ivm.sql.binder import Binder
 from ivm.sql.scope import Scope
@@ -43,9 +41,7 @@ def subquery_row(sublink: Node, scope: Scope, width: int) -> list[Expr]:
 
 def row_values(binder: Binder, query: Query) -> list[Expr]:
     """The fields of a subquery's only row."""
-    outer = free_columns(query.plan)
-    binder.expand(len(query.columns) * sum(len(node.columns) for node in nodes(query.plan)))
-    copies = (instantiate(query, binder.ids, outer) for _ in query.columns)
+    copies = (binder.copy(query) for _ in query.columns)
     return [
         binder.subqueries.scalar(Query(copy.plan, (copy.columns[place],)))
         for place, copy in enumerate(copies)

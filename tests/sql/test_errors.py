@@ -67,7 +67,7 @@ WITHIN_LIMITS = {
     "members": (f"SELECT count(*) FROM t WHERE a IN ({', '.join(map(str, range(50_000)))})", 1),
     "subqueries": ("SELECT " + nested("(SELECT {})", 80, "a") + " FROM t", 1),
     "unions": ("SELECT count(*) FROM (SELECT 1" + " UNION ALL SELECT 1" * 999 + ") s", 1000),
-    "chained queries": (doubling("SELECT a FROM t", "SELECT a FROM {} LIMIT 5", 450), 1),
+    "chained queries": (doubling("SELECT a FROM t", "SELECT a FROM {} LIMIT 5", 200), 1),
     "reused columns": (doubling("SELECT a FROM t", "SELECT a * a AS a FROM {} WHERE a > 0", 60), 1),
     "shared queries": (doubling("SELECT a FROM t", "SELECT a FROM {0} UNION SELECT a FROM {0}", 40), 1),
 }

@@ -29,7 +29,8 @@ def test_materialized_view(path, tidewell, postgres):
     run_file("schema.sql", tidewell, postgres)
     views, refusals = {}, []
     for number, query in enumerate(statements(path)):
-        columns = ", ".join(f"c{place}" for place in range(len(outcome(postgres, query).names)))
+        width = len(outcome(postgres, f"SELECT * FROM ({query}) q LIMIT 0").names)
+        columns = ", ".join(f"c{place}" for place in range(width))
         created = outcome(tidewell, f"CREATE MATERIALIZED VIEW v{number} ({columns}) AS {query}")
         refusals.append((query, created.message))
         if created.sqlstate is None:

@@ -65,9 +65,8 @@ def test_long_lists_of_literals_are_read_like_short_ones(tidewell, postgres):
             rows[-2][odd_place] = odd
         return f"INSERT INTO wide VALUES {', '.join('(' + ', '.join(row) + ')' for row in rows)} {ending}"
 
-    script = [
-        f"CREATE TABLE wide ({', '.join(f'c{n} {type}' for n, type in enumerate(WIDE_ROW))}, last int DEFAULT 7)"
-    ]
+    columns = ", ".join(f"c{n} {type}" for n, type in enumerate(WIDE_ROW))
+    script = [f"CREATE TABLE wide ({columns}, last int DEFAULT 7)"]
     script += [insert(place, odd) for place in range(len(WIDE_ROW)) for odd in ODD_VALUES]
     script += [insert(ending=ending) for ending in ENDINGS]
     assert_none((each[-400:], error_difference(tidewell, postgres, each)) for each in script)

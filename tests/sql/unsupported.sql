@@ -40,8 +40,8 @@ CREATE TYPE pair AS (a int, b int);
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 -- EXPLAIN FORMAT JSON
 EXPLAIN (FORMAT json) SELECT 1;
--- FULL JOIN
-SELECT * FROM t FULL JOIN u ON t.a = u.a AND EXISTS (SELECT FROM edges WHERE source = t.a AND cost < u.b);
+-- system column "ctid"
+DELETE FROM t WHERE ctid IN (SELECT min(ctid) FROM t GROUP BY a);
 -- subquery in UPDATE
 INSERT INTO customers VALUES (2, 'x') ON CONFLICT (id) DO UPDATE SET referrer = (SELECT 1);
 -- to a part of table diary

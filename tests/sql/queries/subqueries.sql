@@ -51,3 +51,5 @@ VALUES (1, (SELECT max(a) FROM t)), (2, (SELECT min(a) FROM u));
 SELECT a BETWEEN (SELECT min(a) + 1 FROM u) AND (SELECT max(a) FROM u), (SELECT max(a) FROM u) IN (a, a + 1) AS near FROM t;
 SELECT CASE (SELECT count(*) FROM u WHERE u.a = t.a) WHEN 0 THEN 'none' WHEN 1 THEN 'one' ELSE 'many' END FROM t;
 SELECT (SELECT * FROM (SELECT 1 AS inner_name) s), (SELECT 2 AS two)::text, (VALUES (3));
+SELECT * FROM t FULL JOIN u ON t.a = u.a AND EXISTS (SELECT FROM edges WHERE source = t.a AND cost < u.b / 5);
+WITH w AS (SELECT * FROM u) SELECT x.a, (SELECT count(*) FROM w FULL JOIN w v ON w.a = v.a AND (SELECT w.b + v.b > x.b * 3)) FROM t x;
