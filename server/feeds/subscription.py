@@ -18,6 +18,7 @@ from server.feeds.routing import Reader
 from server.queries import stream
 from server.snapshot import Snapshot
 from storage.trace import EMPTY, Trace
+from storage.trace import Sizes as TraceSizes
 from storage.workspace import Spill, Workspace
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Subscriber:
         self._progress = progress
         self._up_to = up_to
         self._state: dict[int, Trace] = {}
+        self._unspilled = 0
         self._leg: RowStream | None = None
         self._reached = 0  # It has sent, or the present leg will send, everything up to this time.
         self._reported_at = clock.monotonic()
@@ -160,6 +162,7 @@ class Subscriber:
     def _start_leg(self, rows: Callable[[Workspace, Pace], Iterator[ZSet]], interrupt: Interrupt) -> None:
         def produce(pace: Pace, spill: Spill | None) -> Iterator[ZSet]:
             state = Workspace(self._state, spill)
+            state.unspilled = self._unspilled
             waiting: list[ZSet] = []
             count = 0
             try:
@@ -172,7 +175,9 @@ class Subscriber:
                 self._failure = error
             if waiting:
                 yield ZSet.concat(waiting)
-            self._state = {**self._state, **state.changed}
+            self._state, self._unspilled = {**self._state, **state.changed}, state.unspilled
 
         self._reported_at = clock.monotonic()
-        self._leg = stream(produce, interrupt, self._database.workers)
+        # Only a worker moves state to disk and merges its large runs.
+        tidy = self._unspilled <= TraceSizes.spill_bytes
+        self._leg = stream(produce, interrupt, self._database.workers, may_be_small=tidy)
