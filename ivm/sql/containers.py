@@ -12,7 +12,7 @@ from ivm.sql import limits
 from ivm.sql.binder import Binder
 from ivm.sql.scope import Item, Scope
 from ivm.sql.tree import Node, bodies, error_at, placed_at, start_of, strings
-from ivm.types import BOOL, JSONB, RECORD, UNKNOWN, SqlType, definition
+from ivm.types import BOOL, JSONB, RECORD, SqlType, definition
 
 Fields = list[tuple[str, Expr]]
 
