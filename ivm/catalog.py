@@ -13,6 +13,7 @@ from ivm.access import PUBLIC_SCHEMA, Access
 from ivm.environment import Locale
 from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Query
+from ivm.plan.time.frontiers import Progress
 from ivm.types import SqlType, describe
 
 FIRST_ID = 16384  # Ids double as OIDs, and PostgreSQL keeps the lower ones.
@@ -86,6 +87,12 @@ class Index(Struct, frozen=True, omit_defaults=True):
     constraint_comment: str | None = None
 
 
+class Watermark(Struct, frozen=True, omit_defaults=True):
+    column: int  # A position.
+    expr: Expr | None  # Over `Relation.row`; it rises to the greatest so far. None follows the clock.
+    trace: int
+
+
 class Maintenance(Struct, frozen=True, omit_defaults=True):
     """What keeps a materialized view current."""
 
@@ -95,6 +102,8 @@ class Maintenance(Struct, frozen=True, omit_defaults=True):
     errors: int  # The trace of rows that failed.
     failure: int  # A trace that is empty, unless it says why the view is no longer maintained.
     skip_errors: bool = False
+    progress: tuple[Progress | None, ...] = ()  # For each column, if any has a watermark.
+    late: int | None = None  # The trace of the last rows that came too late.
 
 
 class BaseEntry(Struct, frozen=True, omit_defaults=True, tag=True, tag_field="entry"):
@@ -172,6 +181,8 @@ class Relation(Member, frozen=True):
     checks: tuple[Check, ...] = ()
     computed_indexes: tuple[Index, ...] = ()  # A table's partial indexes, and those on expressions.
     on_commit: OnCommit | None = None
+    watermarks: tuple[Watermark, ...] = ()  # A table's.
+    stragglers: int | None = None  # The trace of the changes that came behind a watermark.
 
     @property
     def row(self) -> tuple[Column, ...]:
@@ -201,9 +212,11 @@ class Relation(Member, frozen=True):
 
     def traces(self) -> Iterator[int]:
         yield from (index.id for index in self.all_indexes)
-        yield from (trace for trace in (self.arrivals, self.changelog) if trace is not None)
+        yield from filter(None, (self.arrivals, self.changelog, self.stragglers))
+        yield from (watermark.trace for watermark in self.watermarks)
         if self.maintenance is not None:
             yield from (*self.maintenance.state, self.maintenance.errors, self.maintenance.failure)
+            yield from filter(None, [self.maintenance.late])
 
 
 class Action(StrEnum):

@@ -12,6 +12,8 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from ivm.expr.nodes import Call, Column, Expr
+from ivm.plan.time.frontiers import Frontier
+from ivm.plan.time.shapes import Shape
 
 Columns: TypeAlias = tuple[Column, ...]
 
@@ -305,7 +307,133 @@ class Apply(_Node, frozen=True):
         return _joined_columns(self)
 
 
-def _joined_columns(join: Join | Apply) -> Columns:
+# Event time. The binder makes the first four, and `ivm.plan.time.lowering` the rest and every `frontier`.
+
+
+class Windows(_Node, frozen=True):
+    """Each row beside each window that holds it, unless the time's frontier had closed that window."""
+
+    input: Plan
+    time: Column
+    shape: Shape
+    start: Column
+    end: Column
+    partition: Columns = ()  # Of sessions.
+    frontier: Frontier | None = None
+    lateness: Shape | None = None  # If these are panes: the windows that decide whether a row is late.
+    merge: tuple[Accumulator, ...] | None = None  # Each folds a column of a session's rows into itself.
+    final: bool = False  # A session is emitted only when it closes.
+
+    @property
+    def columns(self) -> Columns:
+        return (*self.input.columns, self.start, self.end)
+
+
+class TemporalJoin(_Node, frozen=True):
+    """FOR SYSTEM_TIME AS OF: an inner or left join whose output no later change to the right side alters."""
+
+    kind: JoinKind
+    left: Plan
+    right: Plan
+    condition: Expr | None
+    time: Column | None  # Of the left side. None is the time of processing.
+    keys: tuple[JoinKey, ...] = ()
+    right_index: int | None = None
+    version: Column | None = None  # When a right row comes into force.
+    frontier: Frontier | None = None
+
+    @property
+    def columns(self) -> Columns:
+        return self.left.columns + self.right.columns
+
+
+class _Wrapper(_Node, frozen=True):
+    input: Plan
+
+    @property
+    def columns(self) -> Columns:
+        return self.input.columns
+
+
+class OnClose(_Wrapper, frozen=True):
+    """EMIT ON WINDOW CLOSE. It does not survive optimisation."""
+
+
+class Lifetime(_Wrapper, frozen=True):
+    """As bound: how long the nearest operator above may keep these rows. Once optimised, it is its input."""
+
+    ttl: int  # Microseconds. Zero is for ever.
+
+
+class Closing(_Wrapper, frozen=True):
+    """Its input is an operator whose state has `time` first in its key, and is freed behind the frontier."""
+
+    time: Column
+    frontier: Frontier | None  # None closes everything at each step.
+    final: bool = False  # An Aggregate emits a group only then.
+    reach: int | None = None  # In place of the key: a Window is ordered by `time`, and reads this far back.
+
+
+class Punctual(_Wrapper, frozen=True):
+    """Drops the rows that are behind the frontier."""
+
+    time: Column
+    frontier: Frontier
+
+
+class Hold(_Wrapper, frozen=True):
+    """Keeps changes back until the frontier has passed them, and then emits their sum."""
+
+    time: Column
+    frontier: Frontier
+
+
+class IntervalJoin(_Node, frozen=True):
+    """The condition implies that the right time less the left time is from `lower` to `upper`."""
+
+    kind: JoinKind
+    left: Plan
+    right: Plan
+    keys: tuple[JoinKey, ...]
+    condition: Expr
+    mark: Column | None
+    times: tuple[Column, Column]
+    lower: int
+    upper: int
+    frontier: Frontier
+
+    @property
+    def columns(self) -> Columns:
+        return _joined_columns(self)
+
+
+class Passed(_Node, frozen=True):
+    """Adds `mark`: whether `bound`, which rises with now(), has gone past `value`, or reached it."""
+
+    input: Plan
+    value: Column
+    bound: Expr
+    inclusive: bool
+    mark: Column
+
+    @property
+    def columns(self) -> Columns:
+        return (*self.input.columns, self.mark)
+
+
+class Stamp(_Node, frozen=True):
+    """Adds `output`: the frontier as the row arrives, or null if there is none yet."""
+
+    input: Plan
+    frontier: Frontier
+    output: Column
+
+    @property
+    def columns(self) -> Columns:
+        return (*self.input.columns, self.output)
+
+
+def _joined_columns(join: Join | Apply | IntervalJoin) -> Columns:
     if join.kind in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
         return join.left.columns + ((join.mark,) if join.mark else ())
     return join.left.columns + join.right.columns
@@ -326,6 +454,16 @@ Plan: TypeAlias = (
     | Recursive
     | RecursiveInput
     | Apply
+    | Windows
+    | TemporalJoin
+    | OnClose
+    | Lifetime
+    | Closing
+    | Punctual
+    | Hold
+    | IntervalJoin
+    | Passed
+    | Stamp
 )
 
 

@@ -15,6 +15,7 @@ from ivm.plan.nodes import (
     Apply,
     Expand,
     Filter,
+    IntervalJoin,
     Join,
     Plan,
     Project,
@@ -22,10 +23,12 @@ from ivm.plan.nodes import (
     RecursiveInput,
     Scan,
     Shared,
+    TemporalJoin,
     TopN,
     Union,
     Values,
     Window,
+    Windows,
 )
 from ivm.types import SqlType
 
@@ -38,7 +41,7 @@ def children(plan: Plan) -> tuple[Plan, ...]:
             return (plan.input,)
         case Scan() | Values() | RecursiveInput():
             return ()
-        case Join() | Apply():
+        case Join() | Apply() | TemporalJoin() | IntervalJoin():
             return plan.left, plan.right
         case Union():
             return plan.inputs
@@ -51,7 +54,7 @@ def with_children(plan: Plan, inputs: Sequence[Plan]) -> Plan:
     match plan:
         case Scan() | Values() | RecursiveInput():
             return plan
-        case Join() | Apply():
+        case Join() | Apply() | TemporalJoin() | IntervalJoin():
             return replace(plan, left=inputs[0], right=inputs[1])
         case Union():
             return replace(plan, inputs=tuple(inputs))
@@ -105,8 +108,13 @@ def expressions(plan: Plan) -> Iterable[Expr]:
             return plan.exprs
         case Expand():
             return plan.calls
-        case Join():
+        case Join() | IntervalJoin():
             found = [*(column for key in plan.keys for column in (key.left, key.right)), plan.condition]
+        case TemporalJoin():
+            found = [column for key in plan.keys for column in (key.left, key.right)]
+            found += [plan.condition, plan.time, plan.version]
+        case Windows():
+            found = [plan.time, *plan.partition]
         case Apply():
             found = [plan.guard, plan.condition]
         case Aggregate():

@@ -66,6 +66,12 @@ class Delete:
 
 
 @dataclass(frozen=True, slots=True)
+class AdvanceWatermark:
+    table: int
+    time: Expr  # Refers to no column, and has the type of the table's time column.
+
+
+@dataclass(frozen=True, slots=True)
 class Truncate:
     tables: tuple[int, ...]
 
@@ -142,6 +148,7 @@ class CreateTable:
     if_not_exists: bool = False
     source: Query | None = None  # CREATE TABLE AS, unless WITH NO DATA.
     depends_on: tuple[int, ...] = ()  # The types and functions that its columns use.
+    watermarks: dict[int, Expr | None] = field(default_factory=dict)  # By position; as `Watermark.expr`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -370,6 +377,7 @@ Statement: TypeAlias = (
     | CopyTo
     | Subscribe
     | Acknowledge
+    | AdvanceWatermark
     | Explain
     | Definition
     | Control

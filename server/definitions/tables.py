@@ -12,6 +12,7 @@ from ivm.sql.statements import CreateTable, Insert, Options, Truncate
 from ivm.writes.statements import refuse_if_append_only
 from server.definitions.draft import Draft
 from server.definitions.names import already_exists, claim, free_name, is_taken
+from server.definitions.watermarks import with_watermarks
 from server.execution import Invocation
 from server.transaction import Transaction
 from server.writes import CompiledWrite
@@ -25,12 +26,6 @@ def create_table(statement: CreateTable, draft: Draft) -> str:
     check_known(options, ("append_only", "retention", "history", "fillfactor"))
     _check_fill_factor(options, draft)
     append_only, retention = switch(options, "append_only"), duration(options, "retention")
-    if retention is not None and not append_only:
-        raise SqlError(
-            SqlState.INVALID_PARAMETER_VALUE,
-            "only an append-only table can have a retention",
-            hint="Add append_only = true.",
-        )
     table = Relation(
         draft.new_id(),
         statement.name,
@@ -45,6 +40,13 @@ def create_table(statement: CreateTable, draft: Draft) -> str:
         history=duration(options, "history"),
         depends_on=statement.depends_on,
     )
+    table = with_watermarks(table, statement.watermarks, draft.new_id)
+    if retention is not None and not table.append_only:
+        raise SqlError(
+            SqlState.INVALID_PARAMETER_VALUE,
+            "only an append-only table can have a retention",
+            hint="Add append_only = true.",
+        )
     draft.put(table)
     if statement.source is not None:
         draft.follow_up = partial(_insert_all, table.id, statement.source, draft.invocation)

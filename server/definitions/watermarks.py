@@ -1,0 +1,23 @@
+"""Giving a new table its watermarks."""
+
+from collections.abc import Callable, Mapping
+
+from msgspec.structs import replace
+
+from ivm.catalog import Relation, Watermark
+from ivm.expr.nodes import Expr
+
+
+def with_watermarks(
+    table: Relation, declared: Mapping[int, Expr | None], new_id: Callable[[], int]
+) -> Relation:
+    """Each is by its column's position. One that follows the rows' own times needs them to stay as they are."""
+    if not declared:
+        return table
+    append_only = table.append_only or (table.numbered and any(declared.values()))
+    return replace(
+        table,
+        append_only=append_only,
+        watermarks=tuple(Watermark(column, expr, new_id()) for column, expr in declared.items()),
+        stragglers=new_id() if append_only else None,
+    )
