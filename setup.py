@@ -1,13 +1,24 @@
 """Builds the Cython kernels. Everything else about the package is in pyproject.toml."""
 
+import compileall
 import os
 from pathlib import Path
 
 import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
+
+
+class BuildKernels(build_ext):
+    def run(self):
+        super().run()
+        if self.inplace:  # As pip does for a wheel. Compiling at each start would double its time.
+            for package in ("tidewell", "server", "ivm", "storage", "wire"):
+                compileall.compile_dir(package, quiet=1)
+
 
 extensions = [
     Extension(
@@ -21,5 +32,6 @@ extensions = [
 ]
 setup(
     ext_modules=cythonize(extensions, compiler_directives=DIRECTIVES, build_dir="build/cython"),
+    cmdclass={"build_ext": BuildKernels},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
