@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ivm.vector_loops import take_values, true_values
 from storage.kernel.columns import ARROW_TYPES, numeric_as_scaled, numeric_as_text, to_array, to_list
 from storage.kinds import Kind
 
@@ -18,6 +19,8 @@ Mask: TypeAlias = NDArray[np.bool_]
 # One column of a batch, in physical values. An Arrow call costs microseconds and drops the GIL however
 # little it does, so a handful of values travel as a list. Anything that takes a Vector takes both.
 Vector: TypeAlias = pa.Array | list[Any]
+
+_TAKEN_WITHOUT_ARROW = 2048  # From about this many values, Arrow's speed makes up for its start.
 
 
 class Sizes:
@@ -46,10 +49,7 @@ def as_ints(vector: Vector) -> Ints:
 
 
 def is_true(vector: Vector) -> Mask:
-    if isinstance(vector, list):
-        return np.array(vector, np.bool_)
-    mask: Mask = (vector.fill_null(False) if vector.null_count else vector).to_numpy(zero_copy_only=False)
-    return mask
+    return true_values(vector)
 
 
 def present(vector: Vector) -> Mask | None:
@@ -72,6 +72,8 @@ def repeat(value: Any, count: int, kind: Kind) -> Vector:
 def take(vector: Vector, indices: Ints, kind: Kind) -> Vector:
     if isinstance(vector, list) and len(indices) <= Sizes.small:
         return [vector[index] for index in indices.tolist()]
+    if len(indices) <= _TAKEN_WITHOUT_ARROW:
+        return take_values(vector, kind, indices, False)
     return as_array(vector, kind).take(indices)
 
 

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivm.errors import SqlError, SqlState
-from ivm.expr.functions.vectors import anywhere, arrow_type, as_column, row_count
+from ivm.expr.functions.vectors import anywhere, as_column, row_count
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family, Form, Options, implementation
-from ivm.types import BOOL, SqlType, definition, interval, scaled
+from ivm.types import BOOL, SqlType, definition, interval, scaled, type_named
 from ivm.types.buffers import typed
 from ivm.types.decimals import Operation
+from ivm.vector_loops import compare_values
 from storage.kernel.columns import numeric_as_text
 from storage.kinds import Kind
 
@@ -52,9 +53,23 @@ def _by(key: Form) -> Callable[[Form], Form]:
     return lambda compare: lambda left, right: compare(key(left), key(right))
 
 
-def _as(type: str) -> Callable[[Form], Form]:
-    target = arrow_type(type)
-    return _by(lambda operand: typed(operand, target))
+def _in_one_pass(left: str, right: str) -> Callable[[Form], Form]:
+    forms = [definition(type_named(name)) for name in (left, right)]
+
+    def make(kernel: Form) -> Form:
+        compare = next(plain for plain, each in OPERATORS.values() if each is kernel)
+        answers = tuple(compare(order, 0) for order in (-1, 0, 1))
+
+        def vector(*operands: Any) -> pa.Array | None:
+            one, other = (
+                each if isinstance(each, pa.Array) else [form.pack(each) if form.pack else each]
+                for each, form in zip(operands, forms, strict=True)
+            )
+            return compare_values(one, forms[0].kind, other, forms[1].kind, answers, left == "bpchar")
+
+        return vector
+
+    return make
 
 
 def _nan_last(compare: Form) -> Form:
@@ -73,29 +88,26 @@ def _float_columns(compare: Form) -> Form:
 
 
 def _numeric_columns(compare: Form) -> Form:
+    of_short_values = _in_one_pass("numeric", "numeric")(compare)
+
     def vector(left: Any, right: Any) -> pa.Array:
-        try:
-            return compare(*scaled.aligned(left, right)[0])
-        except pa.ArrowInvalid:
-            return compare(scaled.compute(Operation.COMPARE, left, right).view(pa.int64()), 0)
+        if (found := of_short_values(left, right)) is not None:
+            return found
+        return compare(scaled.compute(Operation.COMPARE, left, right).view(pa.int64()), 0)
 
     return vector
 
 
-def _unpadded_column(operand: Any) -> Any:
-    return pc.ascii_rtrim(typed(operand, pa.large_string()), " ")
-
-
 for _type in ("bool", "oid", "char", "bytea", "uuid", "date", "time", "timestamp", "timestamptz"):
-    declare(_type, _type, _plain, _as(_type))
+    declare(_type, _type, _plain, _in_one_pass(_type, _type))
 for _pair in product(("int2", "int4", "int8"), repeat=2):
-    declare(_pair[0], _pair[1], _plain, _as(max(_pair)))
+    declare(_pair[0], _pair[1], _plain, _in_one_pass(_pair[0], _pair[1]))
 for _pair in product(("text", "name"), repeat=2):
-    declare(_pair[0], _pair[1], _plain, _as("text"))
+    declare(_pair[0], _pair[1], _plain, _in_one_pass(_pair[0], _pair[1]))
 for _pair in product(("float4", "float8"), repeat=2):
     declare(_pair[0], _pair[1], _nan_last, _float_columns)
 declare("numeric", "numeric", _nan_last, _numeric_columns)
-declare("bpchar", "bpchar", _by(lambda text: text.rstrip(" ")), _by(_unpadded_column))
+declare("bpchar", "bpchar", _by(lambda text: text.rstrip(" ")), _in_one_pass("bpchar", "bpchar"))
 declare("interval", "interval", _by(interval.span), _by(interval.spans))
 
 
