@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from enum import StrEnum
 from functools import cached_property
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ivm.access import PUBLIC_SCHEMA, Access
 from ivm.environment import Locale
@@ -21,6 +22,7 @@ PRIVILEGES_ID = 1
 CATALOG_SCHEMA = 11
 INFORMATION_SCHEMA = 13000
 TIDEWELL_SCHEMA = 13001
+PRIMARY_KEY, UNIQUE = "PRIMARY KEY", "UNIQUE"
 
 
 class RelationKind(StrEnum):
@@ -74,10 +76,10 @@ class Index(Struct, frozen=True, omit_defaults=True):
     name: str | None
     keys: tuple[IndexKey, ...]
     unique: bool = False
-    constraint: str | None = None  # "PRIMARY KEY" or "UNIQUE", if a constraint owns it.
+    constraint: str | None = None  # PRIMARY_KEY or UNIQUE, if a constraint owns it.
     nulls_equal: bool = False  # NULLS NOT DISTINCT
     included: tuple[int, ...] = ()  # As declared. Every index holds every column.
-    # Only in `Relation.computed_indexes`. Both are over `Relation.row`.
+    # Both are over `Relation.row`. Outside `Relation.computed_indexes`, an index still has all rows.
     exprs: tuple[
         Expr, ...
     ] = ()  # A key whose position is -1 is the first of these, -2 the second, and so on.
@@ -179,7 +181,7 @@ class Relation(Member, frozen=True):
     depends_on: tuple[int, ...] = ()  # The entries that a view's query names.
     maintenance: Maintenance | None = None
     checks: tuple[Check, ...] = ()
-    computed_indexes: tuple[Index, ...] = ()  # A table's partial indexes, and those on expressions.
+    computed_indexes: tuple[Index, ...] = ()  # Those on expressions, and the partial ones that are unique.
     on_commit: OnCommit | None = None
     watermarks: tuple[Watermark, ...] = ()  # A table's.
     stragglers: int | None = None  # The trace of the changes that came behind a watermark.
@@ -191,6 +193,15 @@ class Relation(Member, frozen=True):
     @property
     def all_indexes(self) -> tuple[Index, ...]:
         return self.indexes + self.computed_indexes
+
+    def with_attribute(self, position: int, **changes: Any) -> Relation:
+        attributes = list(self.attributes)
+        attributes[position] = replace(attributes[position], **changes)
+        return replace(self, attributes=tuple(attributes))
+
+    def with_check(self, check: Check) -> Relation:
+        """In place of the one with its id."""
+        return replace(self, checks=tuple(check if each.id == check.id else each for each in self.checks))
 
     def index_named(self, name: str) -> Index | None:
         return next((index for index in self.all_indexes if index.name == name), None)
@@ -207,8 +218,8 @@ class Relation(Member, frozen=True):
         yield from (self.schema, *self.depends_on)
         for attribute in self.attributes:
             yield from attribute.type_needs + attribute.default_needs
-        for part in self.checks + self.computed_indexes:
-            yield from part.needs
+        yield from (id for check in self.checks for id in check.needs)
+        yield from (id for index in self.all_indexes for id in index.needs)
 
     def traces(self) -> Iterator[int]:
         yield from (index.id for index in self.all_indexes)
@@ -251,6 +262,10 @@ class ForeignKey(Commented, frozen=True):
 
     def part_of(self) -> int:
         return self.table
+
+    def mentions(self, table: int, position: int) -> bool:
+        sides = (self.table, self.columns), (self.parent, self.parent_columns)
+        return any(id == table and position in columns for id, columns in sides)
 
 
 class SequenceGenerator(Member, frozen=True):
@@ -325,7 +340,7 @@ class UserType(Member, frozen=True):
         yield "type", self.schema, self.name
 
 
-class Subscription(Member, frozen=True):
+class Subscription(BaseEntry, frozen=True):
     """A named place in a relation's changelog. The place itself moves too often to be kept here."""
 
     relation: int
@@ -338,7 +353,7 @@ class Subscription(Member, frozen=True):
         yield "subscription", self.name
 
     def needs(self) -> Iterable[int]:
-        return self.schema, self.relation
+        return (self.relation,)
 
 
 Entry: TypeAlias = (
@@ -408,18 +423,21 @@ class Catalog:
         return entry.access if isinstance(entry, Privileges) else Access()
 
     @cached_property
-    def by_name(self) -> dict[str, Relation]:
-        return {relation.name: relation for relation in self.relations.values()}
+    def transient(self) -> list[Relation]:
+        """The temporary tables that a commit empties or drops."""
+        return [relation for relation in self.relations.values() if relation.on_commit]
 
-    @cached_property
-    def indexes_by_name(self) -> dict[str, tuple[Relation, Index]]:
-        """Indexes share one namespace with relations."""
-        return {
-            index.name: (relation, index)
-            for relation in self.relations.values()
-            for index in relation.indexes
-            if index.name is not None
-        }
+    def owned_sequences(self, table: int, position: int) -> list[SequenceGenerator]:
+        return [each for each in self.sequences.values() if (each.table, each.column) == (table, position)]
+
+    def constraint(self, table: Relation, name: str) -> Index | Check | ForeignKey | None:
+        keys = (key for key in self.foreign_keys.values() if key.table == table.id)
+        parts: tuple[Index | Check | ForeignKey, ...] = (
+            *(index for index in table.indexes if index.constraint),
+            *table.checks,
+            *keys,
+        )
+        return next((part for part in parts if part.name == name), None)
 
     @cached_property
     def routines_by_name(self) -> dict[str, list[Routine]]:
@@ -427,10 +445,6 @@ class Catalog:
         for routine in self.of_type(Routine).values():
             found.setdefault(routine.name, []).append(routine)
         return found
-
-    @cached_property
-    def types(self) -> dict[str, SqlType]:
-        return {entry.name: entry.type for entry in self.of_type(UserType).values()}
 
     def dependants(self, id: int) -> list[Entry]:
         return [entry for entry in self.entries.values() if id in entry.needs() or id == entry.part_of()]

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from ivm.catalog import Edits
+from ivm.zset import ZSet
 from storage.trace import EMPTY, Trace
+
+
+class Doubt(NamedTuple):
+    """Values of a foreign key that may have children and no parent. By its check, none must."""
+
+    key: int
+    values: ZSet
+    departed: bool  # They left the parent's table. Otherwise they came to the child's.
 
 
 class Changes(Struct, frozen=True):
@@ -23,6 +32,8 @@ class Changes(Struct, frozen=True):
     # filled from. It still has to catch up with what has happened to them since.
     fills: Mapping[int, Mapping[int, Trace]] = {}
     entries: Edits = {}
+    doubts: tuple[Doubt, ...] = ()
+    deferrals: Mapping[int | None, bool] = {}  # SET CONSTRAINTS, by foreign key. None is ALL.
 
     @property
     def only_rows(self) -> bool:

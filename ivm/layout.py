@@ -116,6 +116,12 @@ def stored_types(relation: Relation) -> tuple[SqlType, ...]:
     return tuple(attribute.type for attribute in relation.attributes) + ((INT8,) if relation.numbered else ())
 
 
+def index_types(relation: Relation, index: Index) -> tuple[SqlType, ...]:
+    return stored_types(relation) + tuple(expr.type for expr in index.exprs)
+
+
 def index_layout(relation: Relation, index: Index) -> Layout:
-    keys = tuple(Key(key.position, key.descending, key.nulls_first) for key in index.keys)
-    return layout(stored_types(relation), keys)
+    stored = len(relation.attributes) + relation.numbered
+    positions = (key.position if key.position >= 0 else stored + ~key.position for key in index.keys)
+    keys = (Key(at, key.descending, key.nulls_first) for at, key in zip(positions, index.keys, strict=True))
+    return layout(index_types(relation, index), tuple(keys))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
@@ -20,18 +19,14 @@ from ivm.catalog import (
     Schema,
     UserType,
 )
+from ivm.identifiers import quoted
 
 UNMADE_SCHEMA = 0  # Stands for a session's temporary schema until it first needs one.
 TEMPORARY_ALIAS = "pg_temp"
-_PLAIN_NAME = re.compile(r"[a-z_][a-z0-9_$]*")
 
 
 def temporary_schema_name(backend_pid: int) -> str:
     return f"{TEMPORARY_ALIAS}_{backend_pid}"
-
-
-def quoted(name: str) -> str:
-    return name if _PLAIN_NAME.fullmatch(name) else '"' + name.replace('"', '""') + '"'
 
 
 class SearchPath(Struct, frozen=True):

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ivm.access import DATABASE, PUBLIC_SCHEMA, Acl, ObjectKind
-from ivm.catalog import Catalog, Relation, Routine, Subscription, UserType
+from ivm.access import DATABASE, Acl, ObjectKind
+from ivm.catalog import Catalog, Relation, Routine, Schema, SequenceGenerator, Subscription, UserType
 
 
 class Securable(NamedTuple):
@@ -23,19 +23,21 @@ class Securable(NamedTuple):
 def securable(catalog: Catalog, id: int) -> Securable | None:
     """None for a system object."""
     match catalog.entries.get(id):
-        case Relation(kind=kind, name=name):
-            return Securable(id, ObjectKind.TABLE, kind, name, PUBLIC_SCHEMA)
-        case Routine(name=name):
-            return Securable(id, ObjectKind.FUNCTION, "function", name, PUBLIC_SCHEMA)
+        case Relation(kind=kind, name=name, schema=schema):
+            return Securable(id, ObjectKind.TABLE, kind, name, schema)
+        case SequenceGenerator(name=name, schema=schema):
+            return Securable(id, ObjectKind.SEQUENCE, "sequence", name, schema)
+        case Routine(name=name, schema=schema):
+            return Securable(id, ObjectKind.FUNCTION, "function", name, schema)
         case Subscription(name=name):
             return Securable(id, ObjectKind.SUBSCRIPTION, "subscription", name)
-        case UserType(name=name):
-            return Securable(id, ObjectKind.TYPE, "type", name, PUBLIC_SCHEMA)
-    if id == PUBLIC_SCHEMA:
-        return Securable(id, ObjectKind.SCHEMA, "schema", "public")
+        case UserType(name=name, schema=schema):
+            return Securable(id, ObjectKind.TYPE, "type", name, schema)
+        case Schema(name=name, temporary=False):
+            return Securable(id, ObjectKind.SCHEMA, "schema", name)
     return Securable(id, ObjectKind.DATABASE, "database", "tidewell") if id == DATABASE else None
 
 
 def securables(catalog: Catalog) -> dict[int, Securable]:
-    found = (securable(catalog, id) for id in (DATABASE, PUBLIC_SCHEMA, *catalog.entries))
+    found = (securable(catalog, id) for id in (DATABASE, *catalog.entries))
     return {each.id: each for each in found if each is not None}

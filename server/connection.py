@@ -129,7 +129,7 @@ class Connections:
         finally:
             conversation.end_rest()
             del sessions[login.process_id]
-            session.close()
+            await session.close()
 
     def _check_room(self, role: Role) -> None:
         sessions, most = self._shared.sessions.values(), self._admission.max_connections

@@ -31,6 +31,9 @@ class Blocked(Exception):
         self.mode = mode
         self.key = key
 
+    def is_like(self, other: Blocked | None) -> bool:
+        return other is not None and (other.index, other.key[0]) == (self.index, self.key[0])
+
     def holder(self, rivals: Iterable[Owner]) -> Owner | None:
         found = first_blocked([(each, each.claims) for each in rivals], self.index, self.mode, self.key)
         return None if found is None else found[1].rival
@@ -75,6 +78,8 @@ def find_conflict(
         if (found := first_blocked(rivals, index, Mode.UPDATE, keys)) is not None:
             return Conflict(found[1], False, {**kept.base, **kept.changed})
         keys_taken = keys_taken or _differ(edit.latest, now, index, keys, keys_only=True)
+    if not rows_changed and not keys_taken:
+        keys_taken = not all(holds(now, pace) for holds in edit.assumptions)
     return Conflict(None, rows_changed, {**kept.base, **kept.changed}) if rows_changed or keys_taken else None
 
 

@@ -24,6 +24,7 @@ from server.counters import Counters
 from server.feeds.changelog import Changelogs
 from server.locks import Locks
 from server.retention import expired
+from server.sequences import Sequences
 from server.snapshot import Snapshot
 from server.stored_catalog import CATALOG_TRACE, load_catalog
 from server.tick import Tick
@@ -55,6 +56,7 @@ class Database:
         self.lost_ticks = 0
         self.last_loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
         self.locks = Locks()
+        self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill)
         self.changelogs = Changelogs(self.counters, catalog)
         self._ticks: deque[Tick] = deque()  # Only the first may have started.
@@ -76,6 +78,7 @@ class Database:
             await asyncio.gather(self._ticks[-1].new_waiter(), return_exceptions=True)
         self._to_write.put(None)
         self._writer.join()
+        self.sequences.close()
         self.counters.set(_CEILING, self.published.time)
         try:
             self._store.commit({}, self.counters.copy()[1])
@@ -194,6 +197,8 @@ class Database:
             merge.applied = True
         self._compactor.consider(tick.written)
         self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
+        if tick.changes.entries:
+            self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
         for waiter in tick.waiters:
             waiter.set_result(None)
         if self._ticks:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from ivm.catalog import Catalog
 from ivm.expr.nodes import Column
 from ivm.plan.explain import explain
+from ivm.plan.ids import ColumnIds
 from ivm.plan.optimize import optimize
+from ivm.plan.views import inlined
 from ivm.sql.statements import CreateView, Explain, Select, Subscribe
 from ivm.types import TEXT
 from ivm.zset import ZSet
@@ -26,9 +28,8 @@ def _lines(statement: Explain, catalog: Catalog) -> list[str]:
             return explain(query, catalog, maintained=True)
         case Select() | CreateView():
             maintained = isinstance(subject, CreateView) and subject.materialized
-            return explain(
-                optimize(subject.query, catalog, maintained=maintained), catalog, maintained=maintained
-            )
+            query = inlined(subject.query, catalog, ColumnIds())
+            return explain(optimize(query, catalog, maintained=maintained), catalog, maintained=maintained)
     source = explain(optimize(subject.source, catalog, maintained=False), catalog, maintained=False)
     heading = f"{type(subject).__name__} on {catalog.relations[subject.table].name}"
     return [heading, *(f"  {line}" for line in source)]

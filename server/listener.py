@@ -20,6 +20,7 @@ import uvloop
 from server.connection import Connections
 from server.database import Database
 from server.security.admission import Admission, StartError
+from server.session.ending import drop_temporary_schemas
 from storage.store import StoreError
 
 RECURSION_LIMIT = 20_000
@@ -83,6 +84,7 @@ async def _run(
         raise StartError(str(error)) from error
     await database.start()
     try:
+        await drop_temporary_schemas(database)
         # What exists by now lives as long as the process, so the collector need never look at it again.
         gc.freeze()
         gc.set_threshold(*GC_THRESHOLDS)

@@ -63,6 +63,13 @@ class Locks:
         self._grant(owner, resource, False)
         return True
 
+    def would_wait(self, owner: Owner, resource: Hashable, exclusive: bool) -> bool:
+        return bool(self._rivals(owner, resource, exclusive))
+
+    def _rivals(self, owner: Owner, resource: Hashable, exclusive: bool) -> list[Owner]:
+        holders = self._holders.get(resource, {}).items()
+        return [other for other, alone in holders if other is not owner and (alone or exclusive)]
+
     async def acquire(
         self, owner: Owner, resource: Hashable, exclusive: bool, invocation: Invocation
     ) -> None:
@@ -73,8 +80,7 @@ class Locks:
             self._queued.setdefault(resource, []).append(owner)
         try:
             while True:
-                holders = self._holders.get(resource, {}).items()
-                rivals = [other for other, alone in holders if other is not owner and (alone or exclusive)]
+                rivals = self._rivals(owner, resource, exclusive)
                 # A steady flow of writers must not keep a DROP waiting for ever.
                 ahead = [] if exclusive else self._queued.get(resource, [])
                 ahead = [other for other in ahead if owner not in other.chain()]

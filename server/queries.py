@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ivm.catalog import Catalog
 from ivm.dataflow import dataflow_of
 from ivm.environment import Environment
-from ivm.expr.analysis import volatility
+from ivm.expr.analysis import implementation_of
+from ivm.expr.functions.row_locks import LOCK, LOCK_AT_ONCE
 from ivm.expr.implementation import Volatility
+from ivm.expr.nodes import Call, Const, walk
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Allowance, Inputs, Pace, Step, TooMuchWork
 from ivm.plan.nodes import Project, Query, Values
 from ivm.plan.optimize import optimize
 from ivm.plan.tree import expressions, nodes
 from ivm.sql.statements import Select
+from ivm.writes.edit import Edit
+from ivm.writes.row_locks import RowLocker
 from ivm.zset import ZSet
 from server.execution import Interrupt, Invocation, Outcome, RowStream
 from server.snapshot import Instant
@@ -34,12 +39,24 @@ class Reading:
         self._circuit = Circuit(self.query, catalog, maintained=False)
         self._sources = dataflow_of(catalog).sources(self._circuit.relations)
         plan = self.query.plan
-        # Starting again on a worker would repeat the effects of such functions as nextval().
-        self.may_start_twice = isinstance(
-            plan.input if isinstance(plan, Project) else plan, Values
-        ) or not any(
-            volatility(expr) is Volatility.VOLATILE for node in nodes(plan) for expr in expressions(node)
+        parts = (part for node in nodes(plan) for expr in expressions(node) for part in walk(expr))
+        calls = [part for part in parts if isinstance(part, Call)]
+        locks = [call for call in calls if call.function in (LOCK, LOCK_AT_ONCE)]
+        self.locked: tuple[int, ...] = tuple(
+            {call.args[0].stored for call in locks if isinstance(call.args[0], Const)}
         )
+        volatile = sum(implementation_of(call).volatility is Volatility.VOLATILE for call in calls)
+        # Starting again on a worker would repeat the effects of such functions as nextval().
+        is_values = isinstance(plan.input if isinstance(plan, Project) else plan, Values)
+        self.may_start_twice = is_values or volatile == len(locks)
+
+    def rows_for(self, transaction: Transaction, instant: Instant, edit: Edit) -> Iterator[ZSet]:
+        """As part of a write, which then holds the locks of any FOR UPDATE."""
+        environment = edit.environment
+        if self.locked:
+            locker = RowLocker(edit, lambda: [rival.claims for rival in transaction.rivals(self.locked)])
+            environment = replace(environment, rows=locker)
+        return self.rows(instant, edit.pace, edit.added.spill, environment, edit.params)
 
     def rows(
         self,
@@ -118,7 +135,20 @@ class CompiledSelect(Compiled):
         self._reading = Reading(statement.query, catalog)
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        if self._reading.locked:
+            return await self._run_locking(transaction, invocation)
         if transaction.has_written:
             await transaction.settled(self)
         rows = self._reading.stream(transaction.instant(), invocation, transaction.database.workers)
         return Outcome("SELECT", rows)
+
+    async def _run_locking(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        def read(instant: Instant, edit: Edit) -> list[ZSet]:
+            return list(reading.rows_for(transaction, instant, edit))
+
+        reading = self._reading
+        transaction.check_writable("SELECT FOR UPDATE")
+        rows = await transaction.write(
+            self, reading.locked, read, invocation, may_be_small=reading.may_start_twice
+        )
+        return Outcome("SELECT", ReadyRows(rows))

@@ -67,6 +67,7 @@ class Transaction:
     # Most only read, and never set the rest.
     read_only = False
     repeatable_read = False
+    has_counted = False  # It has moved a sequence, and its commit waits for that to be stored.
     changes = NO_CHANGES
     _owner: Owner | None = None
     _snapshot: Snapshot | None = None  # Under REPEATABLE READ.
@@ -154,7 +155,8 @@ class Transaction:
         for table in tables:
             await self.lock(table, invocation)
         database, owner = self.database, self.owner
-        started = 0.0
+        started, hurried = 0.0, False
+        last: Blocked | None = None
         while True:
             await self.settled(compiled)
             instant, accepted = self.instant(), database.accepted
@@ -164,8 +166,11 @@ class Transaction:
                 edit, result = await database.workers.run(attempt, invocation.interrupt, may_be_small=inline)
             except Blocked as blocked:
                 conflict: Conflict | None = Conflict(blocked, False, owner.claims.held)
+                hurried = False
             else:
                 changes = replace(self.changes, added={**self.changes.added, **edit.added.changed})
+                if edit.new_doubts or edit.doubts is not changes.doubts:
+                    changes = replace(changes, doubts=(*edit.doubts, *edit.new_doubts))
                 held = {**edit.held.base, **edit.held.changed} if edit.held.changed else edit.held.base
                 owner.claims = Claims(held, changes.added)
                 conflict = None
@@ -174,13 +179,19 @@ class Transaction:
                 if conflict is None:
                     self.changes, self._unspilled = changes, edit.added.unspilled
                     return result
+                hurried = edit.is_impatient and not (
+                    hurried and conflict.blocked and conflict.blocked.is_like(last)
+                )
+                last = conflict.blocked
             assert conflict is not None
             owner.claims = Claims(conflict.held, self.changes.added)
             owner.wake_waiters()
             if conflict.rows_changed and self._snapshot is not None:
                 raise _concurrent("update")
             started = started or time.monotonic()
-            while conflict.blocked and (holder := conflict.blocked.holder(self.rivals(tables))):
+            while (
+                not hurried and conflict.blocked and (holder := conflict.blocked.holder(self.rivals(tables)))
+            ):
                 await database.locks.wait(owner, holder, invocation, started)
             invocation.interrupt.check()
 
@@ -223,7 +234,7 @@ class Transaction:
 
     def commit(self) -> asyncio.Future[None] | None:
         """Others may build on its writes at once. The future is done once they are durable and in views."""
-        if self._owner is None and self._lost_ticks is None:
+        if self._owner is None and self._lost_ticks is None and not self.has_counted:
             return None
         self._check_nothing_lost()
         changes = self.changes

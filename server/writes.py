@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Iterable, Iterator
+from functools import partial
 
 from ivm.catalog import Catalog
 from ivm.expr.evaluate import Evaluator
 from ivm.sql.statements import CopyFrom, Delete, Insert, Update
 from ivm.writes.edit import Edit
+from ivm.writes.integrity import conclude, tables_involved
 from ivm.writes.statements import writer_for
 from ivm.zset import ZSet
 from server.execution import Invocation, Outcome
@@ -21,9 +23,11 @@ class CompiledWrite(Compiled):
         super().__init__(statement, catalog)
         self._command = type(statement).__name__.upper()
         self._tag = "INSERT 0" if isinstance(statement, Insert) else self._command
-        self._writer = writer_for(statement, catalog.relations[statement.table])
-        self._tables = (statement.table,)
+        self._writer = writer_for(statement, catalog)
         self._source = Reading(statement.source, catalog)
+        removes = not isinstance(statement, Insert) or statement.on_conflict is not None
+        self._tables = tables_involved(catalog, statement.table, removes=removes) + self._source.locked
+        self._is_temporary = catalog.is_temporary(catalog.relations[statement.table])
         self._returning = None
         self._carried = 0  # How many of the source's columns are the result, and not for the table.
         if statement.returning is not None:
@@ -32,22 +36,32 @@ class CompiledWrite(Compiled):
             self._carried = len(self.columns) if statement.returning.in_source else 0
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
-        transaction.check_writable(self._command)
-        count, returned = await transaction.write(
-            self, self._tables, self.write, invocation, may_be_small=self._source.may_start_twice
-        )
+        if transaction.read_only and not self._is_temporary:
+            transaction.check_writable(self._command)
+        count, returned = await self.perform(transaction, invocation)
         return Outcome(f"{self._tag} {count}", ReadyRows(returned) if self._returning else None)
 
-    def write(self, instant: Instant, edit: Edit) -> tuple[int, list[ZSet]]:
+    def perform(
+        self, transaction: Transaction, invocation: Invocation, *, any_catalog: bool = False
+    ) -> Awaitable[tuple[int, list[ZSet]]]:
+        """With `any_catalog` the caller has locked all that it reads, and it is never stale."""
+        write, small = partial(self._write, transaction), self._source.may_start_twice
+        return transaction.write(
+            None if any_catalog else self, self._tables, write, invocation, may_be_small=small
+        )
+
+    def _write(self, transaction: Transaction, instant: Instant, edit: Edit) -> tuple[int, list[ZSet]]:
         count, returning = 0, self._returning
         returned: list[ZSet] = []
-        source = self._source.rows(instant, edit.pace, edit.added.spill, edit.environment, edit.params)
+        source = self._source.rows_for(transaction, instant, edit)
         if self._carried:
             source, returning = self._split(source, returned), None
         for batch in self._writer.write(edit, source):
             count += len(batch)
             if returning is not None:
                 returned.append(ZSet(returning(batch, edit), returning.kinds, batch.weights))
+        if edit.departures or edit.new_doubts:
+            conclude(edit)
         return count, returned
 
     def _split(self, source: Iterable[ZSet], returned: list[ZSet]) -> Iterator[ZSet]:
@@ -60,8 +74,8 @@ class CompiledWrite(Compiled):
 class CompiledCopy(Compiled):
     def __init__(self, statement: CopyFrom, catalog: Catalog) -> None:
         super().__init__(statement, catalog)
-        self._writer = writer_for(statement, catalog.relations[statement.table])
-        self._tables = (statement.table,)
+        self._writer = writer_for(statement, catalog)
+        self._tables = tables_involved(catalog, statement.table, removes=False)
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
         """Takes the lock, so that the table stays as it is while the input arrives."""

@@ -166,6 +166,8 @@ class Frame:
         if all(isinstance(arg, Uniform) for arg in args):
             if found.volatility is not Volatility.VOLATILE:
                 return Uniform(found.row(*leading, *plain))
+            if found.repeated and self._count:
+                return found.repeated(*leading, *plain, self._count)
         elif (result := try_vector(found, [*leading, *plain])) is not None:
             return result
         return self._call_by_row(call, found, leading, args)

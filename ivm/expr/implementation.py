@@ -39,3 +39,5 @@ class Implementation:
     uses_environment: bool = False  # Both forms then take an Environment first.
     blocks: bool = False  # It may take long on a single row, so it stays off the event loop.
     quick_with: Callable[..., bool] | None = None  # Whether it does not block after all. As `safe_with`.
+    # For a volatile function: an array of so many calls' results. It takes constants, and then the count.
+    repeated: Callable[..., pa.Array] | None = None

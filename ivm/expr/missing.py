@@ -10,9 +10,9 @@ _PATTERN = r"""
     | (int4|int8|num|ts|tstz|date)(multi)?range
     | abbrev | area | bound_box | box | broadcast | center | circle | current_query | current_time | currval
     | diagonal | diameter | family | height | host | hostmask | isclosed | isempty | isopen | lastval | line
-    | lower_inc | lower_inf | lseg | masklen | netmask | network | nextval | npoints | numnode
+    | lower_inc | lower_inf | lseg | masklen | netmask | network | npoints | numnode
     | path | pclose | point | polygon | popen | querytree | radius | row_security_active | set_masklen
-    | setseed | setval | setweight | slope | strip | timeofday | to_ascii | tsvector_to_array | upper_inc
+    | setseed | setweight | slope | strip | timeofday | to_ascii | tsvector_to_array | upper_inc
     | upper_inf | width
 """
 

@@ -47,6 +47,10 @@ def explain(query: Query, catalog: Catalog, *, maintained: bool) -> list[str]:
     return lines + tree
 
 
+def expression_text(expr: Expr) -> str:
+    return _Printer(Catalog(), maintained=False).expr(expr)
+
+
 class _Printer:
     def __init__(self, catalog: Catalog, maintained: bool) -> None:
         self._catalog = catalog

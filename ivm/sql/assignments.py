@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ivm.catalog import Attribute, Relation, RelationKind
+from ivm.catalog import Attribute, Identity, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.containers import assign_subscript
 from ivm.expr.nodes import Column, Const, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
 from ivm.plan.nodes import Columns, Query
+from ivm.plan.tree import map_columns
+from ivm.sql import limits
 from ivm.sql.binder import Binder, type_name
 from ivm.sql.containers import row_fields, subscripts
 from ivm.sql.names import find_relation
@@ -20,13 +22,13 @@ from ivm.sql.selection import Selection
 from ivm.sql.statements import Returning
 from ivm.sql.subquery import row_values, subquery
 from ivm.sql.tree import Node, bodies, error_at, placed_at, start_of
-from ivm.types import describe
+from ivm.types import definition, describe
 
 _RETURNING = Clause("RETURNING", computes=False)
 
 
 def target_table(range_var: Node, scope: Scope, verb: str) -> Relation:
-    relation = find_relation(scope.binder.catalog, range_var)
+    relation = find_relation(scope.binder, range_var)
     if relation.kind is RelationKind.MATERIALIZED_VIEW:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'cannot change materialized view "{relation.name}"')
     if relation.kind is RelationKind.VIEW:
@@ -58,8 +60,43 @@ def duplicate_column(name: str, location: int | None = None) -> SqlError:
     return error_at(location, SqlState.DUPLICATE_COLUMN, f'column "{name}" specified more than once')
 
 
+def check_attributes(attributes: Sequence[Attribute]) -> None:
+    if len(attributes) > limits.MAX_TABLE_COLUMNS:
+        raise SqlError(
+            SqlState.TOO_MANY_COLUMNS, f"tables can have at most {limits.MAX_TABLE_COLUMNS} columns"
+        )
+    names = set()
+    for attribute in attributes:
+        if attribute.name in names:
+            raise duplicate_column(attribute.name)
+        names.add(attribute.name)
+        if definition(attribute.type).category in ("P", "X") and attribute.type.fields is None:
+            message = f'column "{attribute.name}" has pseudo-type {describe(attribute.type)}'
+            raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
+
+
 def default_of(attribute: Attribute) -> Expr:
-    return Const(attribute.type, None) if attribute.default is None else attribute.default
+    """A generated column gets its value as the row is written."""
+    return (
+        Const(attribute.type, None) if attribute.default is None or attribute.generated else attribute.default
+    )
+
+
+def refuse_own_value(attribute: Attribute, *, inserting: bool) -> None:
+    """For a column that only takes DEFAULT."""
+    if attribute.generated or attribute.identity is Identity.ALWAYS:
+        column = f'column "{attribute.name}"'
+        kind = (
+            "a generated column" if attribute.generated else "an identity column defined as GENERATED ALWAYS"
+        )
+        raise SqlError(
+            SqlState.GENERATED_ALWAYS,
+            f"cannot insert a non-DEFAULT value into {column}"
+            if inserting
+            else f"{column} can only be updated to DEFAULT",
+            detail=f'Column "{attribute.name}" is {kind}.',
+            hint="Use OVERRIDING SYSTEM VALUE to override." if inserting and attribute.identity else None,
+        )
 
 
 def assign(binder: Binder, expr: Expr, attribute: Attribute, noun: str = "expression") -> Expr:
@@ -102,6 +139,8 @@ def bind_set(targets: Sequence[Node], table: Relation, old: Columns, scope: Scop
             value = _with_part(values.get(position, old[position]), target, value, scope)
         else:
             whole.add(position)
+        if value is not None:
+            refuse_own_value(attribute, inserting=False)
         values[position] = default_of(attribute) if value is None else assign(scope.binder, value, attribute)
     return tuple(values.get(position, column) for position, column in enumerate(old))
 
@@ -147,12 +186,18 @@ def bind_returning(body: Node, row: Columns, items: Sequence[Item], outer: Scope
 
 
 def carry_returning(
-    binder: Binder, source: Query, written: Sequence[Column], returning: Returning | None
+    binder: Binder, table: Relation, source: Query, written: Sequence[Column], returning: Returning | None
 ) -> tuple[Query, Returning | None]:
     """Adds to a statement's source the values of a RETURNING that reads more than the `written` columns."""
     if returning is None or not returning.in_source:
         return source, returning
-    plan = binder.extend(source.plan, zip(returning.row, written, strict=True))
+    values = (
+        map_columns(each.default, lambda column: written[column.id])
+        if each.generated and each.default
+        else given
+        for each, given in zip(table.attributes, written, strict=True)
+    )
+    plan = binder.extend(source.plan, zip(returning.row, values, strict=True))
     plan = binder.extend(plan, zip(returning.columns, returning.exprs, strict=True))
     computed = Returning(returning.columns, returning.columns, returning.columns, in_source=True)
     selection = Selection.of(plan, (*source.columns, *returning.columns))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ivm.catalog import Catalog, Routine
 from ivm.environment import Locale
@@ -13,13 +13,16 @@ from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Call, Column, Const, Expr, Param, Relabel, columns_in, walk
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
+from ivm.namespace import DEFAULT_PATH, Namespace, SearchPath
 from ivm.plan.ids import ColumnIds, instantiate
 from ivm.plan.nodes import Columns, Expand, Plan, Query, SortKey
 from ivm.plan.subqueries import Subqueries
 from ivm.plan.tree import extend, free_columns, nodes
 from ivm.sql import limits
 from ivm.sql.tree import Node, error_at, start_of
+from ivm.system.directories import definition_within, entry_named
 from ivm.types import BOOL, TEXT, UNKNOWN, SqlType, describe
+from ivm.types.object_names import ObjectName
 
 if TYPE_CHECKING:
     from ivm.sql.scope import Scope
@@ -64,11 +67,19 @@ class Binder(Resolver):
     """A resolver that knows where each expression stands in the text, and says so in its errors."""
 
     def __init__(
-        self, grammar: Grammar, catalog: Catalog, locale: Locale, param_types: list[SqlType | None]
+        self,
+        grammar: Grammar,
+        catalog: Catalog,
+        locale: Locale,
+        param_types: list[SqlType | None],
+        path: SearchPath = DEFAULT_PATH,
     ) -> None:
         super().__init__(locale, param_types)
         self.grammar = grammar
         self.catalog = catalog
+        self.path = path
+        self.keeps_views = False  # A view's query reads a plain view by a Scan: see `ivm.plan.views`.
+        self.locked: dict[int, None] = {}  # The tables of FOR UPDATE and its kin.
         self.allow_params = False
         self.uses_params = False
         self.ids = ColumnIds()
@@ -86,6 +97,10 @@ class Binder(Resolver):
         self.query_blocks = 0
         self._expansion = 0
         self._origins: dict[int, tuple[Expr, Node]] = {}
+
+    @property
+    def namespace(self) -> Namespace:
+        return Namespace(self.catalog, self.path)
 
     def note_origin(self, expr: Expr, node: Node) -> None:
         self._origins[id(expr)] = expr, node  # Holding the expression keeps its id from being reused.
@@ -141,6 +156,14 @@ class Binder(Resolver):
             if error.position is None:
                 error.position = self.locate(expr)
             raise
+
+    def _read(self, text: str, type: SqlType) -> Any:
+        """A reg* literal is looked up now, and what is being defined depends on its object."""
+        namespace = Namespace(self.catalog)
+        value = definition_within(namespace, type).parse(text, self.locale)
+        if isinstance(value, ObjectName) and (id := entry_named(namespace, type, value.oid)):
+            self.dependencies[id] = None
+        return value
 
     def unify(self, exprs: Sequence[Expr], construct: str) -> list[Expr]:
         try:

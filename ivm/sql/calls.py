@@ -81,7 +81,7 @@ def plain_call(name: str, body: Node, scope: Scope) -> Expr | RoutineCall:
     args, names = _arguments(body.get("args", ()), scope)
     if name in windows.FUNCTIONS:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"window function {name} requires an OVER clause")
-    routines = find_routines(binder.catalog, strings(body["funcname"]))
+    routines = find_routines(binder, strings(body["funcname"]))
     found = (routines and choose_routine(binder, name, routines, args, names, packed)) or (
         _unpacked_call(binder, name, args) if packed else binder.function(name, args, names)
     )

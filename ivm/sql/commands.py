@@ -11,7 +11,19 @@ from pglast.enums import parsenodes as flags
 from ivm.catalog import Catalog, RelationKind
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql import definitions, enums, feeds, limits, routines, tables
+from ivm.namespace import DEFAULT_PATH, SearchPath
+from ivm.sql import (
+    definitions,
+    enums,
+    feeds,
+    indexes,
+    limits,
+    maintenance,
+    objects,
+    routines,
+    sequences,
+    tables,
+)
 from ivm.sql.binder import Binder, Grammar
 from ivm.sql.channels import listen
 from ivm.sql.control import CONTROL, fetch
@@ -73,6 +85,7 @@ class Bound:
     param_types: tuple[SqlType, ...]
     uses_clock: bool = False  # A literal such as 'now' was read as the time of binding.
     reads: tuple[int, ...] = ()  # The relations whose rows it looks at, and its functions and types.
+    locks: tuple[int, ...] = ()  # The tables of FOR UPDATE and its kin.
 
 
 def bind(
@@ -83,16 +96,18 @@ def bind(
     *,
     allow_params: bool = False,
     clock: int | None = None,
+    path: SearchPath = DEFAULT_PATH,
 ) -> Bound:
     """`param_types` has None for those to infer. `clock` is the time that the literal 'now' stands for."""
     types = [None if type == UNKNOWN else type for type in param_types]
     try:
         if parsed.kind in CONTROL:
             return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))
-        binder = Binder(_GRAMMAR, catalog, locale, types)
+        binder = Binder(_GRAMMAR, catalog, locale, types, path)
         binder.allow_params = allow_params and parsed.kind in _TAKING_PARAMS
         binder.clock = clock
         is_view = parsed.kind == "ViewStmt" or parsed.body.get("objtype") == "OBJECT_MATVIEW"
+        binder.keeps_views = is_view
         binder.stores_query = is_view or bool(parsed.extension.subscribe)
         statement = _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0)))
         for param in binder.untyped_params:
@@ -100,7 +115,11 @@ def bind(
                 message = f"could not determine data type of parameter ${param.index + 1}"
                 raise error_at(binder.locate(param), SqlState.AMBIGUOUS_PARAMETER, message)
         return Bound(
-            statement, _settled(types), binder.uses_clock, tuple(binder.relations | binder.dependencies)
+            statement,
+            _settled(types),
+            binder.uses_clock,
+            tuple(binder.relations | binder.dependencies),
+            tuple(binder.locked),
         )
     except RecursionError:
         raise limits.too_deep() from None
@@ -201,24 +220,27 @@ def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
     return Explain(subject)
 
 
-_DROPS: dict[str, Callable[[Node, Scope], Statement]] = {
-    "OBJECT_FUNCTION": routines.drop_functions,
-    "OBJECT_TYPE": enums.drop_types,
-}
 _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
     "InsertStmt": bind_insert,
     "ListenStmt": listen,
     "UpdateStmt": bind_update,
     "DeleteStmt": bind_delete,
     "TruncateStmt": definitions.truncate,
-    "CreateStmt": tables.create_table,
-    "IndexStmt": tables.create_index,
+    "IndexStmt": indexes.create_index,
     "DropSubscriptionStmt": feeds.drop_subscription,
-    "DropStmt": lambda body, scope: _DROPS.get(body["removeType"], definitions.drop)(body, scope),
+    "DropStmt": objects.drop,
+    "RenameStmt": objects.rename,
+    "AlterObjectSchemaStmt": objects.set_schema,
+    "CommentStmt": objects.comment,
+    "CreateSchemaStmt": objects.create_schema,
+    "CreateSeqStmt": sequences.create_sequence,
+    "AlterSeqStmt": sequences.alter_sequence,
+    "LockStmt": maintenance.lock_tables,
+    "ConstraintsSetStmt": maintenance.set_constraints,
+    "VacuumStmt": maintenance.vacuum,
     "CreateEnumStmt": enums.create_enum,
     "AlterEnumStmt": enums.alter_enum,
     "RefreshMatViewStmt": definitions.refresh,
-    "AlterTableStmt": definitions.alter,
 }
 # These also need the statement's text, or what the dialect took out of it.
 _TEXTUAL: dict[str, Callable[[Node, Parsed, Scope], Statement]] = {
@@ -230,6 +252,8 @@ _TEXTUAL: dict[str, Callable[[Node, Parsed, Scope], Statement]] = {
     "ExecuteStmt": execute,
     "ExplainStmt": _explain,
     "CreateFunctionStmt": routines.create_function,
+    "CreateStmt": tables.create_table,
+    "AlterTableStmt": tables.alter_table,
     "ViewStmt": definitions.create_view,
     "CreateTableAsStmt": definitions.create_from_query,
 }

@@ -7,6 +7,7 @@ from typing import Literal
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.identifiers import quoted
 from ivm.sql.options import check_names
 from ivm.sql.statements import (
     Begin,
@@ -70,6 +71,8 @@ def _setting_value(node: Node) -> str:
 def _set(body: Node) -> Control:
     kind, name, local = body["kind"], body.get("name", "").lower(), "is_local" in body
     match kind:
+        case "VAR_SET_VALUE" if name == "search_path":
+            return Set(name, ", ".join(quoted(_setting_value(each)) for each in body["args"]), local)
         case "VAR_SET_VALUE":
             return Set(name, ", ".join(map(_setting_value, body["args"])), local)
         case "VAR_SET_DEFAULT":
@@ -82,9 +85,8 @@ def _set(body: Node) -> Control:
 
 
 def _discard(body: Node) -> Control:
-    if body["target"] != "DISCARD_ALL":
-        raise unsupported(body["target"].replace("_", " "))
-    return Release("session")
+    what = body["target"].removeprefix("DISCARD_").lower()
+    return Release("session" if what == "all" else what)
 
 
 def fetch(body: Node, options: dict[str, str]) -> Fetch:

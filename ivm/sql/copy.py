@@ -46,7 +46,7 @@ def check_copy_form(body: Node) -> None:
 
 def copy_relation(body: Node, scope: Scope) -> CopyFrom | CopyTo:
     binder = scope.binder
-    relation = find_relation(binder.catalog, body["relation"], positioned=False)
+    relation = find_relation(binder, body["relation"], positioned=False)
     positions = _positions(relation, strings(body.get("attlist")))
     attributes = [relation.attributes[position] for position in positions]
     if "is_from" not in body:
@@ -73,8 +73,15 @@ def _positions(relation: Relation, names: Sequence[str]) -> Sequence[int]:
         position = attribute_position(relation, name)
         if position in positions:
             raise duplicate_column(name)
+        if relation.attributes[position].generated:
+            detail = "Generated columns cannot be used in COPY."
+            raise SqlError(
+                SqlState.INVALID_COLUMN_REFERENCE, f'column "{name}" is a generated column', detail=detail
+            )
         positions[position] = None
-    return list(positions) or range(len(relation.attributes))
+    return list(positions) or [
+        at for at, attribute in enumerate(relation.attributes) if not attribute.generated
+    ]
 
 
 def _given(body: Node) -> dict[str, Node]:

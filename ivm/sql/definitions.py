@@ -1,32 +1,23 @@
-"""Definitions made from a query, and statements that drop, empty or alter a relation."""
+"""Definitions made from a query, and statements that empty or refresh a relation."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 
-from ivm.catalog import Attribute, Relation, RelationKind
+from ivm.catalog import Attribute, Member, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.plan.nodes import Query
-from ivm.sql.names import USER_SCHEMA, find_relation, new_relation_name, split_name, undefined_schema
+from ivm.sql.assignments import check_attributes
+from ivm.sql.binder import Binder
+from ivm.sql.names import find_relation, is_temporary, new_place
 from ivm.sql.options import relation_options
 from ivm.sql.parser import Parsed
 from ivm.sql.scope import Scope
-from ivm.sql.statements import CreateTable, CreateView, Drop, Refresh, SetOptions, Truncate
-from ivm.sql.tables import check_attributes, check_on_commit
+from ivm.sql.statements import CreateView, Refresh, Truncate
+from ivm.sql.table_statements import AddColumn, CreateTable
+from ivm.sql.tables import on_commit
 from ivm.sql.tokens import Tokens, tokenize
-from ivm.sql.tree import Node, bodies, items, refuse_fields, strings
-
-_DROPPED: dict[str, Literal["table", "view", "materialized view", "index"]] = {
-    "OBJECT_TABLE": "table",
-    "OBJECT_VIEW": "view",
-    "OBJECT_MATVIEW": "materialized view",
-    "OBJECT_INDEX": "index",
-}
-
-
-def object_kind(tag: str) -> str:
-    return _DROPPED.get(tag, tag.removeprefix("OBJECT_").replace("_", " ")).upper()
+from ivm.sql.tree import Node, bodies, refuse_fields, strings
 
 
 def _named_query(node: Node, names: Sequence[str], too_many: str, scope: Scope) -> Query:
@@ -43,7 +34,10 @@ def _named_query(node: Node, names: Sequence[str], too_many: str, scope: Scope) 
 
 
 def _attributes(query: Query) -> tuple[Attribute, ...]:
-    return tuple(Attribute(column.name, column.type) for column in query.columns)
+    return tuple(
+        Attribute(column.name, column.type, type_needs=(column.type.enum.oid,) if column.type.enum else ())
+        for column in query.columns
+    )
 
 
 def _query_text(parsed: Parsed) -> str:
@@ -56,30 +50,43 @@ def _query_text(parsed: Parsed) -> str:
 
 
 def create_view(body: Node, parsed: Parsed, scope: Scope) -> CreateView:
-    name = new_relation_name(body["view"])
+    place = new_place(scope.binder, body["view"])
     if body["withCheckOption"] != "NO_CHECK_OPTION":
         raise unsupported("WITH CHECK OPTION")
     scope.binder.allow_params = False
     too_many = "CREATE VIEW specifies more column names than columns"
     query = _named_query(body["query"], strings(body.get("aliases")), too_many, scope)
     options, uses = relation_options(body.get("options")), tuple(scope.binder.dependencies)
-    return CreateView(name, False, query, _query_text(parsed), uses, options, replace="replace" in body)
+    if became := _reads_temporary(scope.binder) and not is_temporary(scope.binder, place.schema):
+        place = new_place(scope.binder, {**body["view"], "relpersistence": "t"})
+    return CreateView(
+        place, False, query, _query_text(parsed), uses, options, False, "replace" in body, became
+    )
+
+
+def _reads_temporary(binder: Binder) -> bool:
+    named = map(binder.catalog.entries.get, binder.dependencies)
+    return any(isinstance(each, Member) and is_temporary(binder, each.schema) for each in named)
 
 
 def create_from_query(body: Node, parsed: Parsed, scope: Scope) -> CreateTable | CreateView:
     """CREATE TABLE AS, or CREATE MATERIALIZED VIEW."""
     binder, into = scope.binder, body["into"]
-    name = new_relation_name(into["rel"])
+    place = new_place(binder, into["rel"])
     refuse_fields(into, {"tableSpaceName": "TABLESPACE", "accessMethod": "a table access method"})
-    check_on_commit(into["onCommit"])
+    action = on_commit(into["onCommit"], place, binder)
     query = _named_query(
         body["query"], strings(into.get("colNames")), "too many column names were specified", scope
     )
     options, if_not_exists = relation_options(into.get("options")), "if_not_exists" in body
     if body.get("objtype") != "OBJECT_MATVIEW":
-        enums = {column.type.enum.oid for column in query.columns if column.type.enum}
+        columns = tuple(map(AddColumn, _attributes(query)))
         source = None if "skipData" in into else query
-        return CreateTable(name, _attributes(query), (), options, if_not_exists, source, tuple(enums))
+        return CreateTable(place, columns, (), options, if_not_exists, action, source, "CREATE TABLE AS")
+    if _reads_temporary(binder) or is_temporary(binder, place.schema):
+        raise SqlError(
+            SqlState.FEATURE_NOT_SUPPORTED, "materialized views must not use temporary tables or views"
+        )
     if binder.uses_params:
         raise SqlError(
             SqlState.FEATURE_NOT_SUPPORTED, "materialized views may not be defined using bound parameters"
@@ -89,7 +96,7 @@ def create_from_query(body: Node, parsed: Parsed, scope: Scope) -> CreateTable |
     if replace and if_not_exists:
         raise SqlError(SqlState.SYNTAX_ERROR, "OR REPLACE and IF NOT EXISTS cannot be used together")
     return CreateView(
-        name, True, query, _query_text(parsed), tuple(binder.dependencies), options, if_not_exists, replace
+        place, True, query, _query_text(parsed), tuple(binder.dependencies), options, if_not_exists, replace
     )
 
 
@@ -98,37 +105,25 @@ def _refuse_no_data(body: Node) -> None:
         raise unsupported("WITH NO DATA", hint="A materialized view is always kept current.")
 
 
-def drop(body: Node, scope: Scope) -> Drop:
-    kind = _DROPPED.get(body["removeType"])
-    if kind is None:
-        raise unsupported(f"DROP {object_kind(body['removeType'])}")
-    refuse_fields(body, {"concurrent": "DROP INDEX CONCURRENTLY"})
-    names = []
-    for each in body["objects"]:
-        schema, name = split_name(strings(items(each)))
-        if schema is None or schema == USER_SCHEMA:
-            names.append(name)
-        elif "missing_ok" not in body:
-            raise undefined_schema(schema)
-    return Drop(kind, tuple(names), "missing_ok" in body, body["behavior"] == "DROP_CASCADE")
-
-
 def relation_of_kind(range_var: Node, kind: RelationKind, scope: Scope) -> Relation:
-    relation = find_relation(scope.binder.catalog, range_var, positioned=False)
+    relation = find_relation(scope.binder, range_var, positioned=False)
     if relation.kind is not kind:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{relation.name}" is not a {kind}')
     return relation
 
 
 def truncate(body: Node, scope: Scope) -> Truncate:
-    """With no sequences or foreign keys, RESTART IDENTITY and CASCADE have nothing more to reach."""
-    tables = (relation_of_kind(each, RelationKind.TABLE, scope).id for each in bodies(body["relations"]))
-    return Truncate(tuple(dict.fromkeys(tables)))
+    named = (relation_of_kind(each, RelationKind.TABLE, scope).id for each in bodies(body["relations"]))
+    count = len(tables := list(dict.fromkeys(named)))
+    for id in tables if body["behavior"] == "DROP_CASCADE" else ():
+        children = (key.table for key in scope.binder.catalog.foreign_keys.values() if key.parent == id)
+        tables += [child for child in dict.fromkeys(children) if child not in tables]
+    return Truncate(tuple(tables), count, "restart_seqs" in body)
 
 
 def refresh(body: Node, scope: Scope) -> Refresh:
     """It never blocks a reader, so it is always CONCURRENTLY."""
-    relation = find_relation(scope.binder.catalog, body["relation"], positioned=False)
+    relation = find_relation(scope.binder, body["relation"], positioned=False)
     if relation.kind is not RelationKind.MATERIALIZED_VIEW:
         state = (
             SqlState.FEATURE_NOT_SUPPORTED
@@ -138,16 +133,3 @@ def refresh(body: Node, scope: Scope) -> Refresh:
         raise SqlError(state, f'"{relation.name}" is not a materialized view')
     _refuse_no_data(body)
     return Refresh(relation.id)
-
-
-def alter(body: Node, scope: Scope) -> SetOptions:
-    commands, kind = bodies(body["cmds"]), object_kind(body["objtype"])
-    if kind != "MATERIALIZED VIEW":
-        raise unsupported(f"ALTER {kind}")
-    if any(command["subtype"] != "AT_SetRelOptions" for command in commands):
-        raise unsupported("ALTER MATERIALIZED VIEW, other than SET (...),")
-    refuse_fields(body, {"missing_ok": "ALTER MATERIALIZED VIEW IF EXISTS"})
-    view = relation_of_kind(body["relation"], RelationKind.MATERIALIZED_VIEW, scope)
-    return SetOptions(
-        view.id, relation_options([option for command in commands for option in items(command["def"])])
-    )

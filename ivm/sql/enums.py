@@ -1,17 +1,20 @@
-"""CREATE TYPE ... AS ENUM, ALTER TYPE ... ADD VALUE and DROP TYPE."""
+"""CREATE TYPE ... AS ENUM and ALTER TYPE ... ADD VALUE."""
 
 from __future__ import annotations
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql.names import find_type, new_object_name
+from ivm.sql.binder import Binder
+from ivm.sql.names import find_type, new_place, range_var_of
 from ivm.sql.scope import Scope
-from ivm.sql.statements import AddEnumLabel, CreateEnum, DropObjects
-from ivm.sql.tree import Node, bodies, strings
+from ivm.sql.statements import AddEnumLabel, CreateEnum
+from ivm.sql.tree import Node, strings
 from ivm.types import SqlType, describe
 
 
 def create_enum(body: Node, scope: Scope) -> CreateEnum:
-    return CreateEnum(new_object_name(strings(body["typeName"])), tuple(strings(body.get("vals"))))
+    return CreateEnum(
+        new_place(scope.binder, range_var_of(strings(body["typeName"]))), tuple(strings(body.get("vals")))
+    )
 
 
 def _is_enum(type: SqlType) -> bool:
@@ -29,18 +32,11 @@ def alter_enum(body: Node, scope: Scope) -> AddEnumLabel:
     return AddEnumLabel(type, body.get("newVal", ""), before, after, "skipIfNewValExists" in body)
 
 
-def drop_types(body: Node, scope: Scope) -> DropObjects:
-    ids, missing = [], []
-    for each in bodies(body["objects"]):
-        try:
-            type = find_type(scope.binder, {**each, "location": None})
-        except SqlError as error:
-            if "missing_ok" not in body:
-                raise
-            missing.append(error.message)
-            continue
-        if not _is_enum(type):
-            message = f"cannot drop type {describe(type)} because it is required by the database system"
-            raise SqlError(SqlState.DEPENDENT_OBJECTS_STILL_EXIST, message)
-        ids.append(type.oid)
-    return DropObjects("type", tuple(ids), tuple(missing), body["behavior"] == "DROP_CASCADE")
+def find_enum(binder: Binder, type_name: Node, verb: str) -> SqlType:
+    type = find_type(binder, {**type_name, "location": None})
+    if _is_enum(type):
+        return type
+    if verb == "DROP":
+        message = f"cannot drop type {describe(type)} because it is required by the database system"
+        raise SqlError(SqlState.DEPENDENT_OBJECTS_STILL_EXIST, message)
+    raise unsupported(f"{verb} TYPE of {describe(type)}, which is not an enum,")

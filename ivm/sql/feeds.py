@@ -11,7 +11,7 @@ from ivm.sql.dialect import Extension
 from ivm.sql.names import find_relation
 from ivm.sql.options import boolean_option, check_names
 from ivm.sql.scope import Clause, Scope
-from ivm.sql.statements import DEFAULT_MAX_LAG, Acknowledge, CreateSubscription, DropObjects, Subscribe
+from ivm.sql.statements import DEFAULT_MAX_LAG, Acknowledge, CreateSubscription, Drop, Subscribe, Target
 from ivm.sql.tree import Node, bodies
 from ivm.types import INT8, definition, describe
 
@@ -97,7 +97,7 @@ def acknowledge(body: Node, extension: Extension, scope: Scope) -> Acknowledge:
 def create_subscription(body: Node, extension: Extension, scope: Scope) -> CreateSubscription:
     assert extension.subscription is not None
     check_names(extension.options, ("max_lag",), "CREATE SUBSCRIPTION")
-    relation = find_relation(scope.binder.catalog, body["fromClause"][0]["RangeVar"])
+    relation = find_relation(scope.binder, body["fromClause"][0]["RangeVar"])
     if relation.changelog is None:
         message = f'"{relation.name}" is not a {RelationKind.TABLE} or {RelationKind.MATERIALIZED_VIEW}'
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
@@ -107,9 +107,9 @@ def create_subscription(body: Node, extension: Extension, scope: Scope) -> Creat
     )
 
 
-def drop_subscription(body: Node, scope: Scope) -> DropObjects:
+def drop_subscription(body: Node, scope: Scope) -> Drop:
     if (named := _named(body["subname"], scope)) is not None:
-        return DropObjects("subscription", (named.id,), (), False)
+        return Drop("subscription", (Target(named.id),))
     if "missing_ok" not in body:
         raise SqlError(SqlState.UNDEFINED_OBJECT, _missing(body["subname"]))
-    return DropObjects("subscription", (), (_missing(body["subname"]),), False)
+    return Drop("subscription", (), (_missing(body["subname"]),))

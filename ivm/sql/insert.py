@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from ivm.catalog import Attribute, Relation
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.expr.nodes import Expr
+from ivm.expr.nodes import And, Expr
 from ivm.plan.nodes import Query, Values
+from ivm.plan.tree import rename
 from ivm.sql.assignments import (
     assign,
     assigned_value,
@@ -16,6 +17,7 @@ from ivm.sql.assignments import (
     carry_returning,
     default_of,
     duplicate_column,
+    refuse_own_value,
     target_item,
     target_position,
     target_table,
@@ -27,7 +29,7 @@ from ivm.sql.scope import Clause, Item, Scope, named_columns
 from ivm.sql.selection import Output, Selection
 from ivm.sql.sources import attribute_columns
 from ivm.sql.statements import Insert, OnConflict
-from ivm.sql.tree import Node, bare_name, bodies, error_at
+from ivm.sql.tree import Node, bodies, error_at
 from ivm.sql.values import VALUES, rows_plan, value_rows
 
 _ONE_ROW_VALUES = Clause("VALUES", sets=True)
@@ -47,11 +49,11 @@ def bind_insert(body: Node, outer: Scope) -> Insert:
     if literals is not None:
         source = _from_query(literals, body, table, scope)
     elif select is None:
-        source = _from_values([[]], [], table, scope)
+        source = _from_values([[]], [], body, table, scope)
     elif "valuesLists" in select and not select.keys() & _QUERY_CLAUSES:
         rows = value_rows(select["valuesLists"])
         positions = _positions(body, table, len(rows[0]), lambda place: rows[0][place])
-        source = _from_values(rows, positions, table, scope)
+        source = _from_values(rows, positions, body, table, scope)
     else:
         source = _from_query(scope.query(select), body, table, scope)
     if "onConflictClause" not in body and "returningClause" not in body:
@@ -65,7 +67,7 @@ def bind_insert(body: Node, outer: Scope) -> Insert:
     returning = bind_returning(body, row, [item], scope)
     if on_conflict and returning and returning.in_source:
         raise unsupported("a subquery in RETURNING, together with ON CONFLICT,")
-    source, returning = carry_returning(scope.binder, source, source.columns, returning)
+    source, returning = carry_returning(scope.binder, table, source, source.columns, returning)
     return Insert(table.id, source, on_conflict, returning)
 
 
@@ -105,14 +107,24 @@ def _literal_rows(select: Node, body: Node, table: Relation, scope: Scope) -> Se
     return Selection.of(Values(columns, tuple(zip(*values, strict=True))), columns)
 
 
+def _takes(body: Node, attribute: Attribute, nodes: Sequence[Node] | None = None) -> bool:
+    """Whether the column gets the values that are given for it, and not its default."""
+    overriding = body.get("override")
+    if attribute.identity and overriding in ("OVERRIDING_USER_VALUE", "OVERRIDING_SYSTEM_VALUE"):
+        return bool(overriding == "OVERRIDING_SYSTEM_VALUE")
+    if nodes is None or not all("SetToDefault" in node for node in nodes):
+        refuse_own_value(attribute, inserting=True)
+    return True
+
+
 def _from_values(
-    rows: Sequence[Sequence[Node]], positions: Sequence[int], table: Relation, outer: Scope
+    rows: Sequence[Sequence[Node]], positions: Sequence[int], body: Node, table: Relation, outer: Scope
 ) -> Query:
     binder, scope = outer.binder, outer.at(_ONE_ROW_VALUES if len(rows) == 1 else VALUES)
     given = dict(zip(positions, zip(*rows, strict=True), strict=True))
     values = [
         _column_values(given[position], attribute, scope)
-        if position in given
+        if position in given and _takes(body, attribute, given[position])
         else [default_of(attribute)] * len(rows)
         for position, attribute in enumerate(table.attributes)
     ]
@@ -135,7 +147,9 @@ def _from_query(selection: Selection, body: Node, table: Relation, scope: Scope)
     outputs = [
         Output(
             attribute.name,
-            assign(binder, given[position], attribute) if position in given else default_of(attribute),
+            assign(binder, given[position], attribute)
+            if position in given and _takes(body, attribute)
+            else default_of(attribute),
         )
         for position, attribute in enumerate(table.attributes)
     ]
@@ -154,7 +168,7 @@ def _on_conflict(clause: Node, table: Relation, item: Item, scope: Scope) -> OnC
             hint="For example, ON CONFLICT (column_name).",
         )
     else:
-        arbiters = tuple(index.id for index in table.indexes if index.unique and index.name is not None)
+        arbiters = tuple(index.id for index in table.all_indexes if index.unique and index.name is not None)
     if not updates:
         return OnConflict(arbiters)
     existing, excluded = tuple(column for _, column in item.columns), attribute_columns(scope.binder, table)
@@ -175,7 +189,12 @@ def _arbiters(target: Node, table: Relation, scope: Scope) -> tuple[int, ...]:
                 SqlState.UNDEFINED_OBJECT, f'constraint "{name}" for table "{table.name}" does not exist'
             )
         return found
-    location, wanted = target.get("location"), set()
+    location, wanted, row = target.get("location"), set(), table.row
+    own = dict(zip((column for _, column in scope.items[0].columns), row, strict=True))
+
+    def over_row(expr: Expr) -> Expr:
+        return rename(expr, own)
+
     for element in bodies(target["indexElems"]):
         for field, default, words in _KEY_ORDER:
             if element[field] != default:
@@ -183,25 +202,33 @@ def _arbiters(target: Node, table: Relation, scope: Scope) -> tuple[int, ...]:
                 raise error_at(location, SqlState.INVALID_COLUMN_REFERENCE, message)
         if "collation" in element or "opclass" in element:
             raise unsupported("a collation or operator class in ON CONFLICT", position=location)
-        name = element.get("name") or bare_name(element["expr"])
-        if name is None:
-            scope.expr(element["expr"])
-        elif scope.find_column(name, location) is None:
+        name = element.get("name")
+        value = scope.expr(element["expr"]) if name is None else scope.find_column(name, location)
+        if value is None:
             raise scope.undefined_column(name, location)
-        wanted.add(name)
-    if "whereClause" in target:
-        scope.expr(target["whereClause"])  # No index is partial, so each satisfies any predicate.
+        wanted.add(over_row(value))
+    given = (
+        {over_row(each) for each in _conjuncts(scope.condition(target["whereClause"], "WHERE"))}
+        if "whereClause" in target
+        else set()
+    )
     found = tuple(
         index.id
-        for index in table.indexes
+        for index in table.all_indexes
         if index.unique
         and index.name
-        and {table.attributes[key.position].name for key in index.keys} == wanted
+        and {row[at] if at >= 0 else index.exprs[~at] for at in (key.position for key in index.keys)}
+        == wanted
+        and given.issuperset(_conjuncts(index.predicate))
     )
     if not found:
         message = "there is no unique or exclusion constraint matching the ON CONFLICT specification"
         raise SqlError(SqlState.INVALID_COLUMN_REFERENCE, message)
     return found
+
+
+def _conjuncts(predicate: Expr | None) -> Sequence[Expr]:
+    return () if predicate is None else predicate.args if isinstance(predicate, And) else (predicate,)
 
 
 _KEY_ORDER = (

@@ -43,7 +43,7 @@ class _Matches:
             return Query(plan, plan.columns), self.returning
         written = plan.columns[len(self.stored) :] if more else self.row
         source = Query(extend(plan.input, dict(zip(plan.columns, plan.exprs, strict=True))), plan.columns)
-        return carry_returning(binder, source, written, self.returning)
+        return carry_returning(binder, self.table, source, written, self.returning)
 
 
 def _matches(body: Node, others: str, verb: str, outer: Scope) -> _Matches:

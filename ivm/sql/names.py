@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ivm.catalog import Catalog, Relation, Routine
+from ivm.catalog import SYSTEM_SCHEMAS, Member, Relation, Routine, Schema, UserType
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import plain
+from ivm.namespace import TEMPORARY_ALIAS
 from ivm.sql.binder import Binder
+from ivm.sql.table_statements import Place
 from ivm.sql.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
 from ivm.types import UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 from ivm.types import find_type as find_builtin_type
 
-USER_SCHEMA = "public"
 SYSTEM_SCHEMA = "pg_catalog"
 DATABASES = ("tidewell", "postgres")
-_SYSTEM_SCHEMAS = (SYSTEM_SCHEMA, "information_schema", "tidewell")
+_SYSTEM_SCHEMAS = [schema.name for schema in SYSTEM_SCHEMAS.values()]
 _CODE_POINT_COLLATIONS = ("C", "POSIX", "default", "ucs_basic")
 
 
@@ -34,14 +35,24 @@ def undefined_schema(schema: str, location: int | None = None) -> SqlError:
     return error_at(location, SqlState.INVALID_SCHEMA_NAME, f'schema "{schema}" does not exist')
 
 
+def find_schema(binder: Binder, name: str, location: int | None = None) -> Schema:
+    if (schema := binder.namespace.schema(name)) is None:
+        raise undefined_schema(name, location)
+    if schema.temporary and schema.id != binder.path.temporary:
+        message = "cannot access temporary tables of other sessions"
+        raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message)
+    return schema
+
+
 def builtin_name(parts: Sequence[str], location: int | None = None) -> str:
     """The name of a function, operator or type. One outside pg_catalog keeps its schema, and is not found."""
     schema, name = split_name(parts, location)
-    if schema is None or schema == SYSTEM_SCHEMA:
-        return name
-    if schema != USER_SCHEMA and schema not in _SYSTEM_SCHEMAS:
-        raise undefined_schema(schema, location)
-    return f"{schema}.{name}"
+    return name if schema is None or schema == SYSTEM_SCHEMA else f"{schema}.{name}"
+
+
+def range_var_of(parts: Sequence[str]) -> Node:
+    split_name(parts)
+    return dict(zip(("relname", "schemaname", "catalogname"), reversed(parts), strict=False))
 
 
 def _relation_name(range_var: Node) -> tuple[str | None, str]:
@@ -49,36 +60,51 @@ def _relation_name(range_var: Node) -> tuple[str | None, str]:
     return split_name(parts, range_var.get("location"))
 
 
-def find_relation(catalog: Catalog, range_var: Node, *, positioned: bool = True) -> Relation:
+def find_member(binder: Binder, range_var: Node, *, positioned: bool = True) -> Member:
     """PostgreSQL points at a missing relation in queries, but not in utility statements."""
     schema, name = _relation_name(range_var)
     location = range_var.get("location") if positioned else None
-    if schema is None or schema == USER_SCHEMA:
-        relation = catalog.by_name.get(name)
-        if relation is not None:
-            return relation
-        if name in catalog.indexes_by_name:
-            raise error_at(location, SqlState.WRONG_OBJECT_TYPE, f'"{name}" is an index')
+    found = binder.namespace.relation(schema, name)
+    if schema is not None and (found or not positioned):
+        find_schema(binder, schema, location)
+    if found is not None:
+        return found
     spelled = f"{schema}.{name}" if schema else name
     if schema in _SYSTEM_SCHEMAS:
         raise unsupported(f'the system relation "{spelled}"', position=location)
-    if schema not in (None, USER_SCHEMA) and not positioned:
-        raise undefined_schema(str(schema))
     raise error_at(location, SqlState.UNDEFINED_TABLE, f'relation "{spelled}" does not exist')
 
 
-def new_relation_name(range_var: Node) -> str:
-    schema, name = _relation_name(range_var)
-    persistence = range_var.get("relpersistence", "p")
-    if persistence != "p":
-        raise unsupported(
-            "UNLOGGED" if persistence == "u" else "TEMPORARY", position=range_var.get("location")
-        )
-    if schema in _SYSTEM_SCHEMAS:
-        raise unsupported(f'creating a relation in schema "{schema}"', position=range_var.get("location"))
-    if schema is not None and schema != USER_SCHEMA:
-        raise undefined_schema(schema, range_var.get("location"))
-    return name
+def find_relation(binder: Binder, range_var: Node, *, positioned: bool = True) -> Relation:
+    found, name = find_member(binder, range_var, positioned=positioned), range_var["relname"]
+    if isinstance(found, Relation) and found.name == name:
+        return found
+    kind = "an index" if isinstance(found, Relation) else "a sequence"
+    raise error_at(
+        range_var.get("location") if positioned else None, SqlState.WRONG_OBJECT_TYPE, f'"{name}" is {kind}'
+    )
+
+
+def is_temporary(binder: Binder, schema: int) -> bool:
+    return schema == binder.path.temporary
+
+
+def new_place(binder: Binder, range_var: Node) -> Place:
+    (named, name), path = _relation_name(range_var), binder.path
+    location, persistence = range_var.get("location"), range_var.get("relpersistence", "p")
+    if persistence == "u":
+        raise unsupported("UNLOGGED", position=location)
+    if named == TEMPORARY_ALIAS or (named is None and persistence == "t"):
+        return Place(path.temporary, name)
+    if named is None and not path.listed:
+        raise error_at(location, SqlState.INVALID_SCHEMA_NAME, "no schema has been selected to create in")
+    schema = path.listed[0] if named is None else find_schema(binder, named, location).id
+    if schema in SYSTEM_SCHEMAS:
+        raise unsupported(f'creating an object in schema "{SYSTEM_SCHEMAS[schema].name}"', position=location)
+    if persistence == "t" and not is_temporary(binder, schema):
+        message = "cannot create temporary relation in non-temporary schema"
+        raise error_at(location, SqlState.INVALID_TABLE_DEFINITION, message)
+    return Place(schema, name)
 
 
 def find_type(binder: Binder, type_name: Node) -> SqlType:
@@ -87,7 +113,7 @@ def find_type(binder: Binder, type_name: Node) -> SqlType:
         raise unsupported("SETOF" if "setof" in type_name else "%TYPE", position=location)
     name = builtin_name(strings(type_name["names"]), location)
     try:
-        own = None if find_builtin_type(name) else _user_type(binder, name.removeprefix(f"{USER_SCHEMA}."))
+        own = None if find_builtin_type(name) else _user_type(binder, strings(type_name["names"]))
         if own is not None:
             if "typmods" in type_name:
                 raise SqlError(SqlState.SYNTAX_ERROR, f'type modifier is not allowed for type "{name}"')
@@ -99,27 +125,23 @@ def find_type(binder: Binder, type_name: Node) -> SqlType:
         raise
 
 
-def _user_type(binder: Binder, name: str) -> SqlType | None:
+def _user_type(binder: Binder, parts: Sequence[str]) -> SqlType | None:
     """An enum, or the record of a relation's columns."""
-    if enum := binder.catalog.types.get(name):
-        binder.dependencies[enum.oid] = None
-        return enum
-    if relation := binder.catalog.by_name.get(name):
-        binder.dependencies[relation.id] = None
-        return record_of([(each.name, each.type) for each in relation.attributes])
-    return None
-
-
-def find_routines(catalog: Catalog, parts: Sequence[str]) -> Sequence[Routine]:
     schema, name = split_name(parts)
-    return catalog.routines_by_name.get(name, ()) if schema in (None, USER_SCHEMA) else ()
+    if schema is not None:
+        find_schema(binder, schema)
+    if (found := binder.namespace.type(schema, name)) is not None:
+        binder.dependencies[found.id] = None
+    if isinstance(found, Relation):
+        return record_of([(each.name, each.type) for each in found.attributes])
+    return found.type if isinstance(found, UserType) else None
 
 
-def new_object_name(parts: Sequence[str]) -> str:
-    """Of a function or type."""
-    return new_relation_name(
-        dict(zip(("relname", "schemaname", "catalogname"), reversed(parts), strict=False))
-    )
+def find_routines(binder: Binder, parts: Sequence[str]) -> Sequence[Routine]:
+    schema, name = split_name(parts)
+    if schema is not None:
+        find_schema(binder, schema)
+    return binder.namespace.routines(schema, name)
 
 
 def _type_modifier(node: Node) -> int:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from ivm.errors import SqlState, unsupported
+from ivm.errors import SqlState
 from ivm.expr.nodes import Column
 from ivm.sql import limits
 from ivm.sql.ctes import bind_with
+from ivm.sql.locking import refuse_locking
 from ivm.sql.scope import Clause, Item, Scope
 from ivm.sql.select import Target, arrange, bind_order, bind_select
 from ivm.sql.selection import Selection
 from ivm.sql.set_operations import bind_set_operation
-from ivm.sql.tree import Node, bodies, error_at
+from ivm.sql.tree import Node, error_at
 from ivm.sql.values import bind_values
 
 
@@ -23,9 +24,8 @@ def bind_query(body: Node, outer: Scope) -> Selection:
         raise error_at(
             body["intoClause"]["rel"], SqlState.SYNTAX_ERROR, "SELECT ... INTO is not allowed here"
         )
-    if "lockingClause" in body:
-        strength = bodies(body["lockingClause"])[0]["strength"]
-        raise unsupported(_LOCKS[strength])
+    if "valuesLists" in body or "larg" in body:
+        refuse_locking(body, "UNION/INTERSECT/EXCEPT" if "larg" in body else "VALUES")
     with binder.deeper(limits.QUERY_NESTING_COST):
         scope = bind_with(body, outer.nested(body))
         if "valuesLists" in body:
@@ -33,14 +33,6 @@ def bind_query(body: Node, outer: Scope) -> Selection:
         if "larg" in body:
             return _arranged(bind_set_operation(body, scope), body, scope, None)
         return bind_select(body, scope)
-
-
-_LOCKS = {
-    "LCS_FORUPDATE": "FOR UPDATE",
-    "LCS_FORNOKEYUPDATE": "FOR NO KEY UPDATE",
-    "LCS_FORSHARE": "FOR SHARE",
-    "LCS_FORKEYSHARE": "FOR KEY SHARE",
-}
 
 
 def _arranged(selection: Selection, body: Node, scope: Scope, name: str | None) -> Selection:

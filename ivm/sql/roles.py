@@ -26,7 +26,7 @@ from ivm.sql.access_statements import (
     SetOwner,
 )
 from ivm.sql.control import CONTROL
-from ivm.sql.names import DATABASES, find_relation, find_type, undefined_schema
+from ivm.sql.names import DATABASES, find_member, find_type, undefined_schema
 from ivm.sql.routines import find_routine
 from ivm.sql.scope import Scope
 from ivm.sql.statements import Set
@@ -194,7 +194,7 @@ def _schema(name: str, scope: Scope) -> int:
 
 def _relation(range_var: Node, tag: str, scope: Scope) -> int:
     catalog = scope.binder.catalog
-    relation = find_relation(catalog, range_var, positioned=False)
+    relation = find_member(scope.binder, range_var, positioned=False)
     found = securables(catalog).get(relation.id)
     if found is None:
         raise unsupported(f'changing access to the system relation "{relation.name}"')

@@ -1,4 +1,4 @@
-"""CREATE FUNCTION and DROP FUNCTION."""
+"""CREATE FUNCTION, and finding a function by its signature."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from ivm.expr.overloads import ANY, PLACEHOLDERS, plain
 from ivm.sql import limits
 from ivm.sql.binder import Binder
 from ivm.sql.inlining import STANDARD_BODY_PREFIX, check_body, variadic_element
-from ivm.sql.names import find_routines, find_type, new_object_name
+from ivm.sql.names import find_routines, find_type, new_place, range_var_of
 from ivm.sql.options import option_text
 from ivm.sql.parser import Parsed
 from ivm.sql.scope import DEFAULT, Scope
-from ivm.sql.statements import CreateFunction, DropObjects
+from ivm.sql.statements import CreateFunction
 from ivm.sql.tokens import Tokens, tokenize
 from ivm.sql.tree import Node, bodies, error_at, items, strings
 from ivm.types import RECORD, SqlType, definition, describe, record_of
@@ -33,11 +33,13 @@ def _invalid(message: str) -> SqlError:
 def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
     if "is_procedure" in body:
         raise unsupported("CREATE PROCEDURE")
-    binder, name = scope.binder, new_object_name(strings(body["funcname"]))
+    binder = scope.binder
+    schema, name = new_place(binder, range_var_of(strings(body["funcname"])))
     options = _options(body)
     declared = bodies(body.get("parameters"))
     parameters, outputs = _parameters(declared, scope)
-    existing = _with_signature(find_routines(binder.catalog, [name]), [each.type for each in parameters])
+    named = [each for each in binder.catalog.routines_by_name.get(name, ()) if each.schema == schema]
+    existing = _with_signature(named, [each.type for each in parameters])
     text, offset = _body_text(body, options, parsed)
     routine = Routine(
         existing.id if existing else 0,
@@ -51,6 +53,8 @@ def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
         variadic=any(each["mode"] == "FUNC_PARAM_VARIADIC" for each in declared),
         strict="strict" in options and option_text(options["strict"]) == "true",
         volatility=option_text(options["volatility"]) if "volatility" in options else "volatile",
+        comment=existing.comment if existing else None,
+        schema=schema,
     )
     if routine.standard_body and not PLACEHOLDERS.isdisjoint(each.type for each in parameters):
         raise _invalid("SQL function with unquoted function body cannot have polymorphic arguments")
@@ -208,21 +212,9 @@ def _check_replacement(old: Routine, new: Routine) -> None:
             raise _invalid("cannot remove parameter defaults from existing function")
 
 
-def drop_functions(body: Node, scope: Scope) -> DropObjects:
-    ids, missing = [], []
-    for each in bodies(body["objects"]):
-        try:
-            ids.append(find_routine(scope.binder, each).id)
-        except SqlError as error:
-            if "missing_ok" not in body or error.state is SqlState.AMBIGUOUS_FUNCTION:
-                raise
-            missing.append(error.message)
-    return DropObjects("function", tuple(ids), tuple(missing), body["behavior"] == "DROP_CASCADE")
-
-
 def find_routine(binder: Binder, reference: Node) -> Routine:
     parts = strings(reference["objname"])
-    name, named = ".".join(parts), find_routines(binder.catalog, parts)
+    name, named = ".".join(parts), find_routines(binder, parts)
     if "args_unspecified" not in reference:
         types = [_declared_type(each, binder) for each in bodies(reference.get("objargs"))]
         if found := _with_signature(named, types):

@@ -14,7 +14,7 @@ from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Columns, Plan, SortKey
 from ivm.plan.scalars import is_volatile
 from ivm.sql.binder import Binder, Reference
-from ivm.sql.names import USER_SCHEMA, split_name
+from ivm.sql.names import split_name
 from ivm.sql.tree import Node, error_at
 
 if TYPE_CHECKING:
@@ -46,6 +46,8 @@ class Item:
     columns: Sequence[tuple[str, Column]]
     relation: Relation | None = None
     exposed: bool = True  # False inside a join, whose own item answers for unqualified names and `*`.
+    key: Columns = ()  # Of a table's first index, under FOR UPDATE.
+    is_subquery: bool = False
     forbidden: str | None = None  # Why this part of the query may not refer to it.
     scalar: bool = False  # A function of one column, for which the bare name stands.
     present: Column | None = None  # Null just where an outer join found no row of it. See `from_clause`.
@@ -198,10 +200,13 @@ class Scope:
         for scope in self.outward():
             found = [item for item in scope.items if item.name == name]
             if schema is not None:
+                named = self.binder.namespace.schema(schema)
                 found = [
                     item
                     for item in found
-                    if schema == USER_SCHEMA and item.relation and item.relation.name == name
+                    if named
+                    and item.relation
+                    and (item.relation.schema, item.relation.name) == (named.id, name)
                 ]
             if len(found) > 1:
                 raise error_at(location, SqlState.AMBIGUOUS_ALIAS, f'table reference "{name}" is ambiguous')

@@ -15,6 +15,7 @@ from ivm.sql.containers import expand_star
 from ivm.sql.from_clause import bind_from
 from ivm.sql.grouping import GroupKeys, grouping_sets, ungrouped
 from ivm.sql.limit import apply_limit
+from ivm.sql.locking import bind_locks, filtered
 from ivm.sql.names import column_name
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.selection import Output, Selection, comparable, first_of_each, where
@@ -142,6 +143,7 @@ def bind_select(body: Node, scope: Scope) -> Selection:
     )
 
     plan = level.input if predicate is None else where(binder, level.input, predicate)
+    locks = bind_locks(body, plan, scope)
     grouped = level.keys is not None or having is not None or bool(level.aggregate_calls)
     if level.recursive and level.aggregate_calls:
         message = "aggregate functions are not allowed in a recursive query's recursive term"
@@ -154,7 +156,9 @@ def bind_select(body: Node, scope: Scope) -> Selection:
         plan = level.windows.build(binder, plan)
     if not order and not grouped and distinct is None:
         order = as_sorts(source.order)
-    return arrange(plan, targets, order, distinct, body, scope)
+    selection = arrange(filtered(plan, locks.free), targets, order, distinct, body, scope)
+    selection.plan = filtered(selection.plan, locks.taken)
+    return selection
 
 
 def _aggregate(plan: Plan, scope: Scope, first_reference: int) -> Plan:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from ivm.catalog import Relation, RelationKind
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
-from ivm.plan.ids import instantiate
 from ivm.plan.nodes import Columns, Plan, Query, Scan, SortKey
 from ivm.plan.tree import nodes
+from ivm.plan.views import inlined
 from ivm.sql.binder import Binder
 from ivm.sql.names import find_relation
 from ivm.sql.scope import Item, Scope, named_columns
 from ivm.sql.tree import Node, strings
+from ivm.types import INT8
 
 
 @dataclass(slots=True)
@@ -58,11 +59,22 @@ def attribute_columns(binder: Binder, relation: Relation) -> Columns:
 def read_relation(binder: Binder, relation: Relation) -> Query:
     """All of its rows. A plain view is replaced by its query."""
     binder.relations[relation.id] = binder.dependencies[relation.id] = None
-    if relation.query is not None and relation.kind is RelationKind.VIEW:
-        binder.expand(sum(len(node.columns) + 1 for node in nodes(relation.query.plan)))
-        return instantiate(relation.query, binder.ids)
+    view = relation.query if relation.kind is RelationKind.VIEW else None
+    if view is not None and (view.order or not binder.keeps_views):  # A Scan could not pass its order on.
+        return inlined(view, binder.catalog, binder.ids, lambda copied: binder.expand(_size(copied)))
     columns = attribute_columns(binder, relation)
     return Query(Scan(relation.id, columns, tuple(range(len(columns)))), columns)
+
+
+def _size(query: Query) -> int:
+    return sum(len(node.columns) + 1 for node in nodes(query.plan))
+
+
+def _with_key(source: Source, table: Relation, binder: Binder) -> Source:
+    """For FOR UPDATE."""
+    stored = source.plan.columns + ((binder.ids.new("row_number", INT8),) if table.numbered else ())
+    source.items[0].key = tuple(stored[key.position] for key in table.indexes[0].keys)
+    return Source(Scan(table.id, stored, tuple(range(len(stored)))), source.items)
 
 
 def named_source(body: Node, scope: Scope) -> Source:
@@ -73,14 +85,24 @@ def named_source(body: Node, scope: Scope) -> Source:
         query, names, unlisted = entry.use(scope.binder), entry.names, entry.hidden
         scope.level.recursive |= entry.working
     else:
-        relation = find_relation(scope.binder.catalog, body)
+        relation = find_relation(scope.binder, body)
         query, names = read_relation(scope.binder, relation), [each.name for each in relation.attributes]
     item = item_of(body, name, list(zip(names, query.columns, strict=True)), relation)
     item.unlisted = unlisted
-    return Source(query.plan, [item], query.order)
+    source = Source(query.plan, [item], query.order)
+    if (
+        relation
+        and relation.changelog
+        and relation.kind is RelationKind.TABLE
+        and "lockingClause" in (scope.level.statement or ())
+    ):
+        return _with_key(source, relation, scope.binder)
+    return source
 
 
 def subquery_source(body: Node, scope: Scope) -> Source:
     visible = scope if "lateral" in body else scope.at(scope.clause, ())
     query = visible.query(body["subquery"]["SelectStmt"]).finish(scope.binder)
-    return Source(query.plan, [item_of(body, None, named_columns(query.columns))], query.order)
+    item = item_of(body, None, named_columns(query.columns))
+    item.is_subquery = True
+    return Source(query.plan, [item], query.order)

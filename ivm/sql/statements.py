@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
-from ivm.catalog import Attribute, IndexKey, Routine
+from ivm.catalog import Index, Routine
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
-from ivm.sql.access_statements import AccessChange
+from ivm.sql.access_statements import AccessChange, RoleName
 from ivm.sql.parser import Parsed
+from ivm.sql.table_statements import AlterSequence, AlterTable, CreateSequence, CreateTable, Options, Place
 from ivm.types import SqlType
 
 DEFAULT_MAX_LAG = 7 * 86_400_000_000  # Microseconds.
@@ -74,6 +75,8 @@ class AdvanceWatermark:
 @dataclass(frozen=True, slots=True)
 class Truncate:
     tables: tuple[int, ...]
+    named: int  # How many of them. CASCADE has added the rest.
+    restart_identity: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,68 +132,82 @@ class CopyTo:
 
 # Definitions. Name clashes and dependencies are checked when they run.
 
-Options: TypeAlias = dict[str, str]  # A bare option has the value "true".
 
+class Target(NamedTuple):
+    """An entry, or a relation's index, column, constraint or default by its name."""
 
-@dataclass(frozen=True, slots=True)
-class KeyConstraint:
-    name: str | None
-    positions: tuple[int, ...]
-    primary: bool
-
-
-@dataclass(frozen=True, slots=True)
-class CreateTable:
-    name: str
-    attributes: tuple[Attribute, ...]  # Primary key columns are already not_null.
-    keys: tuple[KeyConstraint, ...] = ()
-    options: Options = field(default_factory=dict)
-    if_not_exists: bool = False
-    source: Query | None = None  # CREATE TABLE AS, unless WITH NO DATA.
-    depends_on: tuple[int, ...] = ()  # The types and functions that its columns use.
-    watermarks: dict[int, Expr | None] = field(default_factory=dict)  # By position; as `Watermark.expr`.
+    entry: int
+    part: str | None = None
+    name: str = ""
 
 
 @dataclass(frozen=True, slots=True)
 class CreateView:
-    name: str
+    place: Place
     materialized: bool
-    query: Query  # Its columns have the view's column names, each once.
+    query: Query  # Its columns have the view's column names, each once. It reads plain views by Scans.
     sql: str
     depends_on: tuple[int, ...]
     options: Options = field(default_factory=dict)
     if_not_exists: bool = False
     replace: bool = False
+    became_temporary: bool = False  # Because of what it reads.
 
 
 @dataclass(frozen=True, slots=True)
 class CreateIndex:
-    name: str | None
     relation: int
-    keys: tuple[IndexKey, ...]
-    unique: bool = False
+    index: Index  # It has no id yet, and perhaps no name.
+    labels: tuple[str, ...]  # Of its columns, to make a name from.
     if_not_exists: bool = False
 
 
 @dataclass(frozen=True, slots=True)
+class CreateSchema:
+    name: str | None  # None is the current user's.
+    owner: RoleName | None
+    if_not_exists: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Drop:
-    kind: Literal["table", "view", "materialized view", "index"]
-    names: tuple[str, ...]
-    if_exists: bool = False
+    kind: str
+    targets: tuple[Target, ...]
+    missing: tuple[str, ...] = ()  # Under IF EXISTS, why each of the others was not found.
     cascade: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Rename:
+    tag: str
+    target: Target
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class SetSchema:
+    tag: str
+    entry: int
+    schema: int
+
+
+@dataclass(frozen=True, slots=True)
+class Comment:
+    target: Target
+    text: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Skip:
+    """ALTER ... IF EXISTS, of what does not."""
+
+    tag: str
+    reason: str
 
 
 @dataclass(frozen=True, slots=True)
 class Refresh:
     view: int
-
-
-@dataclass(frozen=True, slots=True)
-class SetOptions:
-    """ALTER MATERIALIZED VIEW ... SET (...)."""
-
-    relation: int
-    options: Options
 
 
 @dataclass(frozen=True, slots=True)
@@ -209,7 +226,7 @@ class CreateFunction:
 
 @dataclass(frozen=True, slots=True)
 class CreateEnum:
-    name: str
+    place: Place
     labels: tuple[str, ...]
 
 
@@ -222,26 +239,24 @@ class AddEnumLabel:
     if_not_exists: bool
 
 
-@dataclass(frozen=True, slots=True)
-class DropObjects:
-    kind: Literal["function", "type", "subscription"]
-    ids: tuple[int, ...]
-    missing: tuple[str, ...]  # Under IF EXISTS, why each of the others was not found.
-    cascade: bool
-
-
 Definition: TypeAlias = (
     CreateFunction
     | CreateSubscription
     | CreateEnum
     | AddEnumLabel
-    | DropObjects
     | CreateTable
     | CreateView
     | CreateIndex
     | Drop
     | Refresh
-    | SetOptions
+    | AlterTable
+    | CreateSequence
+    | AlterSequence
+    | CreateSchema
+    | Rename
+    | SetSchema
+    | Comment
+    | Skip
     | Truncate
 )
 
@@ -319,8 +334,28 @@ class Fetch:
 class Release:
     """CLOSE, DEALLOCATE, UNLISTEN or DISCARD. No name means all."""
 
-    what: Literal["cursor", "statement", "listener", "session"]
+    what: Literal["cursor", "statement", "listener", "session", "temp", "sequences", "plans"]
     name: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LockTables:
+    tables: tuple[int, ...]
+    exclusive: bool  # It keeps writers out.
+    nowait: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SetConstraints:
+    keys: tuple[int, ...] | None  # None is ALL.
+    deferred: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Vacuum:
+    """Or ANALYZE. Merges free space as they go, and plans use no statistics, so neither has any work."""
+
+    tag: str
 
 
 FEED_PREFIX = "tidewell."  # A channel so named carries a relation's changes.
@@ -366,6 +401,9 @@ Control: TypeAlias = (
     | Execute
     | Listen
     | Notify
+    | LockTables
+    | SetConstraints
+    | Vacuum
     | AccessChange
 )
 Statement: TypeAlias = (

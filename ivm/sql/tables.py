@@ -1,47 +1,31 @@
-"""CREATE TABLE and CREATE INDEX."""
+"""CREATE TABLE and ALTER TABLE."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
+from pglast.enums.parsenodes import TableLikeOption
 
-from ivm.catalog import Attribute, IndexKey, RelationKind
+from ivm.catalog import Attribute, Catalog, Identity, OnCommit, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql import limits
-from ivm.sql.assignments import assign, duplicate_column
-from ivm.sql.names import check_collation, find_relation, find_type, new_relation_name
+from ivm.expr.nodes import Expr
+from ivm.plan.tree import map_columns
+from ivm.sql import table_statements as sql
+from ivm.sql.assignments import attribute_position, check_attributes
+from ivm.sql.binder import Binder
+from ivm.sql.constraints import KEYS, column_definition, column_type, table_constraint
+from ivm.sql.formulas import Formulas
+from ivm.sql.names import find_relation, is_temporary, new_place
+from ivm.sql.objects import find_target, object_kind, skipped
 from ivm.sql.options import relation_options
-from ivm.sql.scope import DEFAULT, Scope
-from ivm.sql.sorting import nulls_first
-from ivm.sql.statements import CreateIndex, CreateTable, KeyConstraint
-from ivm.sql.tree import Node, bare_name, bodies, error_at, refuse_fields, start_of, strings, unwrap
-from ivm.types import SqlType, definition, describe
+from ivm.sql.parser import Parsed
+from ivm.sql.scope import Scope
+from ivm.sql.sequences import identity_options
+from ivm.sql.statements import Skip
+from ivm.sql.tree import Node, bodies, error_at, items, refuse_fields, unwrap
 
-_SERIALS = ("serial", "serial2", "serial4", "serial8", "smallserial", "bigserial")
-_KEYS = ("CONSTR_PRIMARY", "CONSTR_UNIQUE")
-_RESTATED_DEFAULTS = ("CONSTR_ATTR_NOT_DEFERRABLE", "CONSTR_ATTR_IMMEDIATE", "CONSTR_ATTR_ENFORCED")
-_UNSUPPORTED_CONSTRAINTS = {
-    "CONSTR_CHECK": "a CHECK constraint",
-    "CONSTR_FOREIGN": "a foreign key",
-    "CONSTR_EXCLUSION": "an exclusion constraint",
-    "CONSTR_IDENTITY": "an identity column",
-    "CONSTR_GENERATED": "a generated column",
-    "CONSTR_NOTNULL": "NOT NULL as a table constraint",
-    "CONSTR_ATTR_DEFERRABLE": "DEFERRABLE",
-    "CONSTR_ATTR_DEFERRED": "INITIALLY DEFERRED",
-    "CONSTR_ATTR_NOT_ENFORCED": "NOT ENFORCED",
-}
-_KEY_FIELDS = {
-    "deferrable": "DEFERRABLE",
-    "initdeferred": "INITIALLY DEFERRED",
-    "nulls_not_distinct": "NULLS NOT DISTINCT",
-    "including": "INCLUDE",
-    "options": "an index storage parameter",
-    "indexname": "USING INDEX",
-    "indexspace": "TABLESPACE",
-    "without_overlaps": "WITHOUT OVERLAPS",
-}
 _TABLE_FIELDS = {
     "partbound": "PARTITION OF",
     "inhRelations": "INHERITS",
@@ -50,172 +34,173 @@ _TABLE_FIELDS = {
     "tablespacename": "TABLESPACE",
     "accessMethod": "a table access method",
 }
-_COLUMN_FIELDS = {"compression": "COMPRESSION", "storage_name": "STORAGE", "fdwoptions": "a column's OPTIONS"}
-_INDEX_FIELDS = {
-    "whereClause": "a partial index",
-    "indexIncludingParams": "INCLUDE",
-    "nulls_not_distinct": "NULLS NOT DISTINCT",
-    "options": "an index storage parameter",
-    "tableSpace": "TABLESPACE",
-}
+_ON_COMMIT = {"ONCOMMIT_DELETE_ROWS": OnCommit.DELETE_ROWS, "ONCOMMIT_DROP": OnCommit.DROP}
 
 
-def check_attributes(attributes: Sequence[Attribute]) -> None:
-    if len(attributes) > limits.MAX_TABLE_COLUMNS:
-        raise SqlError(
-            SqlState.TOO_MANY_COLUMNS, f"tables can have at most {limits.MAX_TABLE_COLUMNS} columns"
-        )
-    names = set()
-    for attribute in attributes:
-        if attribute.name in names:
-            raise duplicate_column(attribute.name)
-        names.add(attribute.name)
-        if definition(attribute.type).category in ("P", "X") and attribute.type.fields is None:
-            message = f'column "{attribute.name}" has pseudo-type {describe(attribute.type)}'
-            raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
-
-
-def check_on_commit(action: str) -> None:
-    if action != "ONCOMMIT_NOOP":
+def on_commit(action: str, place: sql.Place, binder: Binder) -> OnCommit | None:
+    if action != "ONCOMMIT_NOOP" and not is_temporary(binder, place.schema):
         raise SqlError(SqlState.INVALID_TABLE_DEFINITION, "ON COMMIT can only be used on temporary tables")
+    return _ON_COMMIT.get(action)
 
 
-def create_table(body: Node, scope: Scope) -> CreateTable:
-    name = new_relation_name(body["relation"])
+def create_table(body: Node, parsed: Parsed, scope: Scope) -> sql.CreateTable:
+    binder, formulas = scope.binder, Formulas(parsed, scope.binder)
+    place = new_place(binder, body["relation"])
     refuse_fields(body, _TABLE_FIELDS)
-    check_on_commit(body["oncommit"])
-    attributes: list[Attribute] = []
+    action = on_commit(body["oncommit"], place, binder)
+    columns: list[sql.AddColumn] = []
     constraints: list[Node] = []
+    copied: list[sql.CopyParts] = []
     for kind, element in map(unwrap, body.get("tableElts", ())):
         if kind == "ColumnDef":
-            attributes.append(_attribute(element, name, scope))
-            own = (each for each in bodies(element.get("constraints")) if each["contype"] in _KEYS)
-            constraints += ({**each, "keys": [{"String": {"sval": element["colname"]}}]} for each in own)
+            column, own = column_definition(element, place.name, formulas)
+            columns.append(column)
+            constraints += own
         elif kind == "Constraint":
             constraints.append(element)
         else:
-            raise unsupported("CREATE TABLE ... (LIKE ...)", position=start_of(element))
-    check_attributes(attributes)
-    keys = _keys(constraints, name, attributes)
-    for position in keys[0].positions if keys and keys[0].primary else ():
-        attributes[position] = replace(attributes[position], not_null=True)
-    options, needs = relation_options(body.get("options")), tuple(scope.binder.dependencies)
-    return CreateTable(name, tuple(attributes), keys, options, "if_not_exists" in body, depends_on=needs)
-
-
-def _unsupported_constraint(constraint: Node) -> SqlError:
-    construct = _UNSUPPORTED_CONSTRAINTS.get(constraint["contype"], "this constraint")
-    return unsupported(construct, position=constraint.get("location"))
-
-
-def _attribute(column: Node, table: str, scope: Scope) -> Attribute:
-    refuse_fields(column, _COLUMN_FIELDS)
-    type_name = column["typeName"]
-    if strings(type_name["names"])[-1] in _SERIALS:
-        raise unsupported("a serial column", position=type_name.get("location"))
-    attribute = Attribute(column["colname"], find_type(scope.binder, type_name))
-    if "collClause" in column:
-        check_collation(
-            column["collClause"]["collname"], attribute.type, column["collClause"].get("location")
-        )
-    subject = f'for column "{attribute.name}" of table "{table}"'
-    not_null = default = None
-    for constraint in bodies(column.get("constraints")):
-        kind, location = constraint["contype"], constraint.get("location")
-        if kind in ("CONSTR_NULL", "CONSTR_NOTNULL"):
-            if not_null == (kind == "CONSTR_NULL"):
-                raise error_at(
-                    location, SqlState.SYNTAX_ERROR, f"conflicting NULL/NOT NULL declarations {subject}"
-                )
-            not_null = kind == "CONSTR_NOTNULL"
-        elif kind == "CONSTR_DEFAULT":
-            if default is not None:
-                raise error_at(
-                    location, SqlState.SYNTAX_ERROR, f"multiple default values specified {subject}"
-                )
-            value = scope.at(DEFAULT).expr(constraint["raw_expr"])
-            default = assign(scope.binder, value, attribute, "default expression")
-        elif kind not in _KEYS and kind not in _RESTATED_DEFAULTS:
-            raise _unsupported_constraint(constraint)
-    return Attribute(attribute.name, attribute.type, bool(not_null), default)
+            source, wanted = find_relation(binder, element["relation"]), element.get("options", 0)
+            binder.relations[source.id] = None
+            columns += _columns_like(source, wanted, binder.catalog)
+            copied.append(_parts_like(source, wanted))
+    check_attributes([column.attribute for column in columns])
+    others = [table_constraint(each, formulas, place) for each in constraints if each["contype"] not in KEYS]
+    keys = _keys(constraints, place.name, {column.attribute.name for column in columns}, formulas)
+    options = relation_options(body.get("options"))
+    parts = (*keys, *copied, *others)
+    return sql.CreateTable(place, tuple(columns), parts, options, "if_not_exists" in body, action)
 
 
 def _keys(
-    constraints: Sequence[Node], table: str, attributes: Sequence[Attribute]
-) -> tuple[KeyConstraint, ...]:
+    constraints: Sequence[Node], table: str, columns: Collection[str], formulas: Formulas
+) -> list[sql.AddKey]:
     """The primary key first. Constraints on the same columns are one, as in PostgreSQL."""
-    places = {attribute.name: position for position, attribute in enumerate(attributes)}
-    keys: list[KeyConstraint] = []
-    for constraint in constraints:
-        if constraint["contype"] not in _KEYS:
-            raise _unsupported_constraint(constraint)
-        refuse_fields(constraint, _KEY_FIELDS)
-        primary, location = constraint["contype"] == "CONSTR_PRIMARY", constraint.get("location")
-        if primary and keys and keys[0].primary:
+    keys: list[sql.AddKey] = []
+    for constraint in (each for each in constraints if each["contype"] in KEYS):
+        key, location = table_constraint(constraint, formulas), constraint.get("location")
+        assert isinstance(key, sql.AddKey)
+        if key.index is not None:
+            message = "cannot use an existing index in CREATE TABLE"
+            raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message)
+        if key.primary and keys and keys[0].primary:
             message = f'multiple primary keys for table "{table}" are not allowed'
             raise error_at(location, SqlState.INVALID_TABLE_DEFINITION, message)
-        names = strings(constraint["keys"])
-        _check_key_width(len(names))
-        for place, name in enumerate(names):
-            if name not in places:
-                raise error_at(
-                    location, SqlState.UNDEFINED_COLUMN, f'column "{name}" named in key does not exist'
-                )
-            if name in names[:place]:
-                message = (
-                    f'column "{name}" appears twice in {"primary key" if primary else "unique"} constraint'
-                )
-                raise error_at(location, SqlState.DUPLICATE_COLUMN, message)
-            _check_indexable(attributes[places[name]].type)
-        key = KeyConstraint(constraint.get("conname"), tuple(places[name] for name in names), primary)
-        keys.insert(0 if primary else len(keys), key)
-    merged: dict[tuple[int, ...], KeyConstraint] = {}
+        for name in key.columns + key.included:
+            if name not in columns:
+                message = f'column "{name}" named in key does not exist'
+                raise error_at(location, SqlState.UNDEFINED_COLUMN, message)
+        _check_repeats(key, location)
+        keys.insert(0 if key.primary else len(keys), key)
+    merged: dict[object, sql.AddKey] = {}
     for key in keys:
-        first = merged.get(key.positions, key)
-        merged[key.positions] = KeyConstraint(first.name or key.name, key.positions, first.primary)
-    return tuple(merged.values())
+        first = merged.get(same := (key.columns, key.included, key.nulls_equal), key)
+        merged[same] = changed(first, name=first.name or key.name)
+    return list(merged.values())
 
 
-def _check_key_width(width: int) -> None:
-    if width > limits.MAX_KEY_COLUMNS:
-        raise SqlError(
-            SqlState.TOO_MANY_COLUMNS, f"cannot use more than {limits.MAX_KEY_COLUMNS} columns in an index"
-        )
+def _check_repeats(key: sql.Alteration, location: int | None) -> None:
+    if isinstance(key, sql.AddKey) and len(set(key.columns)) < len(key.columns):
+        name = next(name for place, name in enumerate(key.columns) if name in key.columns[:place])
+        message = f'column "{name}" appears twice in {"primary key" if key.primary else "unique"} constraint'
+        raise error_at(location, SqlState.DUPLICATE_COLUMN, message)
 
 
-def _check_indexable(type: SqlType) -> None:
-    if not definition(type).sortable:
-        message = f'data type {describe(type)} has no default operator class for access method "btree"'
-        raise SqlError(SqlState.UNDEFINED_OBJECT, message)
+def _columns_like(source: Relation, wanted: int, catalog: Catalog) -> Iterator[sql.AddColumn]:
+    for position, old in enumerate(source.attributes):
+        new = Attribute(old.name, old.type, old.not_null, type_needs=old.type_needs)
+        if wanted & TableLikeOption.CREATE_TABLE_LIKE_COMMENTS:
+            new = replace(new, comment=old.comment)
+        if old.identity and wanted & TableLikeOption.CREATE_TABLE_LIKE_IDENTITY:
+            model = next(each for each in catalog.owned_sequences(source.id, position) if each.identity)
+            options = sql.SequenceOptions(start=model.start, increment=model.increment, cycle=model.cycle)
+            options.update({"minimum": model.minimum, "maximum": model.maximum, "cache": model.cache})
+            yield sql.AddColumn(replace(new, identity=old.identity), sequence=options)
+            continue
+        flag = TableLikeOption[f"CREATE_TABLE_LIKE_{'GENERATED' if old.generated else 'DEFAULTS'}"]
+        if old.default is not None and wanted & flag and not old.identity:
+            yield sql.AddColumn(replace(new, generated=old.generated), _moved(old.default, old.default_needs))
+        else:
+            yield sql.AddColumn(new)
 
 
-def create_index(body: Node, scope: Scope) -> CreateIndex:
-    relation = find_relation(scope.binder.catalog, body["relation"], positioned=False)
-    if relation.kind is RelationKind.VIEW:
+def _moved(expr: Expr, needs: tuple[int, ...]) -> sql.Late:
+    def formula(_: Catalog, table: Relation) -> sql.Formula:
+        moved = map_columns(expr, lambda column: table.row[attribute_position(table, column.name)])
+        return sql.Formula(moved, needs)
+
+    return formula
+
+
+def _parts_like(source: Relation, wanted: int) -> sql.CopyParts:
+    checks = source.checks if wanted & TableLikeOption.CREATE_TABLE_LIKE_CONSTRAINTS else ()
+    indexes = source.all_indexes if wanted & TableLikeOption.CREATE_TABLE_LIKE_INDEXES else ()
+    if not wanted & TableLikeOption.CREATE_TABLE_LIKE_COMMENTS:
+        checks = tuple(replace(each, comment=None) for each in checks)
+        indexes = tuple(replace(each, comment=None, constraint_comment=None) for each in indexes)
+    return sql.CopyParts(source, checks, tuple(index for index in indexes if index.name))
+
+
+def alter_table(body: Node, parsed: Parsed, scope: Scope) -> sql.AlterTable | Skip:
+    binder, kind = scope.binder, object_kind(body["objtype"])
+    tag = f"ALTER {kind.upper()}"
+    if kind not in tuple(RelationKind):
+        raise unsupported(f"this form of {tag}")
+    if skip := skipped(tag, body, body["relation"], binder):
+        return skip
+    target = find_target(binder, body["relation"], None if kind == "table" else kind)
+    table = binder.catalog.relations.get(target.entry)
+    if table is None or target.part is not None:
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{body["relation"]["relname"]}" is not a table')
+    formulas = Formulas(parsed, binder)
+    alterations = tuple(_alteration(command, table, formulas) for command in bodies(body["cmds"]))
+    if table.kind is not RelationKind.TABLE and not all(type(each) is sql.SetOptions for each in alterations):
         raise SqlError(
             SqlState.WRONG_OBJECT_TYPE,
-            f'cannot create index on relation "{relation.name}"',
-            detail="This operation is not supported for views.",
+            f'this ALTER action cannot be performed on relation "{table.name}"',
+            detail=f"This operation is not supported for {table.kind}s.",
         )
-    refuse_fields(body, {**_INDEX_FIELDS, "concurrent": "CREATE INDEX CONCURRENTLY"})
-    if body["accessMethod"] != "btree":
-        raise unsupported(f'index access method "{body["accessMethod"]}"')
-    _check_key_width(len(body["indexParams"]))
-    places = {attribute.name: position for position, attribute in enumerate(relation.attributes)}
-    keys = []
-    for element in bodies(body["indexParams"]):
-        refuse_fields(element, {"opclass": "an operator class"})
-        name = element.get("name") or bare_name(element["expr"])
-        if name is None:
-            raise unsupported("an index on an expression", position=start_of(element))
-        if name not in places:
-            raise SqlError(SqlState.UNDEFINED_COLUMN, f'column "{name}" does not exist')
-        type = relation.attributes[places[name]].type
-        _check_indexable(type)
-        if "collation" in element:
-            check_collation(element["collation"], type, None)
-        descending = element["ordering"] == "SORTBY_DESC"
-        keys.append(IndexKey(places[name], descending, nulls_first(element["nulls_ordering"], descending)))
-    return CreateIndex(
-        body.get("idxname"), relation.id, tuple(keys), "unique" in body, "if_not_exists" in body
-    )
+    return sql.AlterTable(tag, table.id, alterations)
+
+
+def _alteration(command: Node, table: Relation, formulas: Formulas) -> sql.Alteration:
+    name, given, binder = command.get("name", ""), command.get("def", {}), formulas.binder
+    if_exists, cascade = "missing_ok" in command, command.get("behavior") == "DROP_CASCADE"
+    match action := command["subtype"].removeprefix("AT_"):
+        case "AddColumn":
+            column, own = column_definition(given["ColumnDef"], table.name, formulas)
+            constraints = tuple(table_constraint(each, formulas) for each in own)
+            return changed(column, constraints=constraints, if_not_exists=if_exists)
+        case "DropColumn":
+            return sql.DropColumn(name, if_exists, cascade)
+        case "ColumnDefault":
+            return sql.SetDefault(name, formulas.default(given, name) if given else None)
+        case "SetNotNull" | "DropNotNull":
+            return sql.SetNotNull(name, action == "SetNotNull")
+        case "AlterColumnType":
+            type, needs = column_type(given["ColumnDef"], binder)
+            value = formulas.conversion(given["ColumnDef"].get("raw_default"), name, type)
+            return sql.SetType(name, type, needs, value)
+        case "AddIdentity":
+            options = identity_options(bodies(given["Constraint"].get("options")), binder)
+            return sql.SetIdentity(name, Identity(given["Constraint"]["generated_when"]), *options, adds=True)
+        case "SetIdentity":
+            listed = bodies(items(given))
+            when = [chr(each["arg"]["Integer"]["ival"]) for each in listed if each["defname"] == "generated"]
+            options = identity_options([each for each in listed if each["defname"] != "generated"], binder)
+            return sql.SetIdentity(name, Identity(when[-1]) if when else None, *options)
+        case "DropIdentity" | "DropExpression":
+            return sql.DropGeneration(name, action == "DropIdentity", if_exists)
+        case "AddConstraint":
+            constraint = table_constraint(given["Constraint"], formulas)
+            _check_repeats(constraint, given["Constraint"].get("location"))
+            return constraint
+        case "DropConstraint":
+            return sql.DropConstraint(name, if_exists, cascade)
+        case "ValidateConstraint":
+            return sql.ValidateConstraint(name)
+        case "AlterConstraint" if "alterDeferrability" in (wanted := unwrap(given)[1]):
+            return sql.SetDeferral(wanted["conname"], "deferrable" in wanted, "initdeferred" in wanted)
+        case "SetRelOptions" | "ResetRelOptions":
+            return sql.SetOptions(relation_options(items(given)), reset=action == "ResetRelOptions")
+    words = "".join(f" {letter}" if letter.isupper() else letter.upper() for letter in action)
+    raise unsupported(f"ALTER TABLE ...{words}")

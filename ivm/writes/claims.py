@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+
+from ivm.zset import Mask
 from storage.kernel.rows import Rows
 from storage.trace import Trace
 
@@ -34,14 +37,21 @@ class Claims(NamedTuple):
     held: Mapping[int, Trace]  # By slot.
     added: Mapping[int, Trace]  # By index. A key that was written is claimed without being listed again.
 
+    def conflicts(self, index: int, mode: Mode, keys: Rows) -> Mask:
+        """Which of these keys another transaction may not take in this mode."""
+        claimed = np.zeros(len(keys), np.bool_)
+        for mask in self._matches(index, mode, keys):
+            claimed |= mask
+        return claimed
+
     def first_conflict(self, index: int, mode: Mode, keys: Rows) -> int | None:
-        """The place of the first of these keys that another transaction may not take in this mode."""
+        return min((int(mask.argmax()) for mask in self._matches(index, mode, keys)), default=None)
+
+    def _matches(self, index: int, mode: Mode, keys: Rows) -> Iterator[Mask]:
         traces = [self.held.get(slot(index, other)) for other in _CONFLICTS[mode]]
         if Mode.UPDATE in _CONFLICTS[mode]:
             traces.append(self.added.get(index))
-        places = []
         for trace in filter(None, traces):
             found, starts = trace.lookup(keys)
             if found:
-                places.append(int(starts.nonzero()[0][0]) - 1)
-        return min(places, default=None)
+                yield starts[1:] != starts[:-1]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ivm.catalog import Catalog
-from ivm.changes import Changes
+from ivm.catalog import Catalog, ForeignKey
+from ivm.changes import Changes, Doubt
 from ivm.environment import Environment
 from ivm.operators.step import Pace
 from ivm.pile import Pile
 from ivm.writes.claims import Mode, slot
+from ivm.zset import ZSet
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill, Workspace
@@ -18,6 +19,9 @@ from storage.workspace import Spill, Workspace
 
 class Edit:
     """Also the bindings that the statement's expressions are evaluated under."""
+
+    is_impatient = False  # With NOWAIT or SKIP LOCKED: it starts again at once, and then sees the lock.
+    has_several_parts = False  # A later one may still bring the parent that a row lacks.
 
     def __init__(
         self,
@@ -45,7 +49,17 @@ class Edit:
         self.yield_to_rivals = yield_to_rivals
         self.locked: dict[tuple[int, Mode], Pile] = {}  # Keys of rows that it has read, by index.
         self.introduced: dict[int, Pile] = {}  # Keys that it found to be free, by unique index.
+        # Each says whether something else that it relies on still holds of these traces.
+        self.assumptions: list[Callable[[Mapping[int, Trace], Pace], bool]] = []
+        # The keys that parents have lost, by foreign key and by whether an update took them.
+        self.departures: dict[tuple[int, bool], list[ZSet]] = {}
+        self.doubts = own.doubts
+        self.new_doubts: list[Doubt] = []
         self._own = own
+
+    def defers(self, key: ForeignKey) -> bool:
+        deferrals = self._own.deferrals
+        return key.deferrable and deferrals.get(key.id, deferrals.get(None, key.deferred))
 
     def expect_delay(self) -> None:
         self.pace.expect_delay()

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 
-from ivm.catalog import Relation
+from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.plan.nodes import Project
-from ivm.sql.statements import CopyFrom, Delete, Insert, Update
+from ivm.sql.statements import CopyFrom, Delete, Insert, OnConflict, Update
 from ivm.writes.edit import Edit
-from ivm.writes.table import RowError, Table
+from ivm.writes.indexes import RowError
+from ivm.writes.integrity import Links
+from ivm.writes.table import Table
 from ivm.writes.upsert import SkipConflicts, UpdateConflicts
 from ivm.zset import ZSet
 
@@ -24,66 +26,76 @@ def refuse_if_append_only(relation: Relation, command: str) -> None:
 
 
 class Writer:
-    def __init__(self, relation: Relation) -> None:
-        self.table = Table(relation)
+    def __init__(self, catalog: Catalog, table: int, changing: Collection[int] | None = None) -> None:
+        self.table = Table(catalog.relations[table])
+        self.links = Links(catalog, table, changing)
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
         """Gives the stored rows that it has written; for DELETE, those that it has removed."""
         for batch in batches:
-            self.table.insert(edit, stored := self.table.numbered(edit, batch))
+            self.table.insert(edit, stored := self.table.stored(edit, batch))
+            if self.links.exist:
+                self.links.note(edit, None, stored)
             yield stored
 
 
 class _Upserter(Writer):
-    def __init__(self, relation: Relation, statement: Insert) -> None:
-        super().__init__(relation)
-        clause = statement.on_conflict
-        assert clause is not None
+    def __init__(self, catalog: Catalog, table: int, clause: OnConflict) -> None:
+        super().__init__(catalog, table)
         if clause.update is not None:
-            refuse_if_append_only(relation, "ON CONFLICT DO UPDATE")
-        self._conflicts = (SkipConflicts if clause.update is None else UpdateConflicts)(self.table, clause)
+            refuse_if_append_only(self.table.relation, "ON CONFLICT DO UPDATE")
+        conflicts = SkipConflicts if clause.update is None else UpdateConflicts
+        self._conflicts = conflicts(self.table, self.links, clause)
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
-        return self._conflicts.write(edit, (self.table.numbered(edit, batch) for batch in batches))
+        return self._conflicts.write(edit, (self.table.stored(edit, batch) for batch in batches))
 
 
 class _Deleter(Writer):
-    def __init__(self, relation: Relation) -> None:
-        super().__init__(relation)
-        refuse_if_append_only(relation, "DELETE")
+    def __init__(self, catalog: Catalog, table: int) -> None:
+        super().__init__(catalog, table)
+        refuse_if_append_only(self.table.relation, "DELETE")
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
         for batch in batches:
             self.table.delete(edit, batch)
+            self.links.note(edit, batch, None)
             yield batch
 
 
 class _Updater(Writer):
-    def __init__(self, relation: Relation, statement: Update) -> None:
-        super().__init__(relation)
+    def __init__(self, catalog: Catalog, statement: Update) -> None:
+        relation = catalog.relations[statement.table]
         refuse_if_append_only(relation, "UPDATE")
-        width = self.table.width
+        width = len(relation.attributes)
         stored = width + relation.numbered
         self._old = range(stored)
         self._new = [*range(stored, stored + width), *range(width, stored)]
         plan = statement.source.plan
         values = plan.exprs if isinstance(plan, Project) else plan.columns
+        changing = {
+            at
+            for at in range(width)
+            if values[at] != values[stored + at] or relation.attributes[at].generated
+        }
+        super().__init__(catalog, statement.table, changing)
         self._moves_keys = any(
-            values[at] != values[stored + at]
+            key.index in relation.computed_indexes or not changing.isdisjoint(key.positions)
             for key in self.table.unique_keys.values()
-            for at in key.positions
         )
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
-        table, layout, waiting = self.table, self.table.indexes[0][1], edit.pile()
+        table, layout, waiting = self.table, self.table.first.layout, edit.pile()
         for batch in batches:
-            table.delete(edit, batch.select(self._old))
-            new = batch.select(self._new)
+            table.delete(edit, old := batch.select(self._old))
+            new = table.regenerated(edit, batch.select(self._new))
             if self._moves_keys:  # A key is free if any row gives it up, even a later one.
                 table.check_values(edit, new)
                 waiting.add(layout.encode(new))
             else:
                 table.insert(edit, new, keys_are_new=False)
+            if self.links.exist:
+                self.links.note(edit, old, new)
             yield new
         for rows in waiting:
             copies = layout.decode(rows.take(np.repeat(np.arange(len(rows)), rows.weights)))
@@ -91,8 +103,8 @@ class _Updater(Writer):
 
 
 class _Copier(Writer):
-    def __init__(self, relation: Relation, statement: CopyFrom) -> None:
-        super().__init__(relation)
+    def __init__(self, catalog: Catalog, statement: CopyFrom) -> None:
+        super().__init__(catalog, statement.table)
         self._row = Evaluator(statement.row, statement.columns)
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
@@ -106,12 +118,12 @@ class _Copier(Writer):
                 raise RowError.at(sound, failures[sound])
 
 
-def writer_for(statement: Insert | Update | Delete | CopyFrom, relation: Relation) -> Writer:
+def writer_for(statement: Insert | Update | Delete | CopyFrom, catalog: Catalog) -> Writer:
     match statement:
-        case Insert():
-            return Writer(relation) if statement.on_conflict is None else _Upserter(relation, statement)
+        case Insert(table=table, on_conflict=clause):
+            return Writer(catalog, table) if clause is None else _Upserter(catalog, table, clause)
         case Update():
-            return _Updater(relation, statement)
+            return _Updater(catalog, statement)
         case Delete():
-            return _Deleter(relation)
-    return _Copier(relation, statement)
+            return _Deleter(catalog, statement.table)
+    return _Copier(catalog, statement)

@@ -1,101 +1,34 @@
-"""A table as something to write to: its constraints, and a copy of each row in each index."""
+"""A table as something to write to: its own constraints, and a copy of each row in each index."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from ivm.catalog import Index, Relation
-from ivm.environment import Locale
+from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState
-from ivm.expr.evaluate_arrays import working_values
-from ivm.layout import index_layout
-from ivm.types import definition
+from ivm.expr.evaluate import Evaluator
+from ivm.expr.nodes import Expr, Not
+from ivm.types import BOOL
 from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
-from ivm.zset import Ints, Mask, ZSet, from_numbers, present
+from ivm.writes.indexes import Placement, RowError, UniqueKey, raise_at, row_texts
+from ivm.zset import Vector, ZSet, from_numbers, is_true, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 
 _SHOWN_CHARACTERS = 64  # Of each value of a failing row.
 
 
-class RowError(SqlError):
-    row: int  # Its place in the batch.
-
-    @staticmethod
-    def at(row: int, error: SqlError) -> RowError:
-        located = RowError(error.state, error.message)
-        located.__dict__.update(error.__dict__, row=row)
-        return located
+def breach_of(condition: Expr, relation: Relation) -> Evaluator:
+    """True for the rows that a check refuses. Null satisfies one."""
+    return Evaluator([Not(BOOL, (condition,))], relation.row)
 
 
-def row_texts(
-    relation: Relation, batch: ZSet, row: int, positions: Sequence[int], locale: Locale
-) -> list[str]:
-    texts = []
-    for position in positions:
-        type = relation.attributes[position].type
-        (value,) = working_values(batch.columns[position][row : row + 1], type)
-        texts.append("null" if value is None else definition(type).format(value, locale))
-    return texts
-
-
-def first_rows(groups: Ints, count: int, rows: Ints) -> Ints:
-    """For each of `count` groups, the least of the rows in it; past all rows if it has none."""
-    firsts = np.full(count, np.iinfo(np.int64).max)
-    np.minimum.at(firsts, groups, rows)
-    return firsts
-
-
-class UniqueKey:
-    def __init__(self, relation: Relation, index: Index) -> None:
-        self.index = index
-        self.layout = index_layout(relation, index)
-        self.positions = [key.position for key in index.keys]
-        self._relation = relation
-        self._nullable = [at for at in self.positions if not relation.attributes[at].not_null]
-
-    def comparable(self, batch: ZSet) -> Mask | None:
-        """The rows with no null in the key, since only they can conflict; None if that is all."""
-        masks = [mask for at in self._nullable if (mask := present(batch.columns[at])) is not None]
-        return np.logical_and.reduce(masks) if masks else None
-
-    def groups(self, batch: ZSet) -> tuple[Ints, Rows, Ints]:
-        """The places of the comparable rows, their distinct keys, and each such row's place among those."""
-        mask = self.comparable(batch)
-        places = np.arange(len(batch)) if mask is None else mask.nonzero()[0]
-        keys, groups, _ = self.layout.encode_keys(batch if mask is None else batch.take(places)).group()
-        return places, keys, groups
-
-    def claim(self, edit: Edit, batch: ZSet, rows: Rows) -> Rows:
-        """The keys of a batch, which is also given as this index's rows, if they are all free."""
-        count = len(batch)
-        if self._nullable and (mask := self.comparable(batch)) is not None:
-            rows, count = self.layout.encode_keys(batch.filter(mask)), int(mask.sum())
-        keys = rows.keys()
-        taken, _ = edit.current(self.index.id).lookup(keys, limit=1)
-        if not taken and len(keys) == count:
-            return keys
-        edit.yield_to_rivals(self.index.id, Mode.UPDATE, taken.keys())
-        places, keys, groups = self.groups(batch)
-        _, starts = edit.current(self.index.id).lookup(keys, limit=1)
-        refused = (np.diff(starts) > 0)[groups] | (places > first_rows(groups, len(keys), places)[groups])
-        row = int(places[refused][0])
-        message = f'duplicate key value violates unique constraint "{self.index.name}"'
-        raise RowError.at(row, self.violation(message, batch, row, "already exists", edit.environment.locale))
-
-    def violation(self, message: str, batch: ZSet, row: int, fault: str, locale: Locale) -> SqlError:
-        names = ", ".join(self._relation.attributes[at].name for at in self.positions)
-        values = ", ".join(row_texts(self._relation, batch, row, self.positions, locale))
-        return SqlError(
-            SqlState.UNIQUE_VIOLATION,
-            message,
-            detail=f"Key ({names})=({values}) {fault}.",
-            table=self._relation.name,
-            constraint=self.index.name,
-        )
+def first_true(flags: Vector) -> int | None:
+    if isinstance(flags, list):
+        return flags.index(True) if True in flags else None
+    mask = is_true(flags)
+    return int(mask.argmax()) if mask.any() else None
 
 
 class Table:
@@ -104,20 +37,37 @@ class Table:
     def __init__(self, relation: Relation) -> None:
         self.relation = relation
         self.width = len(relation.attributes)
-        self.indexes = [(index.id, index_layout(relation, index)) for index in relation.indexes]
-        self.unique_keys = {
-            index.id: UniqueKey(relation, index) for index in relation.indexes if index.unique and index.name
-        }
+        self.indexes = [
+            (UniqueKey if index.unique and index.name else Placement)(relation, index)
+            for index in relation.all_indexes
+        ]
+        self.first = self.indexes[0]
+        self.unique_keys = {index.id: index for index in self.indexes if isinstance(index, UniqueKey)}
         self._not_null = [at for at, attribute in enumerate(relation.attributes) if attribute.not_null]
+        checks = sorted(relation.checks, key=lambda check: check.name)
+        self._checks = [(check.name, breach_of(check.condition, relation)) for check in checks]
+        values = [
+            attribute.default if attribute.generated and attribute.default else column
+            for attribute, column in zip(relation.attributes, relation.row, strict=True)
+        ]
+        self._generation = None if tuple(values) == relation.row else Evaluator(values, relation.row)
 
-    def numbered(self, edit: Edit, batch: ZSet) -> ZSet:
-        """Stored rows, from just the attributes."""
+    def stored(self, edit: Edit, batch: ZSet) -> ZSet:
+        """New rows, from just the attributes."""
+        if self._generation is not None:
+            batch = self.regenerated(edit, batch)
         if not self.relation.numbered:
             return batch
         count = len(batch)
         first = edit.take_row_numbers(count)
         numbers = [first] if count == 1 else from_numbers(np.arange(first, first + count))
         return batch.extend([numbers], [Kind.INT64])
+
+    def regenerated(self, edit: Edit, batch: ZSet) -> ZSet:
+        if self._generation is None:
+            return batch
+        columns = [*self._generation(batch, edit, raise_at), *batch.columns[self.width :]]
+        return ZSet(columns, batch.kinds, batch.weights)
 
     def insert(self, edit: Edit, batch: ZSet, *, keys_are_new: bool = True) -> None:
         """Raises the error of the first row that has one, as writing them one by one would."""
@@ -131,43 +81,46 @@ class Table:
             edit.introduce(trace_id, keys)
 
     def delete(self, edit: Edit, batch: ZSet) -> None:
-        first = self.indexes[0][0]
-        for trace_id, layout in self.indexes:
-            rows = layout.encode(batch).consolidate()
-            edit.added.add(trace_id, rows.negated())
-            if trace_id == first:
-                edit.lock(trace_id, Mode.UPDATE, rows.keys())
+        for index in self.indexes:
+            rows = index.encode(edit, batch)
+            edit.added.add(index.id, rows.negated())
+            if index is self.first:
+                edit.lock(index.id, Mode.UPDATE, rows.keys())
 
     def check_values(self, edit: Edit, batch: ZSet) -> None:
         """The constraints that look at one row alone."""
+        table = self.relation.name
         for position in self._not_null:
             if (given := present(batch.columns[position])) is not None:
-                table, column = self.relation.name, self.relation.attributes[position].name
-                row = int(given.argmin())
-                error = SqlError(
-                    SqlState.NOT_NULL_VIOLATION,
-                    f'null value in column "{column}" of relation "{table}" violates not-null constraint',
-                    detail=self._failing_row(edit, batch, row),
-                    table=table,
-                    column=column,
+                column = self.relation.attributes[position].name
+                message = (
+                    f'null value in column "{column}" of relation "{table}" violates not-null constraint'
                 )
-                raise RowError.at(row, error)
+                error = SqlError(SqlState.NOT_NULL_VIOLATION, message, table=table, column=column)
+                raise self._failing(error, edit, batch, int(given.argmin()))
+        for name, breach in self._checks:
+            if (row := first_true(breach(batch, edit, raise_at)[0])) is not None:
+                message = f'new row for relation "{table}" violates check constraint "{name}"'
+                error = SqlError(SqlState.CHECK_VIOLATION, message, table=table, constraint=name)
+                raise self._failing(error, edit, batch, row)
 
-    def _failing_row(self, edit: Edit, batch: ZSet, row: int) -> str:
-        texts = row_texts(self.relation, batch, row, range(self.width), edit.environment.locale)
+    def _failing(self, error: SqlError, edit: Edit, batch: ZSet, row: int) -> RowError:
+        types = [attribute.type for attribute in self.relation.attributes]
+        texts = row_texts(batch.columns, types, row, edit.environment.locale)
         shown = (text[:_SHOWN_CHARACTERS] + "..." * (len(text) > _SHOWN_CHARACTERS) for text in texts)
-        return f"Failing row contains ({', '.join(shown)})."
+        error.detail = f"Failing row contains ({', '.join(shown)})."
+        return RowError.at(row, error)
 
     def _checked(
         self, edit: Edit, batch: ZSet, keys_are_new: bool
     ) -> tuple[list[tuple[int, Rows]], list[tuple[int, Rows]]]:
         self.check_values(edit, batch)
         encoded, claimed = [], []
-        for trace_id, layout in self.indexes:
-            rows = layout.encode(batch).consolidate()
-            encoded.append((trace_id, rows))
-            if keys_are_new and trace_id in self.unique_keys:
-                claimed.append((trace_id, self.unique_keys[trace_id].claim(edit, batch, rows)))
+        for index in self.indexes:
+            rows = index.encode(edit, batch)
+            encoded.append((index.id, rows))
+            if keys_are_new and isinstance(index, UniqueKey):
+                claimed.append((index.id, index.claim(edit, batch, rows)))
         return encoded, claimed
 
     def _earliest(self, edit: Edit, batch: ZSet, error: RowError, keys_are_new: bool) -> RowError:

@@ -6,9 +6,10 @@ import asyncio
 
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import CopyFrom
-from ivm.writes.table import RowError
+from ivm.writes.indexes import RowError
 from server.channel import Channel
 from server.compile import Compiled
+from server.constraints import check_constraints
 from server.copy.decoder import CopyDecoder, Decoded
 from server.execution import Interrupt, Invocation, Outcome
 from server.transaction import Transaction
@@ -44,10 +45,14 @@ async def copy_from_client(
             raise decoded.error
         return 0 if decoded.batch is None else len(decoded.batch)
 
+    async def finish(count: int) -> Outcome:
+        await check_constraints(transaction, invocation)
+        return Outcome(f"COPY {count}")
+
     loop = asyncio.get_running_loop()
     pieces, final = await _gather(channel, invocation.interrupt)
     if final and sum(map(len, pieces)) <= INLINE_BYTES:
-        return Outcome(f"COPY {await store(decoder.decode(pieces, final))}")
+        return await finish(await store(decoder.decode(pieces, final)))
     count = 0
     decoding = loop.run_in_executor(None, decoder.decode, pieces, final)
     while not final:
@@ -57,7 +62,7 @@ async def copy_from_client(
             decoding = loop.run_in_executor(None, decoder.decode, pieces, final)
         count += await store(decoded)
     count += await store(await decoding)
-    return Outcome(f"COPY {count}")
+    return await finish(count)
 
 
 async def _gather(channel: Channel, interrupt: Interrupt) -> tuple[list[bytes], bool]:

@@ -7,25 +7,42 @@ from typing import Any
 
 from ivm.catalog import Catalog
 from ivm.sql import statements as sql
-from server.definitions import drop, enums, indexes, routines, subscriptions, tables, views
+from ivm.sql import table_statements
+from server.definitions import (
+    drop,
+    enums,
+    indexes,
+    objects,
+    routines,
+    sequences,
+    subscriptions,
+    tables,
+    views,
+)
 from server.definitions.draft import Draft, run_draft
 from server.execution import Invocation, Outcome
 from server.transaction import Compiled, Transaction
 
 # A handler returns the command tag.
 _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
-    sql.CreateTable: tables.create_table,
+    table_statements.CreateTable: tables.create_table,
+    table_statements.AlterTable: tables.alter_table,
+    table_statements.CreateSequence: sequences.create_sequence,
+    table_statements.AlterSequence: sequences.alter_sequence,
     sql.Truncate: tables.truncate,
     sql.CreateView: views.create_view,
     sql.Refresh: views.refresh,
-    sql.SetOptions: views.set_options,
     sql.CreateIndex: indexes.create_index,
     sql.CreateFunction: routines.create_function,
     sql.CreateEnum: enums.create_enum,
     sql.AddEnumLabel: enums.add_label,
     sql.CreateSubscription: subscriptions.create_subscription,
     sql.Drop: drop.drop,
-    sql.DropObjects: drop.drop_objects,
+    sql.CreateSchema: objects.create_schema,
+    sql.Rename: objects.rename,
+    sql.SetSchema: objects.set_schema,
+    sql.Comment: objects.comment,
+    sql.Skip: objects.skip,
 }
 
 
@@ -35,4 +52,9 @@ class CompiledDefinition(Compiled):
         self._handler = _HANDLERS[type(statement)]
 
     def run(self, transaction: Transaction, invocation: Invocation) -> Awaitable[Outcome]:
-        return run_draft(transaction, self, lambda draft: self._handler(self.statement, draft), invocation)
+        return run_draft(transaction, self, self._make, invocation)
+
+    def _make(self, draft: Draft) -> str:
+        tag = self._handler(self.statement, draft)
+        views.follow_changes(draft)
+        return tag

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
-from ivm.catalog import Catalog, Entry
+from ivm.catalog import Catalog, Entry, Relation
 from ivm.changes import Changes
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
+from ivm.layout import index_layout
+from ivm.namespace import DEFAULT_PATH, Namespace
 from ivm.operators.step import Pace
+from ivm.pile import batches_of
+from ivm.zset import ZSet
 from server.execution import Invocation, Outcome
 from server.snapshot import Instant
 from server.transaction import Compiled, Transaction
@@ -19,9 +24,16 @@ from storage.workspace import Spill, Workspace
 
 
 class Workshop:
-    """Where a definition reads and builds traces. Tables that it has changed are locked and at rest."""
+    """Where a definition reads and builds traces. Tables that it has changed are locked and at rest.
 
-    def __init__(self, instant: Instant, pace: Pace, spill: Spill | None) -> None:
+    It is also the bindings that its expressions are evaluated under.
+    """
+
+    params: Sequence[Any] = ()
+
+    def __init__(self, draft: Draft, instant: Instant, pace: Pace, spill: Spill | None) -> None:
+        self.environment = draft.environment
+        self.take_row_numbers = draft.take_row_numbers
         self.instant = instant
         self.pace = pace
         self.spill = spill
@@ -38,6 +50,18 @@ class Workshop:
         sources = dataflow_of(self.instant.catalog).sources(relations)
         return self.instant.unchecked(sources, self.pace, self.spill)
 
+    def batches(
+        self, relation: Relation, rows: Trace | None = None, positions: Sequence[int] | None = None
+    ) -> Iterator[ZSet]:
+        """Its stored rows, or those of one version of its first index."""
+        layout = index_layout(relation, relation.indexes[0])
+        for batch in batches_of(rows or self.read([relation.id])[relation.indexes[0].id]):
+            self.pace.spend(len(batch))
+            yield layout.decode(batch, positions)
+
+    def expect_delay(self) -> None:
+        pass
+
     def scratch(self) -> Workspace:
         return Workspace({}, self.spill)
 
@@ -50,7 +74,8 @@ class Workshop:
     def empty(self, traces: Iterable[int]) -> None:
         old, gone = self.changes, frozenset(traces)
         added = {trace_id: trace for trace_id, trace in old.added.items() if trace_id not in gone}
-        self.changes = replace(old, added=added, emptied=old.emptied | gone)
+        fills = {trace_id: basis for trace_id, basis in old.fills.items() if trace_id not in gone}
+        self.changes = replace(old, added=added, emptied=old.emptied | gone, fills=fills)
 
 
 class Draft:
@@ -59,7 +84,11 @@ class Draft:
     def __init__(self, transaction: Transaction, invocation: Invocation) -> None:
         self.original = self.catalog = transaction.catalog
         self.invocation = invocation
+        self.environment = invocation.environment
         self.locale = invocation.environment.locale
+        self.changes = transaction.changes  # Before this statement.
+        self.sequences = transaction.database.sequences
+        self.take_row_numbers = transaction.database.take_row_numbers
         self.new_id = transaction.database.new_id
         self.published = transaction.database.published
         self.edits: dict[int, Entry | None] = {}
@@ -68,6 +97,39 @@ class Draft:
         self.jobs: list[Callable[[Workshop], None]] = []  # They run in order, under the finished catalog.
         self.tag: str | None = None  # A job may set this, if only it can know the command tag.
         self.follow_up: Callable[[Transaction], Awaitable[str]] | None = None  # Gives the tag instead.
+        # What is seen to once the statement's other changes are made:
+        self.rewritten: set[int] = set()  # Tables whose rows are laid out anew.
+        self.weakened: set[int] = (
+            set()
+        )  # Relations that no longer promise all that a view's plan may rely on.
+        self.outdated: set[int] = set()  # Materialized views that have to be built again.
+        self.unproven: set[int] = set()  # Foreign keys whose columns have changed type.
+
+    @property
+    def namespace(self) -> Namespace:
+        session = self.environment.session
+        return Namespace(self.catalog, session.namespace.path if session else DEFAULT_PATH)
+
+    def is_new(self, table: Relation) -> bool:
+        """This statement creates it, so it has no rows."""
+        return table.id not in self.original.entries
+
+    def examine(self, relation: Relation, job: Callable[[Workshop], None]) -> None:
+        """A job that has nothing to do where there are no rows."""
+        if not self.is_new(relation):
+            self.jobs.append(job)
+
+    def refuse_if_in_doubt(self, table: Relation, command: str) -> None:
+        for doubt in self.changes.doubts:
+            key = self.catalog.foreign_keys.get(doubt.key)
+            if key is not None and table.id == (key.parent if doubt.departed else key.table):
+                message = f'cannot {command} "{table.name}" because it has pending trigger events'
+                raise SqlError(SqlState.OBJECT_IN_USE, message)
+
+    def touch(self, ids: Iterable[int]) -> None:
+        """Locks these entries, and shows transactions with older snapshots that their rules have changed."""
+        for id in ids:
+            self.put(replace(self.catalog.entries[id]))
 
     def put(self, entry: Entry) -> None:
         old = self.catalog.entries.get(entry.id)
@@ -126,7 +188,7 @@ async def run_draft(
         instant = transaction.instant()._replace(catalog=draft.catalog, own=changes)
 
         def work(pace: Pace, spill: Spill | None) -> Changes:
-            workshop = Workshop(instant, pace, spill)
+            workshop = Workshop(draft, instant, pace, spill)
             for job in draft.jobs:
                 job(workshop)
             return workshop.changes

@@ -5,14 +5,17 @@ from msgspec.structs import replace
 from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import CreateFunction
+from ivm.sql.table_statements import Place
 from server.definitions.draft import Draft
+from server.definitions.names import settled
 
 
 def create_function(statement: CreateFunction, draft: Draft) -> str:
     routine = statement.routine
     old = draft.catalog.entries.get(routine.id) if routine.id else None
     if old is None:
-        draft.put(replace(routine, id=draft.new_id()))
+        schema, _ = settled(draft, Place(routine.schema, routine.name))
+        draft.put(replace(routine, id=draft.new_id(), schema=schema))
     elif not statement.replace:
         message = f'function "{routine.name}" already exists with same argument types'
         raise SqlError(SqlState.DUPLICATE_FUNCTION, message)

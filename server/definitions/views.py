@@ -3,44 +3,54 @@
 from __future__ import annotations
 
 from functools import partial
+from graphlib import TopologicalSorter
 
 from msgspec.structs import replace
 
-from ivm.catalog import Attribute, Index, Maintenance, Relation, RelationKind
+from ivm.catalog import Attribute, Catalog, Index, Maintenance, Relation, RelationKind
 from ivm.dataflow import Sources, dataflow_of, scanned
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs
 from ivm.options import check_known, duration, invalid_option
+from ivm.plan.ids import ColumnIds
+from ivm.plan.nodes import Query
 from ivm.plan.optimize import optimize
-from ivm.sql.statements import CreateView, Options, Refresh, SetOptions
+from ivm.plan.views import inlined
+from ivm.sql.statements import CreateView, Refresh
+from ivm.sql.table_statements import Options
 from ivm.types import describe
 from server.definitions.draft import Draft, Workshop
-from server.definitions.names import claim
+from server.definitions.indexes import drop_unused_indexes
+from server.definitions.names import claim, settled
 
 
 def create_view(statement: CreateView, draft: Draft) -> str:
     kind = RelationKind.MATERIALIZED_VIEW if statement.materialized else RelationKind.VIEW
-    old = draft.catalog.by_name.get(statement.name) if statement.replace else None
-    if old is None and not claim(draft, statement.name, statement.if_not_exists):
+    place = settled(draft, statement.place)
+    if statement.became_temporary:
+        draft.notice(f'view "{place.name}" will be a temporary view')
+    found = draft.catalog.named.get(("relation", *place)) if statement.replace else None
+    old = found if isinstance(found, Relation) and found.name == place.name else None
+    if old is None and not claim(draft, place, statement.if_not_exists, has_rows=True):
         return f"CREATE {kind.upper()}"
     view = Relation(
         old.id if old else draft.new_id(),
-        statement.name,
+        place.name,
         kind,
         tuple(Attribute(column.name, column.type) for column in statement.query.columns),
         sql=statement.sql,
         query=statement.query,
         depends_on=statement.depends_on,
+        comment=old.comment if old else None,
+        schema=place.schema,
     )
     if old is not None:
         _check_replacement(old, view, draft)
     if statement.materialized:
-        view = _with_options(_materialized(view, draft), statement.options)
+        view = _materialized(view, draft)
         draft.jobs.append(partial(_fill, view.id, draft))
-    else:
-        check_known(statement.options, ())
-    draft.put(view)
+    draft.put(with_options(view, statement.options))
     return f"CREATE {kind.upper()}"
 
 
@@ -59,18 +69,28 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
             change = f"from {describe(was.type)} to {describe(now.type)}"
             message = f'cannot change data type of view column "{was.name}" {change}'
             raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
-    if old.id in new.depends_on:
-        raise SqlError(SqlState.INVALID_RECURSION, f'view "{old.name}" cannot read itself')
-    for dependant in draft.catalog.dependants(old.id):  # Each has the old query inlined in its own.
-        raise unsupported(
-            f"replacing a view that {dependant.describe()} reads",
-            hint="Drop the view with CASCADE, and create both again.",
-        )
+    readers = [old]
+    for reader in readers:
+        readers += [
+            each
+            for each in draft.catalog.relations.values()
+            if reader.id in each.depends_on and each not in readers
+        ]
+        if reader.id in new.depends_on:
+            raise SqlError(SqlState.INVALID_RECURSION, f'view "{old.name}" cannot read itself')
+    for reader in readers[1:]:
+        if old.id in reader.depends_on and reader.query and old.id not in scanned(reader.query):
+            hint = "Drop the view with CASCADE, and create both again."
+            raise unsupported(f"replacing a view with ORDER BY that {reader.describe()} reads", hint=hint)
+    draft.weakened.update(reader.id for reader in readers)
 
 
-def _materialized(view: Relation, draft: Draft) -> Relation:
+def _planned(view: Relation, catalog: Catalog) -> Query:
     assert view.query is not None
-    query = optimize(view.query, draft.catalog, maintained=True)
+    return optimize(inlined(view.query, catalog, ColumnIds()), catalog, maintained=True)
+
+
+def _state_for(query: Query, draft: Draft) -> tuple[int, ...]:
     state: list[int] = []
 
     def new_trace() -> int:
@@ -79,27 +99,34 @@ def _materialized(view: Relation, draft: Draft) -> Relation:
 
     Circuit(query, draft.catalog, maintained=True, new_trace=new_trace)
     draft.share(scanned(query))
+    return tuple(state)
+
+
+def _materialized(view: Relation, draft: Draft) -> Relation:
+    query = _planned(view, draft.catalog)
     for table in map(draft.catalog.relations.__getitem__, scanned(query)):
         if table.retention is not None and table.id in draft.published.catalog.entries:
             detail = "Rows that have already left the table will never be in the view."
             draft.warn(f'table "{table.name}" has a retention', detail)
-    maintenance = Maintenance(query, draft.locale, tuple(state), draft.new_id(), draft.new_id())
+    maintenance = Maintenance(query, draft.locale, _state_for(query, draft), draft.new_id(), draft.new_id())
     indexes = (Index(draft.new_id(), None, ()),)
     return replace(view, indexes=indexes, changelog=draft.new_id(), maintenance=maintenance)
 
 
-def _with_options(view: Relation, options: Options) -> Relation:
-    assert view.maintenance is not None
+def with_options(view: Relation, options: Options, *, reset: bool = False) -> Relation:
+    if (maintenance := view.maintenance) is None:
+        check_known(options, ())
+        return view
     check_known(options, ("on_error", "history", "state_ttl"))
     if "state_ttl" in options:
         raise unsupported("state_ttl")
     if "history" in options:
-        view = replace(view, history=duration(options, "history"))
+        view = replace(view, history=None if reset else duration(options, "history"))
     if (choice := options.get("on_error")) is None:
         return view
-    if choice.lower() not in ("skip", "raise"):
+    if not reset and choice.lower() not in ("skip", "raise"):
         raise invalid_option("on_error", choice, "'skip' or 'raise'")
-    return replace(view, maintenance=replace(view.maintenance, skip_errors=choice.lower() == "skip"))
+    return replace(view, maintenance=replace(maintenance, skip_errors=choice.lower() == "skip"))
 
 
 def _fill(id: int, draft: Draft, shop: Workshop) -> None:
@@ -117,18 +144,43 @@ def _fill(id: int, draft: Draft, shop: Workshop) -> None:
         draft.warn(f"reading the view will fail: {error.message}", error.detail)
 
 
+def _refill(draft: Draft, view: Relation) -> None:
+    draft.locks[view.id] = True
+    traces = [trace for trace in view.traces() if trace != view.changelog]
+    draft.jobs += [partial(Workshop.empty, traces=traces), partial(_fill, view.id, draft)]
+
+
 def refresh(statement: Refresh, draft: Draft) -> str:
     """A view that has not failed is current already."""
     dataflow = dataflow_of(draft.catalog)
     upstream = dataflow.sources([statement.view]).views
     for id, view in dataflow.views.items():
         if id in upstream and view.maintenance.failure in draft.published.traces:
-            draft.locks[id] = True
-            traces = [trace for trace in view.relation.traces() if trace != view.relation.changelog]
-            draft.jobs += [partial(Workshop.empty, traces=traces), partial(_fill, id, draft)]
+            _refill(draft, view.relation)
     return "REFRESH MATERIALIZED VIEW"
 
 
-def set_options(statement: SetOptions, draft: Draft) -> str:
-    draft.put(_with_options(draft.catalog.relations[statement.relation], statement.options))
-    return "ALTER MATERIALIZED VIEW"
+def follow_changes(draft: Draft) -> None:
+    """Builds again the materialized views that cannot go on from their state. Their readers get the net change."""
+    if not (draft.weakened or draft.rewritten):
+        return
+    relations = draft.catalog.relations
+    for id in TopologicalSorter({id: each.depends_on for id, each in relations.items()}).static_order():
+        view = relations.get(id)
+        if view is None:
+            continue
+        if not draft.weakened.isdisjoint(view.depends_on):
+            draft.weakened.add(id)
+        if (old := view.maintenance) is None:
+            continue
+        query = _planned(view, draft.catalog) if id in draft.weakened or id in draft.outdated else old.query
+        if query != old.query or id in draft.outdated:
+            if any(relations[each].retention is not None for each in scanned(old.query)):
+                raise unsupported(f"a change that rebuilds {view.describe()}, whose input has a retention,")
+            draft.put(
+                view := replace(view, maintenance=replace(old, query=query, state=_state_for(query, draft)))
+            )
+            _refill(draft, view)
+        elif view.indexes[0].id in draft.changes.fills and not draft.rewritten.isdisjoint(scanned(query)):
+            _refill(draft, view)  # It would catch up from rows in their former layout.
+    drop_unused_indexes(draft)

@@ -23,6 +23,7 @@ from ivm.sql.access_statements import (
     ChangeGrants,
     Granting,
     ReassignOwned,
+    RoleName,
     RoleNames,
     SetOwner,
 )
@@ -171,8 +172,14 @@ def change_defaults(editor: Editor, statement: ChangeDefaults) -> None:
 # Ownership
 
 
-def adopt(editor: Editor, created: Iterable[int], owner: int) -> None:
-    for each in filter(None, (securable(editor.catalog, id) for id in created)):
+def adopt(editor: Editor, created: Iterable[int], named: RoleName | None) -> None:
+    """They are the actor's, unless a role is named. A table's new sequence is its owner's."""
+    if named is not None and not editor.is_superuser:
+        editor.require_member(editor.role(named))
+    for each in filter(None, (securable(editor.catalog, id) for id in sorted(created))):
+        owner = editor.actor if named is None else editor.role(named).id
+        if (table := editor.catalog.entries[each.id].part_of()) is not None:
+            owner = _find(editor, table).acl(editor.catalog).owner
         defaults = (_default(editor.access, each.kind, schema, owner) for schema in (None, each.schema))
         _store(editor, each, _merged(owner, (grant for default in defaults for grant in default.grants)))
 
@@ -212,7 +219,11 @@ def set_owner(editor: Editor, statement: SetOwner) -> None:
             Guard(editor.catalog, owner.id).require(target.schema, Privilege.CREATE)
         else:
             Guard(editor.catalog, editor.actor).require(DATABASE, Privilege.CREATE)
-    _hand_over(editor, target, owner.id)
+    for each in (
+        target.id,
+        *(id for id, sequence in editor.catalog.sequences.items() if sequence.table == target.id),
+    ):
+        _hand_over(editor, _find(editor, each), owner.id)
 
 
 def owned_by(editor: Editor, names: RoleNames, verb: str) -> list[Securable]:

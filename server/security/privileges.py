@@ -4,21 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ivm.access import PUBLIC_SCHEMA, ObjectKind, Privilege
-from ivm.catalog import Catalog, UserType
+from ivm.access import DATABASE, ObjectKind, Privilege
+from ivm.catalog import Attribute, Catalog, UserType
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import columns_in
+from ivm.namespace import UNMADE_SCHEMA
 from ivm.securables import Securable, securable
 from ivm.sql import statements as sql
+from ivm.sql import table_statements as tables
 
 _TO_DRAW_ON = {ObjectKind.TABLE: Privilege.SELECT, ObjectKind.FUNCTION: Privilege.EXECUTE}
 
 
-def authorize(catalog: Catalog, role: int, statement: sql.Statement, reads: Iterable[int]) -> None:
+def authorize(
+    catalog: Catalog, role: int, statement: sql.Statement, reads: Iterable[int], locks: Iterable[int] = ()
+) -> None:
     """`reads` are the relations whose rows the statement looks at, and the functions that it calls."""
     if catalog.access.roles:
         guard = Guard(catalog, role)
         guard.statement(statement)
+        for table in locks:
+            guard.require(table, Privilege.UPDATE)
         plain_view = isinstance(statement, sql.CreateView) and not statement.materialized
         if not plain_view and not isinstance(statement, sql.CreateFunction):  # Those are checked when used.
             guard.read(reads)
@@ -60,9 +66,21 @@ class Guard:
                 self._write(statement, Privilege.DELETE)
             case sql.CopyFrom(table=table):
                 self.use(table, Privilege.INSERT)
-            case sql.Truncate(tables=tables):
-                for table in tables:
+            case sql.Truncate(tables=ids, restart_identity=restarts):
+                for table in ids:
                     self.use(table, Privilege.TRUNCATE)
+                for sequence in self._catalog.sequences.values() if restarts else ():
+                    if sequence.table in ids:
+                        self.own(sequence.id)
+            case sql.LockTables(tables=ids, exclusive=exclusive):
+                enough = (
+                    Privilege.UPDATE,
+                    Privilege.DELETE,
+                    Privilege.TRUNCATE,
+                    *(() if exclusive else (Privilege.SELECT, Privilege.INSERT)),
+                )
+                for table in ids:
+                    self.use(table, *(() if any(self.has(table, each) for each in enough) else enough))
             case sql.Subscribe(subscription=int(id)) | sql.Acknowledge(subscription=id):
                 self.own(id)
             case sql.CreateSubscription():
@@ -78,39 +96,78 @@ class Guard:
     def _definition(self, statement: sql.Statement) -> None:
         catalog = self._catalog
         match statement:
-            case sql.CreateTable(depends_on=uses):
-                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
-                for id in uses:
-                    if isinstance(catalog.entries.get(id), UserType):
-                        self.use(id, Privilege.USAGE)
-            case sql.CreateEnum():
-                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
+            case tables.CreateTable(place=place, columns=columns, constraints=constraints):
+                self._create(place.schema)
+                self._alterations((*columns, *constraints))
+            case tables.AlterTable(table=table, alterations=alterations):
+                self.own(table)
+                self._alterations(alterations)
+            case tables.CreateSequence(options=options) | tables.AlterSequence(options=options):
+                self.own(statement.sequence) if isinstance(statement, tables.AlterSequence) else self._create(
+                    statement.place.schema
+                )
+                if owner := options.get("owner"):
+                    self.own(owner[0])
+            case sql.CreateSchema():
+                self.require(DATABASE, Privilege.CREATE)
+            case sql.CreateEnum(place=place):
+                self._create(place.schema)
             case sql.CreateFunction(routine=routine, replace=replace):
-                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
+                self._create(routine.schema)
                 if replace and routine.id:
                     self.own(routine.id)
             case sql.AddEnumLabel(type=enum):
                 self.own(enum.oid)
-            case sql.DropObjects(ids=ids):
-                for id in ids:
-                    self.own(id)
-            case sql.CreateView(name=name, replace=replace):
-                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
-                if replace and name in catalog.by_name:
-                    self.own(catalog.by_name[name].id)
+            case sql.CreateView(place=place, replace=replace):
+                self._create(place.schema)
+                if replace and (old := catalog.named.get(("relation", *place))):
+                    self.own(old.id)
             case sql.CreateIndex(relation=relation):
                 self.own(relation)
-                self.require(PUBLIC_SCHEMA, Privilege.CREATE)
-            case sql.Refresh(view=relation) | sql.SetOptions(relation=relation):
-                self.own(relation)
-            case sql.Drop(kind="table" | "view" | "materialized view" | "index", names=names):
-                for name in names:
-                    if name in catalog.by_name:
-                        self.own(catalog.by_name[name].id)
-                    elif name in catalog.indexes_by_name:
-                        self.own(catalog.indexes_by_name[name][0].id)
-            case _ if not self._access.is_superuser(self._role):
+                self._create(catalog.relations[relation].schema)
+            case sql.Refresh(view=id) | sql.Comment(target=sql.Target(entry=id)):
+                self.own(id)
+            case sql.Rename(target=target):
+                self.own(target.entry)
+                schema = self._find(target.entry).schema
+                if target.part is None:
+                    self.require(DATABASE, Privilege.CREATE) if schema is None else self._create(schema)
+            case sql.SetSchema(entry=id, schema=schema):
+                self.own(id)
+                self._create(schema)
+            case sql.Drop(targets=targets):
+                for target in targets:
+                    self._drop(target.entry)
+            case _ if not isinstance(statement, sql.Skip) and not self._access.is_superuser(self._role):
                 raise denied("must be superuser to run this statement")
+
+    def _create(self, schema: int) -> None:
+        if schema == UNMADE_SCHEMA or self._catalog.schemas[schema].temporary:
+            if not self.has(DATABASE, Privilege.TEMPORARY):
+                raise denied(
+                    f'permission denied to create temporary tables in database "{self._find(DATABASE).name}"'
+                )
+        else:
+            self.require(schema, Privilege.CREATE)
+
+    def _alterations(self, alterations: Iterable[tables.Alteration]) -> None:
+        for each in alterations:
+            match each:
+                case (
+                    tables.AddColumn(attribute=Attribute(type_needs=needs)) | tables.SetType(type_needs=needs)
+                ):
+                    for id in needs:
+                        if isinstance(self._catalog.entries.get(id), UserType):
+                            self.use(id, Privilege.USAGE)
+                    self._alterations(each.constraints if isinstance(each, tables.AddColumn) else ())
+                case tables.AddForeignKey(parent=int(parent)):
+                    self.use(parent, Privilege.REFERENCES)
+
+    def _drop(self, id: int) -> None:
+        """The owner of its schema may, too."""
+        schema = securable(self._catalog, self._find(id).schema or UNMADE_SCHEMA)
+        if schema is None or not self._access.acts_as(self._role, schema.acl(self._catalog).owner):
+            self.own(id)
 
     def read(self, ids: Iterable[int]) -> None:
         """A view, materialized or not, shows its inputs only for as long as its owner may read them."""

@@ -11,7 +11,7 @@ from ivm.access import SUPERUSER
 from ivm.catalog import PRIVILEGES_ID, Privileges
 from ivm.securables import Securable
 from ivm.sql import access_statements as sql
-from ivm.sql.statements import DropObjects
+from ivm.sql.statements import CreateSchema, Drop, Target
 from server.compile import compile_statement
 from server.definitions.draft import Draft, run_draft
 from server.execution import Outcome
@@ -53,14 +53,15 @@ async def _edit(session: Session, transaction: Transaction, step: Callable[[Edit
 async def define(session: Session, transaction: Transaction, plan: Plan, params: Sequence[Any]) -> Outcome:
     role = session.settings.values.role
     outcome = await session.execute(plan, params)
-    if role != SUPERUSER or transaction.catalog.access.defaults:
+    named = plan.statement.owner if isinstance(plan.statement, CreateSchema) else None
+    if named is not None or role != SUPERUSER or transaction.catalog.access.defaults:
         created = [
             id
             for id, entry in transaction.changes.entries.items()
             if entry and id not in plan.catalog.entries
         ]
         if created:
-            await _edit(session, transaction, partial(grants.adopt, created=created, owner=role))
+            await _edit(session, transaction, partial(grants.adopt, created=created, named=named))
     return outcome
 
 
@@ -84,6 +85,6 @@ async def _drop_owned(session: Session, transaction: Transaction, statement: sql
     )
     for each in sorted(owned, reverse=True):
         if each.id in transaction.catalog.entries:
-            drop = DropObjects("type", (each.id,), (), statement.cascade)  # The kind only names the tag.
+            drop = Drop(each.noun, (Target(each.id),), (), statement.cascade)
             compiled = compile_statement(drop, transaction.catalog)
             await transaction.execute(compiled, session.invocation(()))

@@ -5,12 +5,15 @@ Settings, portals and notifications belong to it too, and are kept or undone tog
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import TransactionMode
 from server.database import Database
+from server.execution import Invocation
+from server.session.ending import before_commit, has_duties
 from server.session.notifications import Action, Mailbox, discard
 from server.session.portals import Portal, Portals
 from server.settings import checks
@@ -36,12 +39,14 @@ class Block:
         portals: Portals,
         mailbox: Mailbox,
         warn: Callable[[SqlError], None],
+        invocation: Callable[[Sequence[Any]], Invocation],
     ) -> None:
         self._database = database
         self._settings = settings
         self._portals = portals
         self._mailbox = mailbox
         self._warn = warn
+        self._invocation = invocation
         self.actions: list[Action] = []
         self.transaction: Transaction | None = None
         self.explicit = False  # After BEGIN.
@@ -114,6 +119,8 @@ class Block:
         """Returns once the writes are on disk. If it raises, everything has been rolled back."""
         if self.transaction is not None:
             try:
+                if self.transaction.has_written and has_duties(self.transaction):
+                    await before_commit(self.transaction, self._invocation(()))
                 durable = self.transaction.commit()
                 self.transaction = None
                 if durable is not None:

@@ -13,23 +13,29 @@ from ivm.sql.statements import (
     End,
     Fetch,
     Listen,
+    LockTables,
     Notify,
     Prepare,
     Release,
     Savepoint,
     Set,
+    SetConstraints,
     SetTransaction,
     Show,
+    Vacuum,
 )
 from ivm.zset import ZSet
+from server.constraints import set_constraints
 from server.execution import Interrupt, Outcome
 from server.results import RowReader, row_encoder
 from server.session.block import outside_block
+from server.session.ending import drop_quietly
 from server.session.notifications import Joined, Left
 from server.session.portals import FetchedRows, Portal
 from server.session.prepared import Plan, Prepared
 from server.session.session import Session
 from server.settings.definitions import SETTINGS
+from server.transaction import StalePlan
 from storage.kinds import Kind
 
 _ALL_BINARY = b"\0\1"
@@ -76,12 +82,45 @@ async def run_control(
             session.send_notification(channel, payload)
             return Outcome("NOTIFY")
         case Release():
-            return Outcome(_release(session, statement))
+            return Outcome(await _release(session, statement))
+        case LockTables():
+            return await _lock_tables(session, statement, plan)
+        case SetConstraints():
+            if not _in_block(session):
+                session.warn(outside_block("SET CONSTRAINTS"))
+            await set_constraints(block.open(session.statement_time), statement, session.invocation(()))
+            return Outcome("SET CONSTRAINTS")
+        case Vacuum(tag):
+            if tag == "VACUUM":
+                _refuse_in_block(session, tag)
+            return Outcome(tag)
     raise AssertionError(f"{statement} does not act on the session")
 
 
 def _in_block(session: Session) -> bool:
     return session.block.explicit or session.block.in_script
+
+
+def _refuse_in_block(session: Session, command: str) -> None:
+    if _in_block(session):
+        raise SqlError(SqlState.ACTIVE_SQL_TRANSACTION, f"{command} cannot run inside a transaction block")
+
+
+async def _lock_tables(session: Session, statement: LockTables, plan: Plan) -> Outcome:
+    if not _in_block(session):
+        raise outside_block("LOCK TABLE")
+    transaction, invocation = session.block.open(session.statement_time), session.invocation(())
+    for id in statement.tables:
+        if statement.nowait and transaction.database.locks.would_wait(
+            transaction.owner, id, statement.exclusive
+        ):
+            message = f'could not obtain lock on relation "{plan.catalog.entries[id].name}"'
+            raise SqlError(SqlState.LOCK_NOT_AVAILABLE, message)
+        await transaction.lock(id, invocation, exclusive=statement.exclusive)
+    await transaction.database.sync()  # What the former holders wrote is then there to be read.
+    if transaction.catalog is not plan.catalog:
+        raise StalePlan
+    return Outcome("LOCK TABLE")
 
 
 def _set_transaction(session: Session, statement: SetTransaction) -> Outcome:
@@ -163,7 +202,7 @@ async def _fetch(session: Session, statement: Fetch, columns: Columns | None) ->
     return Outcome(f"MOVE {moved}")
 
 
-def _release(session: Session, statement: Release) -> str:
+async def _release(session: Session, statement: Release) -> str:
     match statement.what, statement.name:
         case "cursor", None:
             session.portals.close_all()
@@ -182,14 +221,28 @@ def _release(session: Session, statement: Release) -> str:
         case "listener", channel:
             session.block.actions.append(Left(channel))
             return "UNLISTEN"
-    if _in_block(session):
-        raise SqlError(SqlState.ACTIVE_SQL_TRANSACTION, "DISCARD ALL cannot run inside a transaction block")
+        case "plans", _:  # One that could be out of date is never used.
+            return "DISCARD PLANS"
+        case "sequences", _:
+            session.sequences.discard()
+            return "DISCARD SEQUENCES"
+        case "temp", _:
+            await _drop_temporary_objects(session)
+            return "DISCARD TEMP"
+    _refuse_in_block(session, "DISCARD ALL")
+    await _drop_temporary_objects(session)
+    session.sequences.discard()
     session.portals.close_all()
     session.set_setting("session_authorization", None, local=False)
     session.settings.reset_all()
     session.block.actions.append(Left(None))
     _forget_named_statements(session)
     return "DISCARD ALL"
+
+
+async def _drop_temporary_objects(session: Session) -> None:
+    ids = [each.id for each in session.catalog.dependants(session.namespace.path.temporary)]
+    await drop_quietly(session.block.open(session.statement_time), ids, session.invocation(()))
 
 
 def _forget_named_statements(session: Session) -> None:

@@ -24,7 +24,7 @@ def start(session: Session, plan: Plan, params: Sequence[Any], columns: Columns 
     """`columns` are those that the client was told to expect."""
     block, statement, role = session.block, plan.statement, session.settings.values.role
     if role not in plan.cleared:
-        authorize(plan.catalog, role, statement, plan.reads)
+        authorize(plan.catalog, role, statement, plan.reads, plan.locks)
         plan.cleared.add(role)
     if block.failed:
         return run_control(session, plan, params, columns)

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ivm.catalog import FIRST_ID, Catalog
+from ivm.catalog import FIRST_ID, Catalog, UserType
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
+from ivm.namespace import Namespace, SearchPath
 from ivm.plan.nodes import Columns
 from ivm.sql import Parsed, bind, lifting, parse
 from ivm.sql.statements import Control, CopyFrom, CopyTo, Declare, Definition, Listen, Show, Statement
@@ -26,14 +27,16 @@ from wire.text import decode_text
 INLINE_TEXT_BYTES = 2048  # Longer SQL is parsed and bound off the event loop.
 CACHED_TEXT_BYTES = 16 << 10
 CACHE_ENTRIES = 512
+CACHED_VARIANTS = 16
 CACHE_BYTES = 256 << 10  # Of SQL. Its trees and plans take some hundred times as much.
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """A statement bound and compiled for one catalog and locale."""
+    """A statement bound and compiled for one catalog, search path and locale."""
 
     catalog: Catalog
+    path: SearchPath
     locale: Locale
     statement: Statement
     compiled: Compiled | None  # For COPY TO, DECLARE and LISTEN, of the statement within.
@@ -42,6 +45,7 @@ class Plan:
     param_forms: tuple[TypeDefinition, ...]
     uses_clock: bool  # A literal such as 'now' was read as the time of binding.
     reads: tuple[int, ...]
+    locks: tuple[int, ...]
     direct: bool  # The transaction runs it, with no part for the session.
     cleared: set[int] = field(default_factory=set)  # The roles that have been found to have the right to it.
     encoders: dict[bytes, RowEncoder] = field(default_factory=dict)  # By a client's format codes.
@@ -82,20 +86,32 @@ class Prepared:
     large: bool = False
     plan: Plan | None = None
     described: bool = False  # A client relies on the plan's types, so a new plan must have the same.
+    # Other sessions' plans for the same catalog, so that those with different settings do not take turns.
+    _variants: dict[tuple[SearchPath, Locale], Plan] = field(default_factory=dict)
 
-    def current_plan(self, catalog: Catalog, locale: Locale) -> Plan | None:
+    def current_plan(self, namespace: Namespace, locale: Locale) -> Plan | None:
         plan = self.plan
-        if plan is None or plan.catalog is not catalog or (plan.uses_clock and not self.described):
+        if plan is None or plan.catalog is not namespace.catalog or (plan.uses_clock and not self.described):
             return None
-        return plan if plan.locale is locale or plan.locale == locale else None
+        if (plan.locale is locale or plan.locale == locale) and plan.path == namespace.path:
+            return plan
+        return self._variants.get((namespace.path, locale))
 
-    async def replan(self, catalog: Catalog, locale: Locale, clock: int) -> Plan:
+    async def replan(self, namespace: Namespace, locale: Locale, clock: int) -> Plan:
         if self.large:
-            plan = await asyncio.to_thread(self._make_plan, catalog, locale, clock)
+            plan = await asyncio.to_thread(self._make_plan, namespace, locale, clock)
         else:
-            plan = self._make_plan(catalog, locale, clock)
+            plan = self._make_plan(namespace, locale, clock)
         if self.described and self.plan is not None and _shape(plan.columns) != _shape(self.plan.columns):
             raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, "cached plan must not change result type")
+        if (
+            self.plan is None
+            or self.plan.catalog is not plan.catalog
+            or len(self._variants) >= CACHED_VARIANTS
+        ):
+            self._variants = {}
+        elif not self.plan.uses_clock:
+            self._variants[self.plan.path, self.plan.locale] = self.plan
         self.plan = plan
         return plan
 
@@ -104,10 +120,17 @@ class Prepared:
             self.parsed, [each.oid for each in plan.param_types], self.large, plan, described=True
         )
 
-    def _make_plan(self, catalog: Catalog, locale: Locale, clock: int) -> Plan:
+    def _make_plan(self, namespace: Namespace, locale: Locale, clock: int) -> Plan:
+        catalog = namespace.catalog
         given = [_param_type(oid, catalog) for oid in self.param_oids or ()]
         bound = bind(
-            self.parsed, catalog, locale, given, allow_params=self.param_oids is not None, clock=clock
+            self.parsed,
+            catalog,
+            locale,
+            given,
+            allow_params=self.param_oids is not None,
+            clock=clock,
+            path=namespace.path,
         )
         statement, compiled, columns = bound.statement, None, None
         if isinstance(statement, CopyTo | Declare | Listen):
@@ -120,7 +143,18 @@ class Prepared:
         types, direct = bound.param_types, not isinstance(statement, Control | Definition | CopyFrom | CopyTo)
         forms = tuple(map(definition, types))
         return Plan(
-            catalog, locale, statement, compiled, columns, types, forms, bound.uses_clock, bound.reads, direct
+            catalog,
+            namespace.path,
+            locale,
+            statement,
+            compiled,
+            columns,
+            types,
+            forms,
+            bound.uses_clock,
+            bound.reads,
+            bound.locks,
+            direct,
         )
 
 
@@ -128,7 +162,7 @@ def _param_type(oid: int, catalog: Catalog) -> SqlType | None:
     if oid in (0, UNKNOWN.oid):
         return None
     if oid >= FIRST_ID:
-        for enum in catalog.types.values():
+        for enum in (entry.type for entry in catalog.of_type(UserType).values()):
             for each in (enum, array_of(enum)):
                 if each.oid == oid:
                     return each

@@ -10,20 +10,26 @@ from typing import Any
 from ivm.catalog import Catalog
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
+from ivm.namespace import Namespace, SearchPath, temporary_schema_name
 from ivm.plan.nodes import Columns
 from ivm.sql.statements import Execute, Fetch, Subscribe, TransactionMode
+from ivm.system.rows import Row
 from server.channel import Channel
 from server.database import Database
 from server.execution import Interrupt, Invocation, Outcome
 from server.reports import report
 from server.security.privileges import denied
 from server.session.block import Block, in_failed_block
+from server.session.ending import drop_temporary_schemas
 from server.session.feeds import GuardedFeed
+from server.session.introspection import LIVE_ROWS, stored
 from server.session.notifications import Mailbox, checked_notification
 from server.session.portals import Portals
 from server.session.prepared import Plan, Prepared, StatementCache
+from server.session.sequences import SessionSequences
+from server.settings.checks import schema_names
 from server.settings.definitions import NO_ROLE
-from server.settings.values import Settings
+from server.settings.values import Settings, Values
 from wire.text import decode_text
 
 _MICROSECONDS_BEFORE_2000 = 946_684_800_000_000
@@ -63,12 +69,16 @@ class Session:
         self.login = login
         self.database = login.database
         self.backend_pid = login.process_id
-        self.statement_time = clock()
+        self.statement_time = self.start_time = clock()
+        self.latest: Prepared | None = None  # The statement that is running, or ran last.
+        self.resting = False  # It has said that it is ready, and nothing has come since.
         self.settings = settings
         self.statements: dict[bytes, Prepared | None] = {}  # None is an empty query.
         self.portals = Portals()
         self.mailbox = Mailbox(shared.listeners, channel, login.process_id)
-        self.block = Block(shared.database, settings, self.portals, self.mailbox, self.warn)
+        self.block = Block(shared.database, settings, self.portals, self.mailbox, self.warn, self.invocation)
+        self.sequences = SessionSequences(self)
+        self._namespace: tuple[Values, Namespace] | None = None
         self.interrupt = Interrupt()  # Replaced once it has fired, since workers may still be looking at it.
         self._environment = Environment(settings.values.locale, self)
 
@@ -79,10 +89,12 @@ class Session:
     def cancel(self, cause: str = "user request") -> None:
         self.interrupt.fire(SqlError(SqlState.QUERY_CANCELED, f"canceling statement due to {cause}"))
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self.portals.close_all()
         self.block.rollback()
         self.mailbox.leave(None)
+        if self.namespace.path.temporary:
+            await drop_temporary_schemas(self.shared.database, temporary_schema_name(self.backend_pid))
 
     def notify(self, severity: str, notice: SqlError) -> None:
         if self.settings.wants(severity):
@@ -96,6 +108,16 @@ class Session:
     @property
     def catalog(self) -> Catalog:
         return (self.block.transaction or self.shared.database).catalog
+
+    @property
+    def namespace(self) -> Namespace:
+        catalog, values = (self.block.transaction or self.shared.database).catalog, self.settings.values
+        known = self._namespace
+        if known is None or known[0] is not values or known[1].catalog is not catalog:
+            names = schema_names(values.current["search_path"])
+            path = SearchPath.resolve(catalog, names, values.role, self.user, self.backend_pid)
+            known = self._namespace = values, Namespace(catalog, path)
+        return known[1]
 
     def statement(self, name: bytes) -> Prepared | None:
         try:
@@ -114,12 +136,12 @@ class Session:
         """None if it must be planned again. Raises if it may not run now."""
         if self.block.failed and not prepared.parsed.ends_transaction:
             raise in_failed_block()
-        return prepared.current_plan(self.catalog, self.settings.values.locale)
+        return prepared.current_plan(self.namespace, self.settings.values.locale)
 
     async def replan(self, prepared: Prepared) -> Plan:
         now = self.statement_time if self.block.transaction is None else self.block.start_time
         while True:
-            plan = await prepared.replan(self.catalog, self.settings.values.locale, now)
+            plan = await prepared.replan(self.namespace, self.settings.values.locale, now)
             self.interrupt.check()
             if plan.catalog is self.catalog:  # It may have changed while a worker was planning.
                 return plan
@@ -192,6 +214,12 @@ class Session:
             raise denied(f"must be a member of the role whose {object} is to {action}")
         self.channel.loop.call_soon_threadsafe(other.channel.terminate if terminate else other.cancel)
         return True
+
+    def live_rows(self, relation: str) -> Iterable[Row]:
+        return LIVE_ROWS[relation](self)
+
+    def stored_bytes(self, traces: Iterable[int]) -> int:
+        return sum(trace.size for trace in stored(self, traces))
 
     def get_setting(self, name: str) -> str:
         match name.lower():

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import TypeAlias
 
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.types.strings import as_name, ascii_lower
 from ivm.types.zones import zone_setting
 
 Check: TypeAlias = Callable[[str, str], str]
@@ -141,13 +143,29 @@ def time_zone(name: str, text: str) -> str:
 
 
 def search_path(name: str, text: str) -> str:
-    """Every relation is in public, so a path that has it finds what PostgreSQL would."""
-    schemas = [each.strip() for each in text.split(",")]
-    if not any(schema == '"public"' or schema.lower() == "public" for schema in schemas):
-        raise unsupported("a search_path without public")
-    return ", ".join('"$user"' if schema == "$user" else schema for schema in schemas)
+    schema_names(text)
+    return text
 
 
+@lru_cache(maxsize=64)
+def schema_names(text: str) -> tuple[str, ...]:
+    names: list[str] = []
+    at = 0
+    while text.strip() and (part := _LISTED_NAME.match(text, at)):
+        names.append(as_name(ascii_lower(part[2]) if part[2] else part[1].replace('""', '"')))
+        if not part[3]:
+            return tuple(names)
+        at = part.end()
+    if text.strip():
+        raise SqlError(
+            SqlState.INVALID_PARAMETER_VALUE,
+            f'invalid value for parameter "search_path": "{text}"',
+            detail="List syntax is invalid.",
+        )
+    return ()
+
+
+_LISTED_NAME = re.compile(r'\s*+(?:"((?:[^"]|"")*+)"|([^\s,"]++))\s*+(,|\Z)')
 _isolation_name = one_of("serializable", "repeatable read", "read committed", "read uncommitted")
 
 

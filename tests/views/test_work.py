@@ -30,7 +30,7 @@ class View:
     """Over the table t (a, b)."""
 
     def __init__(self, sql):
-        catalog = Catalog([TABLE])
+        catalog = Catalog().edited({TABLE.id: TABLE})
         query = bind(parse(sql)[0], catalog, Locale()).statement.query
         self._circuit = Circuit(optimize(query, catalog, maintained=True), catalog, maintained=True)
         self._traces = None

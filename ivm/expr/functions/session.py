@@ -51,13 +51,21 @@ _fact("clock_timestamp", "timestamptz", "The present time.", lambda env: session
 _fact("current_user current_role user", "name", "The role in force.", lambda env: session_of(env).user)
 _fact("session_user", "name", "The user, whatever SET ROLE says.", lambda env: session_of(env).session_user)
 _fact("current_database current_catalog", "name", "The database.", lambda env: session_of(env).database)
-_fact("current_schema", "name", "The schema that holds every relation.", lambda env: "public")
-family.add(
-    "current_schemas(bool) -> name[]",
-    "The schemas that are searched; with true, `pg_catalog` too.",
-    lambda env, implicit: Array.of(["pg_catalog", "public"] if implicit else ["public"]),
-    volatility=STABLE,
-    can_raise=False,
+
+
+@family("current_schemas(bool) -> name[]", volatility=STABLE, can_raise=False)
+def current_schemas(environment: Environment, implicit: bool) -> Array:
+    """The schemas of `search_path` that exist; with true, also those that it implies."""
+    namespace = session_of(environment).namespace
+    ids, schemas = namespace.path.searched if implicit else namespace.path.listed, namespace.catalog.schemas
+    return Array.of([schemas[id].name for id in ids if id in schemas])
+
+
+_fact(
+    "current_schema",
+    "name",
+    "The schema in which new objects are made.",
+    lambda env: next(iter(current_schemas(env, False).items), None),
 )
 _fact("pg_backend_pid", "int4", "The connection's number.", lambda env: session_of(env).backend_pid)
 _fact("pg_advisory_unlock_all", "void", "For pools: no advisory lock is ever held.", lambda env: "", VOLATILE)
