@@ -51,6 +51,7 @@ class Channel(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self.peer: tuple[str, int] = transport.get_extra_info("peername") or ("", 0)
         self._transport.set_write_buffer_limits(MAX_UNSENT_BYTES)
         self._coroutine = self._converse(self)
         self._resume()

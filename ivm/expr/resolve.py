@@ -5,7 +5,7 @@ An untyped literal is `Const(UNKNOWN, text)`, and an untyped parameter `Param(UN
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
@@ -118,12 +118,15 @@ class Resolver:
         if text is None:
             return Const(plain(target), None)
         try:
-            return Const.of(definition(target).parse(text, self.locale), plain(target))
+            return Const.of(self._read(text, target), plain(target))
         except NeedsClock:
             if self.clock is None:
                 raise
             self.uses_clock = True
             return Const.of(definition(target).parse_at(text, self.locale, self.clock), plain(target))
+
+    def _read(self, text: str, type: SqlType) -> Any:
+        return definition(type).parse(text, self.locale)
 
     def _cast_by_name(self, name: str, arg: Expr) -> Expr | None:
         """text(1) or date('2020-01-01'): a call of a type's name is a cast to it."""
@@ -158,7 +161,9 @@ def set_columns(call: Call) -> tuple[tuple[str | None, SqlType], ...] | None:
     function = registry.declaration(call.function)
     if not function.returns_set:
         return None
-    return tuple((column.name, column.type) for column in function.columns) or ((None, call.type),)
+    args, params = _types(call.args), tuple(each.type for each in function.parameters)
+    columns = ((each.name, overloads.specialise(each.type, args, params)) for each in function.columns)
+    return tuple(columns) or ((None, call.type),)
 
 
 def _types(args: Sequence[Expr]) -> Types:

@@ -9,7 +9,7 @@ from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState
 from ivm.expr.analysis import implementation_of
 from ivm.expr.implementation import Volatility
-from ivm.expr.nodes import Call, walk
+from ivm.expr.nodes import Call, Const, walk
 from ivm.expr.registry import display_name
 from ivm.plan.nodes import (
     Aggregate,
@@ -42,6 +42,7 @@ from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
 from ivm.plan.rewrites.top_n import bound_row_numbers
 from ivm.plan.tree import expressions, nodes
+from ivm.system.relations import READ, unfollowable
 
 
 class _Pass(NamedTuple):
@@ -116,6 +117,8 @@ def _check_repeatable(plan: Plan) -> None:
         if isinstance(part, Call)
     )
     for call in calls:
+        if call.function == READ and isinstance(name := call.args[0], Const):
+            raise unfollowable(name.stored)
         level = implementation_of(call).volatility
         if level >= Volatility.STABLE:
             reason = "from call to call" if level is Volatility.VOLATILE else "with the session or the time"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from pglast import keywords as grammar
 from pglast.parser import scan
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")
@@ -31,6 +32,26 @@ def tokenize(text: str) -> list[Token]:
             spelling = text[token.start : token.end + 1]
             tokens.append(Token(token.start, token.end + 1, spelling, spelling.lower()))
     return tokens
+
+
+def keywords() -> dict[str, str]:
+    """Each with the letter that pg_get_keywords() gives its category."""
+    categories = {
+        "U": grammar.UNRESERVED_KEYWORDS,
+        "C": grammar.COL_NAME_KEYWORDS,
+        "T": grammar.TYPE_FUNC_NAME_KEYWORDS,
+        "R": grammar.RESERVED_KEYWORDS,
+    }
+    return {word: letter for letter, words in categories.items() for word in words}
+
+
+def without_strings(text: str) -> str:
+    pieces, end = [], 0
+    for token in tokenize(text):
+        if token.text.endswith(("'", "$")) and not token.text[:-1].isidentifier():
+            pieces += [text[end : token.start], "'***'"]
+            end = token.end
+    return "".join(pieces) + text[end:]
 
 
 class Tokens:

@@ -9,6 +9,7 @@ from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types import (
     binary,
     boolean,
+    catalog_columns,
     datetimes,
     floats,
     integers,
@@ -16,6 +17,7 @@ from ivm.types import (
     json,
     jsonpath,
     numeric,
+    object_names,
     pseudo,
     records,
     strings,
@@ -24,7 +26,6 @@ from ivm.types.arrays import ArrayType
 from ivm.types.base import Field, SqlType, TypeDefinition
 from ivm.types.enums import EnumType
 from ivm.types.interval import Interval
-from ivm.types.type_names import RegType
 
 __all__ = ["Interval", "SqlType", "TypeDefinition"]
 
@@ -41,19 +42,19 @@ _FAMILIES = (
     jsonpath,
     records,
     pseudo,
+    object_names,
+    catalog_columns,
 )
 _BY_OID: dict[int, TypeDefinition] = {each.oid: each for family in _FAMILIES for each in family.DEFINITIONS}
-TYPE_NAMES = _BY_OID[RegType.oid] = RegType(_BY_OID)
 _BY_OID |= {each.array_oid: ArrayType(SqlType(oid), each) for oid, each in _BY_OID.items() if each.array_oid}
 _BY_NAME = {each.name: each for each in _BY_OID.values()}
 
 # PostgreSQL has these, so naming one is not the user's mistake.
 _UNSUPPORTED = frozenset(
-    """aclitem bit box cid cidr circle datemultirange daterange inet int2vector int4multirange int4range
-    int8multirange int8range line lseg macaddr macaddr8 money nummultirange numrange
-    oidvector path pg_lsn pg_snapshot point polygon refcursor regclass regcollation regconfig
-    regdictionary regnamespace regoper regoperator regproc regprocedure regrole tid timetz tsmultirange
-    tsquery tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit xid xid8 xml""".split()  # noqa: SIM905
+    """bit box cid cidr circle datemultirange daterange inet int4multirange int4range int8multirange
+    int8range line lseg macaddr macaddr8 money nummultirange numrange path pg_lsn pg_snapshot point
+    polygon refcursor regcollation regconfig regdictionary regoper regoperator tid timetz
+    tsmultirange tsquery tsrange tstzmultirange tstzrange tsvector txid_snapshot varbit xid8 xml""".split()  # noqa: SIM905
 )
 
 
@@ -139,5 +140,7 @@ INTERVAL = type_named("interval")
 JSON = type_named("json")
 JSONB = type_named("jsonb")
 RECORD = type_named("record")
+REGCLASS = type_named("regclass")
+REGROLE = type_named("regrole")
 UNKNOWN = type_named("unknown")
 VOID = type_named("void")

@@ -99,7 +99,7 @@ class _RuledZone(Zone):
 
 
 @cache
-def _database_names() -> dict[str, str]:
+def database_names() -> dict[str, str]:
     return {name.lower(): name for name in files("tzdata").joinpath("zones").read_text().split()}
 
 
@@ -132,7 +132,7 @@ def named_zone(name: str) -> Zone | None:
     """By its name in the time zone database, in any letter case, or by POSIX rules."""
     if name.upper() == "UTC":
         return UTC_ZONE
-    if known := _database_names().get(name.lower()):
+    if known := database_names().get(name.lower()):
         return _RuledZone(ZoneInfo(known))
     return _posix_zone(name.upper()) if len(name) <= _LONGEST_NAME else None
 
@@ -168,7 +168,7 @@ def zone_setting(text: str) -> str | None:
     elif _HOURS.fullmatch(text):
         offset = int(float(text) * 3600) * SECOND
     else:
-        return _database_names().get(text.lower(), text.upper()) if named_zone(text) else None
+        return database_names().get(text.lower(), text.upper()) if named_zone(text) else None
     east = offset_text(offset)
     name = f"<{east}>{'+' if offset < 0 else '-'}{east[1:]}"
     return name if named_zone(name) else None

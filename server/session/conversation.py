@@ -46,7 +46,6 @@ class Conversation:
         self._cache = session.shared.statements
         self._reported: Values | None = None
         self._told: dict[str, str] = {}  # The settings as the client knows them.
-        self._resting = False  # It has said that it is ready, and nothing has come since.
         self._idle_timer: asyncio.TimerHandle | None = None
         self._handlers: dict[int, Callable[[bytes], Awaitable[None] | None]] = {
             frontend.QUERY: self._query,
@@ -75,7 +74,7 @@ class Conversation:
             if not messages:
                 await channel.receive()
             kind, body = messages.popleft()
-            if self._resting and kind not in _NO_REQUEST:
+            if session.resting and kind not in _NO_REQUEST:
                 self.end_rest()
             if (handler := handlers.get(kind)) is None:
                 if kind == frontend.TERMINATE:
@@ -99,7 +98,7 @@ class Conversation:
                 self._ready()
 
     def end_rest(self) -> None:
-        self._resting = self._mailbox.idle = False
+        self._session.resting = self._mailbox.idle = False
         if self._idle_timer is not None:
             self._idle_timer.cancel()
             self._idle_timer = None
@@ -122,7 +121,7 @@ class Conversation:
             if self._mailbox.undelivered:
                 self._mailbox.deliver()
             self._send(backend.READY_IDLE)
-        block.in_script, self._resting = False, True
+        block.in_script, self._session.resting = False, True
         self._channel.flush()
         if seconds := values.idle_in_transaction_timeout if block.explicit else values.idle_timeout:
             farewell = _idle_too_long(block.explicit)
@@ -314,6 +313,7 @@ class Conversation:
         Returns the message to follow them, or None if the plan went stale before it had done anything.
         """
         session, timer = self._session, None
+        session.latest = portal.prepared
         if seconds := session.settings.values.statement_timeout:
             timer = asyncio.get_running_loop().call_later(seconds, session.cancel, "statement timeout")
         try:

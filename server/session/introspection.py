@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from ivm.sql.parser import Parsed
+from ivm.sql.tokens import without_strings
 from ivm.system.directories import Types
 from ivm.system.objects import objects_of
 from ivm.system.rows import Row
@@ -25,12 +26,13 @@ if TYPE_CHECKING:
     from server.session.session import Session
 
 _NOT_LISTED = ("is_superuser", "role", "session_authorization")
+_PLAIN_KINDS = ("SelectStmt", "InsertStmt", "UpdateStmt", "DeleteStmt", "DeclareCursorStmt", "PrepareStmt")
 _LONGEST_QUERY = 1024
 
 
 def stored(session: Session, ids: Iterable[int]) -> list[Trace]:
     """As last committed."""
-    traces = session.shared.database.snapshot.traces
+    traces = session.shared.database.published.traces
     return [traces[id] for id in ids if id in traces]
 
 
@@ -65,7 +67,7 @@ def _settings(session: Session) -> Iterator[Row]:
 
 def _shown(parsed: Parsed) -> str:
     """A definition may hold a password or a key."""
-    return (parsed.text if parsed.holds_no_secret else parsed.without_strings()).strip()
+    return (parsed.text if parsed.kind in _PLAIN_KINDS else without_strings(parsed.text)).strip()
 
 
 def _state(session: Session) -> str:
@@ -88,8 +90,8 @@ def _activity(viewer: Session) -> Iterator[Row]:
         }
         if access.acts_as(role, login.role):
             row |= {
-                "client_addr": session.peer[0],
-                "client_port": session.peer[1],
+                "client_addr": session.channel.peer[0],
+                "client_port": session.channel.peer[1],
                 "backend_start": session.start_time,
                 "xact_start": session.block.transaction and session.block.start_time,
                 "query_start": session.statement_time,

@@ -52,6 +52,9 @@ class Settings:
             raise unrecognized(name)
         return self.values.current.get(key, "")
 
+    def initial(self, name: str) -> str:
+        return self._defaults.get(name.lower(), "")
+
     def checked(self, name: str, text: str | None) -> str:
         """What the setting would become. None stands for its default."""
         setting = find_setting(name)
@@ -60,7 +63,7 @@ class Settings:
                 SqlState.CANT_CHANGE_RUNTIME_PARAM, f'parameter "{setting.name}" cannot be changed'
             )
         if text is None:
-            return self._defaults.get(name.lower(), "")
+            return self.initial(name)
         value = setting.check(setting.name, text)
         keeps_date_order = setting.name == "DateStyle" and value == "ISO"
         return self.values.current["datestyle"] if keeps_date_order else value

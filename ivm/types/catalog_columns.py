@@ -1,0 +1,67 @@
+"""The types that only the columns of system relations have."""
+
+from ivm.environment import Locale
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.types.arrays import Array, ArrayType
+from ivm.types.base import SqlType, TypeDefinition
+from ivm.types.integers import OID, SMALLINT, Oid
+from ivm.types.strings import Text
+
+
+class Vector(ArrayType):
+    """An array that starts at 0, and is written as its elements with spaces between."""
+
+    def __init__(self, form: TypeDefinition, oid: int, array_oid: int) -> None:
+        super().__init__(SqlType(form.oid), form)
+        self.name = self.sql_name = f"{form.name}vector"
+        self.oid, self.array_oid = oid, array_oid
+
+    def parse(self, text: str, locale: Locale) -> Array:
+        return Array.of((self._form.parse(item, locale) for item in text.split()), lower=0)
+
+    def parse_at(self, text: str, locale: Locale, now: int) -> Array:
+        return self.parse(text, locale)
+
+    def format(self, value: Array, locale: Locale) -> str:
+        return " ".join(str(item or 0) for item in value.items)
+
+
+class TransactionId(Oid):
+    preferred, category = False, "U"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name, self.sql_name, self.oid, self.array_oid = "xid", "xid", 28, 1011
+
+
+class NodeTree(Text):
+    """Says where in the catalog an expression is, for pg_get_expr()."""
+
+    name, sql_name, oid, array_oid, category, preferred = "pg_node_tree", "pg_node_tree", 194, 0, "Z", False
+
+    def parse(self, text: str, locale: Locale) -> str:
+        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, f"cannot accept a value of type {self.name}")
+
+    def parse_column(self, texts: object, locale: Locale) -> None:
+        return None
+
+    def receive(self, data: bytes) -> str:
+        return self.parse("", Locale())
+
+
+class AclItem(NodeTree):
+    """One grantee's privileges from one grantor: reader=r*w/owner."""
+
+    name, sql_name, oid, array_oid, category, size = "aclitem", "aclitem", 1033, 1034, "U", 12
+
+    def parse(self, text: str, locale: Locale) -> str:
+        raise unsupported("writing an aclitem")
+
+
+DEFINITIONS: tuple[TypeDefinition, ...] = (
+    Vector(SMALLINT, 22, 1006),
+    Vector(OID, 30, 1013),
+    TransactionId(),
+    NodeTree(),
+    AclItem(),
+)
