@@ -58,11 +58,11 @@ def _compared(kind: str, left: Any, right: Any) -> bool | None:
     return bool(_COMPARE[kind](left, right))
 
 
-def _regex(pattern: str, flags: str) -> Regex:
+def _regex(pattern: str, flags: str, narrow: bool) -> Regex:
     if "x" in flags and "q" not in flags:
         raise unsupported('the flag "x" of like_regex')
     newlines = ("w" if "s" in flags else "n") if "m" in flags else "s" if "s" in flags else "p"
-    return compiled(pattern, "i" * ("i" in flags) + ("q" if "q" in flags else newlines))
+    return compiled(pattern, "i" * ("i" in flags) + ("q" if "q" in flags else newlines), narrow)
 
 
 def _descendants(item: Any, first: int, last: int) -> Iterator[Any]:
@@ -265,7 +265,9 @@ class Evaluation:
         """For each item of the operand, or each pair of the two operands' items."""
         left = list(self._unwrapped(node.args[0], place))
         if node.kind == "like_regex":
-            regex = _regex(*node.value)
+            regex = _regex(
+                node.value[0], node.value[1], all(text.isascii() for text in left if isinstance(text, str))
+            )
             return (regex.occurs_in(text.encode()) if isinstance(text, str) else None for text in left)
         if node.kind == "starts with":
             start = self._leaf(node.args[1], place)

@@ -49,7 +49,7 @@ _SETTINGS = (
     Setting("is_superuser", "on", "Whether the user may do everything.", reported=True),
     Setting("jit", "off", "Allows compiling queries, which is never done.", boolean),
     Setting("lc_collate", "C", "Text sorts by code point."),
-    Setting("lc_ctype", "C", "The locale that classifies characters."),
+    Setting("lc_ctype", "C.UTF-8", "The locale that classifies characters."),
     Setting("lc_messages", "C", "The language of messages.", _C_LOCALE),
     Setting("lc_monetary", "C", "The locale for amounts of money.", _C_LOCALE),
     Setting("lc_numeric", "C", "The locale for numbers.", _C_LOCALE),
@@ -82,6 +82,7 @@ _SETTINGS = (
         "A commit is on disk before it is answered.",
         only(one_of("local", "remote_write", "remote_apply", "on", "off"), "on", "local"),
     ),
+    Setting("tidewell.list_materialized_views", "on", "Whether information_schema has them.", boolean),
     Setting(
         "TimeZone", "UTC", "The zone in which times are written and read.", checks.time_zone, reported=True
     ),

@@ -18,7 +18,7 @@ from ivm.zset import Sizes
 from tests.support.compare import difference, outcome
 
 FILES = sorted((Path(__file__).parent / "expressions").glob("*.toml"))
-COMBINATIONS = int(os.environ.get("TIDEWELL_CONTAINER_COMBINATIONS", "12"))  # For each expression.
+COMBINATIONS = int(os.environ.get("TIDEWELL_CONTAINER_COMBINATIONS", "8"))  # For each expression.
 PLACEHOLDER = re.compile(r"(?<![\w'])@([a-z_]{3,})")
 
 

@@ -74,7 +74,7 @@ def test_asyncpg_parameters(tidewell_server, postgres_dsn):
     async def answer(dsn):
         connection = await asyncpg.connect(dsn)
         try:
-            query = "SELECT $1::text[], $2::jsonb -> 'a', $3::json, ROW(1, 'x'::text), 2 = ANY($4::oid[])"
+            query = "SELECT $1::text[], $2::jsonb -> 'a', $3::json, ROW(1, 'x'::text), 2 = ANY($4::int8[])"
             return tuple(await connection.fetchrow(query, ["a", None], '{"a": [1]}', "[ ]", [1, 2]))
         finally:
             await connection.close()

@@ -63,7 +63,7 @@ def unprivileged():
 
 
 class Postgres:
-    """A cluster in a temporary directory, in the C locale, UTF8 and UTC. A context manager."""
+    """A cluster in a temporary directory, with C order, C.UTF-8 letters and UTC. A context manager."""
 
     def __init__(self, **settings):
         self.settings = {"timezone": "UTC", "jit": "off", "unix_socket_directories": "", **settings}
@@ -77,7 +77,8 @@ class Postgres:
         try:
             if owner := unprivileged():
                 os.chown(self.directory, owner["user"], owner["group"])
-            initdb = self._spawn("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "-N")
+            locale = "-E", "UTF8", "--locale=C", "--lc-ctype=C.UTF-8"
+            initdb = self._spawn("initdb", "-U", "postgres", "-A", "trust", *locale, "-N")
             if initdb.wait():
                 raise RuntimeError(f"initdb failed:\n{self._log.read_text()}")
             self.start()

@@ -1,4 +1,4 @@
-"""LIKE, ILIKE and SIMILAR TO. Letter case is ASCII's, as in the C locale."""
+"""LIKE, ILIKE and SIMILAR TO."""
 
 import re
 from functools import lru_cache, partial
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.vectors import with_constants
 from ivm.expr.registry import Family
-from ivm.types.strings import ascii_lower
+from ivm.types.characters import lower, lower_column
 
 family = Family("Patterns")
 
@@ -100,13 +100,13 @@ _compiled = lru_cache(maxsize=1024)(_Like)
 
 def _like(folds: bool, negated: bool, text: str, pattern: str) -> bool:
     if folds:
-        text, pattern = ascii_lower(text), ascii_lower(pattern)
+        text, pattern = lower(text), lower(pattern)
     return _compiled(pattern).matches(text) != negated
 
 
 def _like_column(folds: bool, negated: bool, texts: pa.Array, pattern: str) -> pa.Array | None:
     if folds:
-        texts, pattern = pc.ascii_lower(texts), ascii_lower(pattern)
+        texts, pattern = lower_column(texts), lower(pattern)
     found = _compiled(pattern).match_column(texts)
     return pc.invert(found) if negated and found is not None else found
 

@@ -18,6 +18,7 @@ from ivm.expr.registry import Family
 from ivm.types.arrays import Array
 from ivm.types.base import invalid_parameter
 from ivm.types.buffers import string_parts
+from ivm.types.characters import is_ascii
 from ivm.types.strings import LONGEST_VALUE
 
 family = Family("Regular expressions")
@@ -28,7 +29,7 @@ _REFERENCE = re.compile(rb"\\([1-9&\\])")
 def _is_linear(text: str | None, pattern: str | None, *others: object) -> bool:
     """Whether a pattern is a valid constant that RE2 runs."""
     try:
-        return pattern is not None and compiled(pattern).suits_re2
+        return pattern is not None and compiled(pattern, "", False).suits_re2
     except SqlError:
         return False
 
@@ -36,8 +37,8 @@ def _is_linear(text: str | None, pattern: str | None, *others: object) -> bool:
 _declare = partial(family, blocks=True, quick_with=_is_linear)
 
 
-def _single(function: str, pattern: str, flags: str) -> Regex:
-    regex = compiled(pattern, flags)
+def _single(function: str, pattern: str, flags: str, narrow: bool) -> Regex:
+    regex = compiled(pattern, flags, narrow)
     if "g" in flags:
         raise invalid_parameter(f'{function}() does not support the "global" option')
     return regex
@@ -60,14 +61,14 @@ def _part(data: bytes, span: tuple[int, int]) -> str | None:
 
 
 def _like_column(texts: pa.Array, pattern: str, flags: str = "") -> pa.Array | None:
-    regex = _single("regexp_like", pattern, flags)
+    regex = _single("regexp_like", pattern, flags, is_ascii(texts))
     return pc.match_substring_regex(texts, regex.source()) if regex.suits_re2 else None
 
 
 @_declare("regexp_like(text, text, text=) -> bool", with_constants(_like_column))
 def regexp_like(text: str, pattern: str, flags: str) -> bool:
     """Whether the pattern occurs in the text."""
-    return _single("regexp_like", pattern, flags).occurs_in(text.encode())
+    return _single("regexp_like", pattern, flags, text.isascii()).occurs_in(text.encode())
 
 
 def _operator(flags: str, negated: bool, text: str, pattern: str) -> bool:
@@ -102,17 +103,17 @@ def _groups(regex: Regex, text: str) -> Iterator[Array]:
 @_declare("regexp_match(text, text, text=) -> text[]")
 def regexp_match(text: str, pattern: str, flags: str) -> Array | None:
     """The groups of the first match, or the whole match if the pattern has none."""
-    return next(_groups(_single("regexp_match", pattern, flags), text), None)
+    return next(_groups(_single("regexp_match", pattern, flags, text.isascii()), text), None)
 
 
 @_declare("regexp_matches(text, text, text=) -> setof text[]")
 def regexp_matches(text: str, pattern: str, flags: str) -> Iterable[tuple[Array]]:
     """As regexp_match, with a row for each match under the flag `g`."""
-    return zip(islice(_groups(compiled(pattern, flags), text), None if "g" in flags else 1))
+    return zip(islice(_groups(compiled(pattern, flags, text.isascii()), text), None if "g" in flags else 1))
 
 
 def _substring_column(texts: pa.Array, pattern: str) -> pa.Array | None:
-    regex = compiled(pattern)
+    regex = compiled(pattern, "", is_ascii(texts))
     if not regex.is_straight:
         return None
     source = regex.source(lambda number: "(?P<part>" if number == 1 else "(?:")
@@ -135,7 +136,7 @@ def similar_substring(text: str, pattern: str, escape: str) -> str | None:
 @_declare("regexp_count(text, text, int4=1, text=) -> int4")
 def regexp_count(text: str, pattern: str, start: int, flags: str) -> int:
     """The number of matches, from a position on."""
-    return sum(1 for _ in _matches_from(_single("regexp_count", pattern, flags), text, start))
+    return sum(1 for _ in _matches_from(_single("regexp_count", pattern, flags, text.isascii()), text, start))
 
 
 def _nth_span(regex: Regex, text: str, start: int, n: int, group: int) -> tuple[int, int]:
@@ -152,14 +153,17 @@ def regexp_instr(text: str, pattern: str, start: int, n: int, end: int, flags: s
     """Where the nth match or one of its groups starts, or ends if the fifth argument is 1. Otherwise 0."""
     if end not in (0, 1):
         raise invalid_parameter(f'invalid value for parameter "endoption": {end}')
-    at = _nth_span(_single("regexp_instr", pattern, flags), text, start, n, group)[end]
+    at = _nth_span(_single("regexp_instr", pattern, flags, text.isascii()), text, start, n, group)[end]
     return 0 if at < 0 else len(text.encode()[:at].decode()) + 1
 
 
 @_declare("regexp_substr(text, text, int4=1, int4=1, text=, int4=0) -> text")
 def regexp_substr(text: str, pattern: str, start: int, n: int, flags: str, group: int) -> str | None:
     """The nth match from a position on, or one of its groups."""
-    return _part(text.encode(), _nth_span(_single("regexp_substr", pattern, flags), text, start, n, group))
+    return _part(
+        text.encode(),
+        _nth_span(_single("regexp_substr", pattern, flags, text.isascii()), text, start, n, group),
+    )
 
 
 @lru_cache(maxsize=256)
@@ -175,7 +179,7 @@ def _template(replacement: str) -> list[bytes | int]:
 def replace_nth(text: str, pattern: str, replacement: str, start: int, n: int, flags: str) -> str:
     """Replaces the nth match from a position on, or every match if n is 0."""
     _require("n", n, 0)
-    regex, data, at = compiled(pattern, flags), text.encode(), 0
+    regex, data, at = compiled(pattern, flags, text.isascii()), text.encode(), 0
     matches, result = _matches_from(regex, text, start), bytearray()
     for spans in islice(matches, n - 1, n) if n else matches:
         result += data[at : spans[0][0]]
@@ -190,7 +194,7 @@ def replace_nth(text: str, pattern: str, replacement: str, start: int, n: int, f
 
 
 def _replace_column(texts: pa.Array, pattern: str, replacement: str, flags: str) -> pa.Array | None:
-    regex, template = compiled(pattern, flags), _template(replacement)
+    regex, template = compiled(pattern, flags, is_ascii(texts)), _template(replacement)
     # Arrow treats empty matches differently, and loses the context of a single match.
     if not regex.is_straight or regex.can_be_empty or (regex.has_anchors and "g" not in flags):
         return None
@@ -229,10 +233,10 @@ def _split(regex: Regex, text: str) -> Iterator[str]:
 @_declare("regexp_split_to_array(text, text, text=) -> text[]")
 def regexp_split_to_array(text: str, pattern: str, flags: str) -> Array:
     """The pieces between the matches."""
-    return Array.of(_split(_single("regexp_split_to_array", pattern, flags), text))
+    return Array.of(_split(_single("regexp_split_to_array", pattern, flags, text.isascii()), text))
 
 
 @_declare("regexp_split_to_table(text, text, text=) -> setof text")
 def regexp_split_to_table(text: str, pattern: str, flags: str) -> Iterable[tuple[str]]:
     """A row for each piece between the matches."""
-    return zip(_split(_single("regexp_split_to_table", pattern, flags), text))
+    return zip(_split(_single("regexp_split_to_table", pattern, flags, text.isascii()), text))

@@ -1,7 +1,7 @@
-"""Functions of text, and those that bytea shares. Letter case is ASCII's, as in the C locale."""
+"""Functions of text, and those that bytea shares."""
 
 import operator
-import re
+from itertools import groupby
 from typing import Any, AnyStr
 
 import numpy as np
@@ -13,13 +13,13 @@ from ivm.expr.functions.vectors import converted, varies, with_constants
 from ivm.expr.registry import Family, Form
 from ivm.types.base import invalid_parameter
 from ivm.types.buffers import column, from_parts, join_texts, numbers, require, string_parts, typed, validity
+from ivm.types.characters import is_alphanumeric, is_ascii, lower, lower_column, upper, upper_column
 from ivm.types.integers import INTEGER
-from ivm.types.strings import LONGEST_VALUE, ascii_lower
+from ivm.types.strings import LONGEST_VALUE
 
 family = Family("Strings")
 binary = Family("Binary strings")
 
-_WORD = re.compile(r"[A-Za-z0-9]+")
 _END = (1 << 31) - 1  # Past the end of any value.
 
 
@@ -28,14 +28,10 @@ def check_size(size: int) -> None:
         raise SqlError(SqlState.PROGRAM_LIMIT_EXCEEDED, "requested length too large")
 
 
-def _is_ascii(texts: pa.Array) -> bool:
-    return bool(string_parts(texts)[1].max(initial=0) < 128)
-
-
 def _slices(texts: Any, start: Any, stop: Any = _END) -> pa.Array:
     """texts[start:stop], where each bound is an integer or a numpy array."""
     require(isinstance(texts, pa.Array))
-    if texts.type == pa.large_string() and not _is_ascii(texts):
+    if texts.type == pa.large_string() and not is_ascii(texts):
         require(isinstance(start, int) and isinstance(stop, int) and (start >= 0 or stop == _END))
         return pc.utf8_slice_codeunits(texts, start, stop)
     if isinstance(start, int) and isinstance(stop, int):
@@ -104,21 +100,16 @@ binary.add(
     lambda *parts: pc.binary_join_element_wise(*(typed(part, pa.large_binary()) for part in (*parts, b""))),
     can_raise=False,
 )
-family.add("lower(text) -> text", "In lower case.", ascii_lower, pc.ascii_lower, can_raise=False)
-family.add(
-    "upper(text) -> text",
-    "In upper case.",
-    lambda text: text.encode().upper().decode(),
-    pc.ascii_upper,
-    can_raise=False,
-)
+family.add("lower(text) -> text", "In lower case.", lower, lower_column, can_raise=False)
+family.add("upper(text) -> text", "In upper case.", upper, upper_column, can_raise=False)
 family.add("reverse(text) -> text", "Backwards.", lambda text: text[::-1], pc.utf8_reverse, can_raise=False)
 
 
 @family("initcap(text) -> text", can_raise=False)
 def initcap(text: str) -> str:
     """Each word with a capital first, and the rest in lower case."""
-    return _WORD.sub(lambda word: word[0].capitalize(), text)
+    runs = ("".join(run) for _, run in groupby(text, is_alphanumeric))
+    return "".join([upper(run[0]) + lower(run[1:]) for run in runs])
 
 
 def _declare_trim(name: str, method: str, kernel: Form, ends: str) -> None:
@@ -155,7 +146,7 @@ def _position(value: AnyStr, part: AnyStr) -> int:
 
 
 def _positions(values: pa.Array, part: str | bytes) -> pa.Array:
-    require(part and (isinstance(part, bytes) or _is_ascii(values)))  # Arrow counts bytes.
+    require(part and (isinstance(part, bytes) or is_ascii(values)))  # Arrow counts bytes.
     return pc.add(pc.find_substring(values, part), 1).cast(pa.int32())
 
 

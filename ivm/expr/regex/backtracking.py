@@ -3,18 +3,19 @@
 No state is visited twice, and a search that still takes too many steps fails.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from ivm.errors import SqlError, SqlState
 from ivm.expr.regex import syntax
 from ivm.expr.regex.syntax import Anchor, Chars, Group, Look, Node, Reference, Repeat
+from ivm.types.characters import is_alphanumeric, lower
 
 Spans: TypeAlias = list[tuple[int, int]]  # Of the match and of each group. (-1, -1) if it took no part.
 _Marks: TypeAlias = tuple[int, ...]
 
 _LONGEST_PROGRAM, _MOST_STEPS = 20_000, 1_000_000
-_WORD_BYTES = frozenset(code for low, high in syntax.WORD for code in range(low, high + 1))
 
 
 def after_character(data: bytes, at: int) -> int:
@@ -131,14 +132,15 @@ class Search:
             case Chars() if at < len(data):
                 end = after_character(data, at)
                 code = ord(data[at:end].decode())
-                self._spend(len(node.ranges) // 8)
-                holds = any(low <= code <= high for low, high in node.ranges)
+                above = bisect_left(node.ranges, (code + 1,))
+                holds = above > 0 and code <= node.ranges[above - 1][1]
             case Reference() if marks[2 * node.number + 1] >= 0:
                 wanted = data[marks[2 * node.number] : marks[2 * node.number + 1]]
                 end = at + len(wanted)
                 self._spend(len(wanted) // 1024)
-                holds = (
-                    data[at:end].lower() == wanted.lower() if node.ignores_case else data[at:end] == wanted
+                holds = data[at:end] == wanted or (
+                    node.ignores_case
+                    and lower(data[at:end].decode(errors="replace")) == lower(wanted.decode())
                 )
             case Anchor():
                 holds = self._is_at(node.kind, at)
@@ -161,10 +163,10 @@ class Search:
         return any(end == at for start in starts for end, _ in self._ways(entry, start, seen))
 
     def _is_at(self, kind: str, at: int) -> bool:
-        before = self._data[at - 1] if at else None
-        after = self._data[at] if at < len(self._data) else None
+        before = self._data[max(0, at - 4) : at].decode(errors="ignore")[-1:]
+        after = self._data[at : after_character(self._data, at)].decode()
         if kind in "AZ^$":
             neighbour = before if kind in "A^" else after
-            return neighbour is None or (kind in "^$" and neighbour == ord("\n"))
-        ends, starts = before in _WORD_BYTES, after in _WORD_BYTES
+            return not neighbour or (kind in "^$" and neighbour == "\n")
+        ends, starts = (char == "_" or (bool(char) and is_alphanumeric(char)) for char in (before, after))
         return {"y": ends != starts, "Y": ends == starts, "m": starts > ends, "M": ends > starts}[kind]

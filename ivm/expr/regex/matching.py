@@ -4,16 +4,19 @@ RE2, which takes time linear in the text, runs every pattern that it can express
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import re2
 
+from ivm.errors import SqlError
 from ivm.expr.regex import syntax
 from ivm.expr.regex.backtracking import Program, Search, Spans, after_character
 from ivm.expr.regex.syntax import Anchor, Chars, Group, Look, Node, Reference, Repeat
 
+_MOST_RANGES = 200_000  # More would not fit in the memory that RE2 may use.
 _ANCHORS = {"A": r"\A", "Z": r"\z", "^": "(?m:^)", "$": "(?m:$)", "y": r"\b"}
 
 
@@ -51,6 +54,24 @@ def _prepared(node: Node, lazy: bool = False) -> Node:
 
 def _captures(node: Node) -> bool:
     return isinstance(node, Group) and node.number is not None
+
+
+def _without_captures(node: Node) -> Node:
+    if isinstance(node, Group):
+        return Group(tuple(tuple(map(_without_captures, branch)) for branch in node.branches))
+    return replace(node, body=_without_captures(node.body)) if isinstance(node, Repeat) else node
+
+
+def _unrolled(node: Node) -> Node:
+    """(x)+ as (?:x)*(x), since PostgreSQL leaves to the last repetition what the earlier ones do not take."""
+    if isinstance(node, Group):
+        return replace(node, branches=tuple(tuple(map(_unrolled, branch)) for branch in node.branches))
+    if not (isinstance(node, Repeat) and any(map(_captures, syntax.walk(node)))):
+        return node
+    if node.least == 0 or node.most == 1:
+        return replace(node, body=_unrolled(node.body))
+    earlier = Repeat(_without_captures(node.body), node.least - 1, node.most and node.most - 1, node.greedy)
+    return Group(((earlier, _unrolled(node.body)),))
 
 
 def _source(node: Node, opening: Callable[[int], str]) -> str:
@@ -93,25 +114,32 @@ def _compiled(source: str, longest: bool) -> Any:
 
 
 class Regex:
-    def __init__(self, pattern: str, flags: str) -> None:
-        parser = syntax.Parser(pattern, flags)
+    def __init__(self, pattern: str, flags: str, narrow: bool) -> None:
+        parser = syntax.Parser(pattern, flags, narrow)
         written = parser.parse()
         self.groups = parser.groups
         self._tree = _prepared(written)
         self._longest = syntax.is_greedy(written) is not False
         nodes = list(syntax.walk(self._tree))
         anchors = {node.kind for node in nodes if isinstance(node, Anchor)}
+        known = _ANCHORS.keys() - (() if narrow else {"y"})  # To RE2, words are ASCII.
+        self._re2: Any = None
+        if anchors <= known and not any(isinstance(node, Look | Reference) for node in nodes):
+            unrolled = _unrolled(self._tree)
+            if (
+                sum(len(node.ranges) for node in syntax.walk(unrolled) if isinstance(node, Chars))
+                <= _MOST_RANGES
+            ):
+                self._tree = unrolled
+                with suppress(SqlError):
+                    self._re2 = _compiled(self.source(), self._longest)
+        self.suits_re2 = self._re2 is not None
+        if not self.suits_re2:
+            self._program = Program(self._tree, self.groups)
         # Arrow, too, has RE2. It only ever takes the first way to match.
-        self.suits_re2 = anchors <= _ANCHORS.keys() and not any(
-            isinstance(n, Look | Reference) for n in nodes
-        )
         self.is_straight = self.suits_re2 and all(map(_is_straight, nodes))
         self.has_anchors = bool(anchors)
         self.can_be_empty = not _takes_text(self._tree)
-        if self.suits_re2:
-            self._re2 = _compiled(self.source(), self._longest)
-        else:
-            self._program = Program(self._tree, self.groups)
 
     def source(self, opening: Callable[[int], str] = lambda number: "(") -> str:
         return _source(self._tree, opening)
@@ -144,6 +172,7 @@ class Regex:
 
 
 @lru_cache(maxsize=256)
-def compiled(pattern: str, flags: str = "") -> Regex:
+def compiled(pattern: str, flags: str, narrow: bool) -> Regex:
+    """With `narrow`, for texts of ASCII only."""
     syntax.check_flags(flags)
-    return Regex(pattern, flags)
+    return Regex(pattern, flags, narrow)

@@ -1,17 +1,20 @@
-"""Reads a regular expression into a tree. Classes and letter case are ASCII's, as in the C locale."""
+"""Reads a regular expression into a tree."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types.base import invalid_parameter
+from ivm.types.characters import beyond_ascii, case_tables, lower, upper
 
 LAST_CODE = 0x10FFFF
 _LONGEST, _DEEPEST, _MOST_REPEATS = 100_000, 100, 255
+_MOST_RANGES = 1_000_000  # Handled while reading one pattern.
 
 Ranges: TypeAlias = tuple[tuple[int, int], ...]  # Of code points: inclusive, rising and apart.
 
@@ -134,8 +137,7 @@ _CLASSES = {
     "xdigit": _ranges("09AFaf"),
 }
 WORD = _CLASSES["word"]
-_SHORTHANDS = {"d": _CLASSES["digit"], "s": _CLASSES["space"], "w": WORD}
-_SHORTHANDS |= {letter.upper(): _complement(ranges) for letter, ranges in _SHORTHANDS.items()}
+_SHORTHANDS = {"d": "digit", "s": "space", "w": "word"}
 _CONTROLS = dict(zip("abBefnrtv", b"\a\b\\\x1b\f\n\r\t\v", strict=True))
 _QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
@@ -150,19 +152,27 @@ _OCTAL = re.compile(r"[0-3][0-7]{2}|[0-7]{1,2}")
 _NAMED = re.compile(r"\[([:.=])(.*?)(?:\1\]|(\Z))", re.DOTALL)
 
 
+@cache
+def _class(name: str, narrow: bool, negated: bool = False) -> Ranges:
+    ranges = [*_CLASSES[name], *(() if narrow else beyond_ascii(name))]
+    return _complement(ranges) if negated else _merged(ranges)
+
+
 def check_flags(flags: str) -> None:
     if unknown := flags.lstrip("bcegimnpqstwx"):
         raise invalid_parameter(f'invalid regular expression option: "{unknown[0]}"')
 
 
 class Parser:
-    def __init__(self, pattern: str, flags: str) -> None:
+    def __init__(self, pattern: str, flags: str, narrow: bool) -> None:
+        """A `narrow` tree is only right for texts of ASCII, and is much smaller."""
         if len(pattern) > _LONGEST:
             raise too_complex()
         self._text, self._at = pattern, 0
         self._folds = self._literal = self._expanded = self._lines = self._stops = False
         self._closed: set[int] = set()
-        self._looking = 0
+        self._looking = self._ranges = 0
+        self._narrow = narrow
         self.groups = 0
         self._set(flags)
         if not self._literal and self._takes("***="):
@@ -288,8 +298,8 @@ class Parser:
         if octal := self._match(_OCTAL):
             return int(octal[0], 8)
         char = self._next("invalid escape \\ sequence")
-        if char in _SHORTHANDS:
-            return Chars(_SHORTHANDS[char])
+        if char in "dswDSW":
+            return Chars(_class(_SHORTHANDS[char.lower()], self._narrow, char.isupper()))
         if char in "AZmMyY":
             return Anchor(char)
         if char == "c":
@@ -311,9 +321,9 @@ class Parser:
                     or self._starts_range()
                 ):
                     raise invalid("invalid character range")
-                ranges.append((low, high))
+                ranges += self._cased(low, high)
             else:
-                ranges += [(low, low)] if isinstance(low, int) else low
+                ranges += self._cased(low, low) if isinstance(low, int) else self._counted(low)
         return self._chars(ranges, negated)
 
     def _starts_range(self) -> bool:
@@ -326,7 +336,8 @@ class Parser:
             if named[1] == ":":
                 if named[2] not in _CLASSES:
                     raise invalid("invalid character class")
-                return _CLASSES[named[2]]
+                cased = self._folds and named[2] in ("lower", "upper")
+                return _class("alpha" if cased else named[2], self._narrow)
             if len(named[2]) != 1:
                 raise invalid("invalid collating element")
             return ord(named[2])
@@ -336,12 +347,29 @@ class Parser:
             raise invalid("invalid escape \\ sequence")
         return found if isinstance(found, int) else found.ranges
 
+    def _counted(self, ranges: Ranges) -> Ranges:
+        self._ranges += len(ranges)
+        if self._ranges > _MOST_RANGES:
+            raise too_complex()
+        return ranges
+
+    def _cased(self, low: int, high: int) -> Ranges:
+        """A range, with its members' other case if case is ignored."""
+        if not self._folds:
+            return ((low, high),)
+        if high < 128:
+            members: Iterable[int] = range(low, high + 1)
+        else:
+            members = (
+                [low] if low == high <= LAST_CODE else [code for table in case_tables() for code in table]
+            )
+        pairs = self._counted(tuple((code, code) for code in members))
+        others = (ord(case(chr(code))) for code, _ in pairs if low <= code <= high for case in (lower, upper))
+        return ((low, high), *((code, code) for code in others if not low <= code <= high))
+
     def _char(self, code: int) -> Chars:
-        return self._chars([(code, code)])
+        return self._chars(self._cased(code, code))
 
     def _chars(self, given: Iterable[tuple[int, int]], negated: bool = False) -> Chars:
         ranges = [(low, min(high, LAST_CODE)) for low, high in given if low <= LAST_CODE]
-        if self._folds:
-            letters = [(max(a, c), min(b, d)) for a, b in ranges for c, d in _CLASSES["alpha"]]
-            ranges += [(low ^ 32, high ^ 32) for low, high in letters if low <= high]
         return Chars(_complement(ranges + [(10, 10)] * self._stops) if negated else _merged(ranges))
