@@ -1,0 +1,1 @@
+"""Tables that read from and write to other systems, and the jobs that feed them."""
