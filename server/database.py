@@ -36,6 +36,8 @@ from storage.trace import EMPTY, Trace
 logger = logging.getLogger(__name__)
 
 _INLINE_TICK_ROWS = 4000
+_STATEMENT_THREADS = 256  # Made as needed. A long query must not keep a short one waiting for a thread.
+_FEED_THREADS = 3  # A large tick wakes every subscriber at once, and each needs memory to work through it.
 _HEARTBEAT_SECONDS = 0.25
 # No time is handed out above the stored ceiling, and a restart begins there, whatever the clock then says.
 _CEILING = "clock"
@@ -57,7 +59,8 @@ class Database:
         self.last_loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
         self.locks = Locks()
         self.sequences = Sequences(self.counters, catalog)
-        self.workers = Workers(store.spill)
+        self.workers = Workers(store.spill, _STATEMENT_THREADS)
+        self.feed_workers = Workers(store.spill, _FEED_THREADS)
         self.changelogs = Changelogs(self.counters, catalog)
         self._ticks: deque[Tick] = deque()  # Only the first may have started.
         self._to_write: SimpleQueue[tuple[Tick, bool] | None] = SimpleQueue()
@@ -72,7 +75,7 @@ class Database:
 
     async def close(self) -> None:
         self._heartbeat.cancel()
-        await asyncio.to_thread(self.workers.close)
+        await asyncio.gather(*(asyncio.to_thread(each.close) for each in (self.workers, self.feed_workers)))
         await asyncio.to_thread(self._compactor.close)
         while self._ticks:
             await asyncio.gather(self._ticks[-1].new_waiter(), return_exceptions=True)

@@ -10,6 +10,7 @@ from typing import TypeVar
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Allowance, Pace, TooMuchWork
 from server.execution import Interrupt
+from storage.kernel.segment import Segment
 from storage.store import DiskFull, StoreError
 from storage.workspace import Spill
 
@@ -17,7 +18,6 @@ T = TypeVar("T")
 Work = Callable[[Pace, Spill | None], T]
 
 INLINE_ROWS = 2000  # Handing work to a thread and back costs about as much as this many rows.
-_THREADS = 256  # Made as needed. A long query must not keep a short one waiting for a thread.
 
 
 def storage_error(error: StoreError) -> SqlError:
@@ -36,10 +36,10 @@ class Interruptible(Pace):
 
 
 class Workers:
-    def __init__(self, spill: Spill) -> None:
+    def __init__(self, spill: Spill, threads: int) -> None:
         self.spill = spill
         self.closing = False
-        self._pool = ThreadPoolExecutor(_THREADS, "worker")
+        self._pool = ThreadPoolExecutor(threads, "worker")
 
     async def run(self, work: Work[T], interrupt: Interrupt, *, may_be_small: bool = True) -> T:
         """The work must have no effect but its result, because it may be started twice."""
@@ -56,6 +56,11 @@ class Workers:
             return await asyncio.get_running_loop().run_in_executor(self._pool, function)
         except StoreError as error:
             raise storage_error(error) from error
+
+    def spill_later(self, segments: list[Segment]) -> None:
+        """If it fails, they simply stay in memory."""
+        if not self.closing:
+            self._pool.submit(self.spill, segments)
 
     def close(self) -> None:
         self.closing = True

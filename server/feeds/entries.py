@@ -8,11 +8,12 @@ from enum import IntEnum
 from itertools import pairwise
 
 from ivm.operators.step import Pace
-from ivm.zset import Sizes
 from storage.kernel.rows import Rows
 from storage.trace import Trace
 
 _KEY = struct.Struct(">QB")
+# A subscriber that stops reading holds a batch or two in memory, so batches are small.
+BATCH_BYTES = 256 << 10
 _TIME = struct.Struct(">Q")
 
 
@@ -41,15 +42,13 @@ def time_of(entry: bytes) -> int:
 
 
 def first_time(log: Trace, later_than: int) -> int | None:
-    rows = next(log.scan(after(later_than), max_rows=1, max_bytes=Sizes.batch_bytes), None)
+    rows = next(log.scan(after(later_than), max_rows=1, max_bytes=BATCH_BYTES), None)
     return None if rows is None else time_of(rows[0][0])
 
 
 def read(log: Trace, later_than: int, up_to: int, pace: Pace) -> Iterator[tuple[int, int, Rows]]:
     """Time, tag and rows, in order of time. A large tick comes in several parts."""
-    batches = log.scan(
-        after(later_than), after(up_to), max_rows=pace.rows_allowed(), max_bytes=Sizes.batch_bytes
-    )
+    batches = log.scan(after(later_than), after(up_to), max_rows=pace.rows_allowed(), max_bytes=BATCH_BYTES)
     for rows in batches:
         pace.spend(len(rows))
         for first, end in pairwise([*rows.group()[2].tolist(), len(rows)]):

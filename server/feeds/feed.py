@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 
@@ -21,7 +21,7 @@ from ivm.plan.restrictions import restriction
 from ivm.plan.scalars import operands
 from ivm.sql.statements import Subscribe
 from ivm.types import definition
-from ivm.zset import ZSet
+from ivm.zset import Sizes, ZSet
 from server.execution import Invocation
 from server.feeds import entries
 from server.feeds.entries import Tag
@@ -34,6 +34,25 @@ from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace
 
 _UNREAD = Workspace({})  # A subscription's joins keep their own sides, so it reads nothing but changes.
+
+
+class _Outbox:
+    """A net change. It waits among the subscription's traces, which can be moved to disk while it is sent."""
+
+    _TRACE = -2
+
+    def __init__(self, batches: Iterable[Rows], state: Workspace) -> None:
+        self._state = state
+        state.changed[self._TRACE] = EMPTY
+        for rows in batches:
+            state.add(self._TRACE, rows)
+
+    def __iter__(self) -> Iterator[Rows]:
+        return self._state[self._TRACE].scan(max_rows=Sizes.batch_rows, max_bytes=entries.BATCH_BYTES)
+
+    def send(self, envelope: Differences, time: int) -> Iterator[ZSet]:
+        yield from envelope.rows(self, time)
+        self._state.changed[self._TRACE] = EMPTY
 
 
 def _chain(plan: Plan) -> list[Plan]:
@@ -116,15 +135,15 @@ class Feed:
     ) -> Iterator[ZSet]:
         """Fills the state as of `time`, from traces as of `now`, and perhaps sends the snapshot."""
         if self._reading is None or (send and time < now):
-            earlier = self._rewound(traces, now, time, state, pace)
-            change = self._step(Inputs(earlier), state, pace, invocation)
+            change = self._step(
+                Inputs(self._rewound(traces, now, time, state, pace)), state, pace, invocation
+            )
         else:
-            change, instant = Pile(state.spill), Instant(self._catalog, traces)
+            instant = Instant(self._catalog, traces)
             rows = self._reading.rows(instant, pace, state.spill, invocation.environment, invocation.params)
-            for batch in rows if send else ():
-                change.add(self.envelope.layout.encode(batch))
+            change = _Outbox(map(self.envelope.layout.encode, rows if send else ()), state)
         if send:
-            yield from self.envelope.rows(change, time)
+            yield from change.send(self.envelope, time)
 
     def _rewound(
         self, traces: Mapping[int, Trace], now: int, time: int, state: Workspace, pace: Pace
@@ -160,8 +179,8 @@ class Feed:
             if not in_error:
                 pace.spend(20)  # What a step costs however little it has to do.
                 change = self._step(Inputs(_UNREAD, {}, deltas), state, pace, invocation)
-                yield time, self.envelope.rows(change, time)
                 deltas = {}
+                yield time, change.send(self.envelope, time)
 
     @staticmethod
     def _entries(
@@ -169,11 +188,9 @@ class Feed:
     ) -> Iterator[tuple[int, int, int, Rows]]:
         return ((time, trace_id, tag, rows) for time, tag, rows in entries.read(log, after, up_to, pace))
 
-    def _step(self, inputs: Inputs, state: Workspace, pace: Pace, invocation: Invocation) -> Pile:
+    def _step(self, inputs: Inputs, state: Workspace, pace: Pace, invocation: Invocation) -> _Outbox:
         step = Step(inputs, state, pace, invocation.environment, invocation.params)
-        change = step.pile()
-        for batch in self._circuit.changes(step):
-            change.add(self.envelope.layout.encode(batch))
+        change = _Outbox(map(self.envelope.layout.encode, self._circuit.changes(step)), state)
         raise_first(step.errors or ())
         self.envelope.remember(change, state)
         return change

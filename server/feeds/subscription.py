@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import time as clock
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,22 +11,26 @@ from typing import TYPE_CHECKING
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Pace
-from ivm.zset import Sizes, ZSet
+from ivm.zset import ZSet
 from server.execution import Interrupt, Invocation, RowStream
 from server.feeds import entries
 from server.feeds.feed import Feed
 from server.feeds.routing import Reader
 from server.queries import stream
 from server.snapshot import Snapshot
-from storage.trace import EMPTY, Trace
-from storage.trace import Sizes as TraceSizes
+from server.workers import Workers
+from storage.trace import EMPTY, Sizes, Trace
 from storage.workspace import Spill, Workspace
 
 if TYPE_CHECKING:
     from server.database import Database
 
 _IDLE_PROGRESS_SECONDS = 1.0
-_SENT_TOGETHER = 2000  # Rows of a backlog's small ticks.
+_SENT_TOGETHER, _JOINED_BATCHES = (
+    200,
+    8,
+)  # A backlog's small ticks go out this many rows, or ticks, at a time.
+_STALLED_SECONDS = 0.5
 
 
 def too_far_behind() -> SqlError:
@@ -58,6 +63,8 @@ class Subscriber:
         self._up_to = up_to
         self._state: dict[int, Trace] = {}
         self._unspilled = 0
+        self._leg_state = Workspace({})
+        self._stall_timer: asyncio.TimerHandle | None = None
         self._leg: RowStream | None = None
         self._reached = 0  # It has sent, or the present leg will send, everything up to this time.
         self._reported_at = clock.monotonic()
@@ -78,14 +85,19 @@ class Subscriber:
             yield from self._feed.start(traces, now, time, send_snapshot, state, pace, self._invocation)
             yield from self._feed.envelope.progress(time)
 
-        self._start_leg(rows, self._invocation.interrupt)
+        self._start_leg(rows, self._invocation.interrupt, self._database.workers)
 
     async def next(self, interrupt: Interrupt, timeout: float | None = None) -> ZSet | None:
         deadline = None if timeout is None else clock.monotonic() + timeout
         reader = self._reader
+        self._stop_timer()
         while True:
             if self._leg is not None:
                 if (batch := await self._leg.next(interrupt)) is not None:
+                    if self._leg_state.spill is not None:
+                        self._stall_timer = asyncio.get_running_loop().call_later(
+                            _STALLED_SECONDS, self._park
+                        )
                     return batch
                 self._leg = None
             if self._up_to is not None and self._reached >= self._up_to and self._failure is None:
@@ -108,10 +120,21 @@ class Subscriber:
                 )
 
     def close(self) -> None:
-        self._leg, self._state = None, {}
+        self._stop_timer()
+        self._leg, self._state, self._leg_state = None, {}, Workspace({})
         if self._attached:
             self._attached = False
             self._database.changelogs.detach(self._reader)
+
+    def _park(self) -> None:
+        """The client has stopped reading in the middle of a large change."""
+        traces = list(self._leg_state.changed.values())
+        self._database.workers.spill_later([segment for trace in traces for segment in trace.segments()])
+
+    def _stop_timer(self) -> None:
+        if self._stall_timer is not None:
+            self._stall_timer.cancel()
+            self._stall_timer = None
 
     def _seconds_until_due(self) -> float | None:
         """Until it has something to say although nothing has changed."""
@@ -146,7 +169,7 @@ class Subscriber:
             if sound and reported < up_to and (after == up_to or up_to == self._up_to):
                 yield from feed.envelope.progress(up_to)
 
-        self._start_leg(rows, interrupt)
+        self._start_leg(rows, interrupt, self._database.feed_workers)
 
     def _check_kept(self, logs: dict[int, Trace], after: int) -> None:
         oldest = clock.time_ns() // 1000 - self._reader.max_lag
@@ -159,16 +182,18 @@ class Subscriber:
             ):
                 raise too_far_behind()
 
-    def _start_leg(self, rows: Callable[[Workspace, Pace], Iterator[ZSet]], interrupt: Interrupt) -> None:
+    def _start_leg(
+        self, rows: Callable[[Workspace, Pace], Iterator[ZSet]], interrupt: Interrupt, workers: Workers
+    ) -> None:
         def produce(pace: Pace, spill: Spill | None) -> Iterator[ZSet]:
-            state = Workspace(self._state, spill)
+            state = self._leg_state = Workspace(self._state, spill)
             state.unspilled = self._unspilled
             waiting: list[ZSet] = []
             count = 0
             try:
                 for batch in rows(state, pace):
                     waiting.append(batch)
-                    if (count := count + len(batch)) >= min(_SENT_TOGETHER, Sizes.batch_rows):
+                    if (count := count + len(batch)) >= _SENT_TOGETHER or len(waiting) >= _JOINED_BATCHES:
                         yield ZSet.concat(waiting)
                         waiting, count = [], 0
             except SqlError as error:
@@ -179,5 +204,5 @@ class Subscriber:
 
         self._reported_at = clock.monotonic()
         # Only a worker moves state to disk and merges its large runs.
-        tidy = self._unspilled <= TraceSizes.spill_bytes
-        self._leg = stream(produce, interrupt, self._database.workers, may_be_small=tidy)
+        tidy = self._unspilled <= Sizes.spill_bytes
+        self._leg = stream(produce, interrupt, workers, may_be_small=tidy)
