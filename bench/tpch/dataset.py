@@ -48,14 +48,14 @@ def load(scale, tidewell, postgres):
 class Batch:
     """Some orders, with their line items. Each change is one transaction."""
 
-    keys: str
+    keys: str  # As an array.
     orders: bytes
     line_items: bytes
 
     def delete(self, connection):
-        connection.execute(f"""
-            DELETE FROM lineitem WHERE l_orderkey IN ({self.keys});
-            DELETE FROM orders WHERE o_orderkey IN ({self.keys})""")
+        with connection.transaction():
+            connection.execute("DELETE FROM lineitem WHERE l_orderkey = ANY (%s)", [self.keys])
+            connection.execute("DELETE FROM orders WHERE o_orderkey = ANY (%s)", [self.keys])
 
     def insert(self, connection):
         with connection.transaction():
@@ -71,4 +71,5 @@ def batches(postgres, count, share):
     for number in range(count):
         keys = ", ".join(map(str, drawn[number::count]))
         orders = copy_out(postgres, f"SELECT * FROM orders WHERE o_orderkey IN ({keys})")
-        yield Batch(keys, orders, copy_out(postgres, f"SELECT * FROM lineitem WHERE l_orderkey IN ({keys})"))
+        line_items = copy_out(postgres, f"SELECT * FROM lineitem WHERE l_orderkey IN ({keys})")
+        yield Batch(f"{{{keys}}}", orders, line_items)

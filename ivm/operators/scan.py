@@ -8,8 +8,8 @@ import numpy as np
 from ivm.catalog import Relation
 from ivm.errors import SqlError
 from ivm.expr.evaluate import Evaluator
-from ivm.expr.evaluate_arrays import physical_values, working_values
-from ivm.expr.evaluate_rows import compile_physical
+from ivm.expr.evaluate_arrays import physical_values
+from ivm.expr.evaluate_rows import compile_physical, compile_working
 from ivm.expr.nodes import Const, Expr
 from ivm.layout import Key, Layout, index_layout, kinds_of, layout
 from ivm.operators.step import Operator, Step, without
@@ -134,8 +134,8 @@ class _KeyList:
     """Some key columns' values, and an array of values for the next."""
 
     def __init__(self, equal: Sequence[Expr], among: Expr, key: tuple[Key, ...]) -> None:
-        self._evaluator = Evaluator([*equal, among], ())
-        self._array_type = among.type
+        self._equal = Evaluator(equal, ())
+        self._among = compile_working(among, {})
         element = definition(among.type).element
         assert element is not None
         self._types = (*(expr.type for expr in equal), element)
@@ -143,9 +143,7 @@ class _KeyList:
         self._whole_keys = len(self._types) == len(key)
 
     def lookup(self, trace: Trace, step: Step) -> Iterator[Rows]:
-        *equal, among = self._evaluator(UNIT, step)
-        fixed = list(map(as_list, equal, self._layout.kinds))
-        (array,) = working_values(among, self._array_type)
+        fixed, array = list(map(as_list, self._equal(UNIT, step), self._layout.kinds)), self._among((), step)
         if array is None or [None] in fixed:
             return
         listed = physical_values([item for item in array.items if item is not None], self._types[-1])

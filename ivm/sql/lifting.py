@@ -1,6 +1,7 @@
 """Literals as parameters, so that statements which differ only in their values can share one plan.
 
     INSERT INTO t VALUES (7, 'a')  =>  INSERT INTO t VALUES ($1, $2)
+    ... WHERE id IN (7, 8, 9)      =>  ... WHERE id = ANY ($1)
 
 A pattern guesses where the literals are, without parsing. The parser then has the last word, once for each
 shape of statement: only a plain operand is lifted, since elsewhere (GROUP BY 1) a literal is not a value.
@@ -14,11 +15,15 @@ from itertools import accumulate
 
 from ivm.sql.parser import Parsed
 from ivm.sql.tree import Node, bodies, items
-from ivm.types import INT4, INT8, NUMERIC, UNKNOWN
+from ivm.types import INT4, INT8, NUMERIC, UNKNOWN, array_of
 
 # A number before a cast is left alone: its minus sign would apply after the cast.
-_LITERAL = re.compile(rb"('[^']*+(?:''[^']*+)*+'|(?<=[ (,=<>])-?\d++(?:\.\d++)?(?![\w.]|\s*::))")
+_LITERAL = re.compile(
+    rb"('[^']*+(?:''[^']*+)*+'|(?<=[ (,=<>])-?\d++(?:\.\d++)?(?![\w.]|\s*::)"
+    rb"|(?<= )(?:IN|in) \(-?\d{1,9}+(?:, ?-?\d{1,9}+)++\))"
+)
 _OPERATORS = frozenset(("=", "<>", "<", "<=", ">", ">=", "+", "-"))
+_INTEGERS = array_of(INT4)
 _QUOTE = ord("'")
 
 
@@ -29,7 +34,7 @@ def split_literals(text: bytes) -> list[bytes]:
 
 def liftable(parsed: Parsed, pieces: Sequence[bytes]) -> list[int]:
     """The places of the pieces that may become parameters."""
-    locations = {node["A_Const"].get("location") for node in _operands(parsed) if "A_Const" in node}
+    locations = {node.get("A_Const", node.get("InList", {})).get("location") for node in _operands(parsed)}
     starts = [0, *accumulate(map(len, pieces))]
     return [place for place in range(1, len(pieces), 2) if starts[place] in locations]
 
@@ -44,9 +49,11 @@ def lift(pieces: list[bytes], places: Sequence[int]) -> tuple[bytes, tuple[int, 
     oids: list[int] = []
     values: list[bytes | None] = []
     for place in places:
-        value = pieces[place]
+        value, spelling = pieces[place], b"$%d"
         if value[0] == _QUOTE:
             value, type = value[1:-1].replace(b"''", b"'"), UNKNOWN
+        elif value.endswith(b")"):
+            value, type, spelling = b"{%b}" % value[len("IN (") : -1], _INTEGERS, b"= ANY ($%d)"
         elif b"." in value or len(value) > 20:
             type = NUMERIC
         else:
@@ -54,7 +61,7 @@ def lift(pieces: list[bytes], places: Sequence[int]) -> tuple[bytes, tuple[int, 
             type = INT4 if -(2**31) <= number < 2**31 else INT8 if -(2**63) <= number < 2**63 else NUMERIC
         oids.append(type.oid)
         values.append(value)
-        pieces[place] = b"$%d" % len(values)
+        pieces[place] = spelling % len(values)
     return b"".join(pieces), tuple(oids), values
 
 
@@ -77,11 +84,13 @@ def _operands(parsed: Parsed) -> Iterator[Node]:
 
 
 def _beside_columns(condition: Node) -> Iterator[Node]:
-    """What a column is compared with or added to. Alternatives stay constants, which can be hashed."""
+    """What a column is compared with or added to."""
     match condition:
         case {"BoolExpr": {"boolop": "AND_EXPR", "args": args}}:
             for each in args:
                 yield from _beside_columns(each)
+        case {"A_Expr": {"kind": "AEXPR_IN", "name": [{"String": {"sval": "="}}], "lexpr": {"ColumnRef": _}}}:
+            yield {"InList": condition["A_Expr"]}
         case {"A_Expr": {"name": [{"String": {"sval": name}}], "lexpr": {"ColumnRef": _}, "rexpr": right}}:
             if name == "BETWEEN":
                 yield from items(right)

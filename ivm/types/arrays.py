@@ -31,6 +31,7 @@ _TOKEN = re.compile(
     r"""\s*+(?: ([{},]) | "((?:[^"\\]++|\\.)*+)" | ((?:\s*+(?:[^\s{},"\\]++|\\.))++) )""",
     re.ASCII | re.DOTALL | re.VERBOSE,
 )
+_PLAIN_NUMBERS = re.compile(r"\{[-.0-9]++(?:, ?[-.0-9]++)*+\}")  # As a list of keys is written.
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _NEEDS_QUOTES = re.compile(r'[\s{},"\\]|\A(?:null)?\Z', re.ASCII | re.IGNORECASE)
 # In RE2's syntax, for columns.
@@ -156,6 +157,8 @@ def _read_braces(text: str, at: int) -> tuple[list[str | None], list[int]]:
 
 
 def _read(text: str) -> Array:
+    if _PLAIN_NUMBERS.fullmatch(text):
+        return Array.of(text[1:-1].replace(" ", "").split(","))
     at, lower, declared = 0, [], []
     while bounds := _BOUNDS.match(text, at):
         at = bounds.end()
