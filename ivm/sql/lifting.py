@@ -34,7 +34,11 @@ def split_literals(text: bytes) -> list[bytes]:
 
 def liftable(parsed: Parsed, pieces: Sequence[bytes]) -> list[int]:
     """The places of the pieces that may become parameters."""
-    locations = {node.get("A_Const", node.get("InList", {})).get("location") for node in _operands(parsed)}
+    locations = {
+        node[kind].get("location")
+        for node in _operands(parsed)
+        for kind in node.keys() & {"A_Const", "InList"}
+    }
     starts = [0, *accumulate(map(len, pieces))]
     return [place for place in range(1, len(pieces), 2) if starts[place] in locations]
 

@@ -161,19 +161,26 @@ def _granting(body: Node) -> Granting:
         raise unsupported(
             f"a privilege on a {body['objtype'].removeprefix('OBJECT_').replace('_', ' ').lower()}"
         )
-    privileges = tuple(_privilege(each, kind) for each in bodies(body.get("privileges"))) or None
+    privileges = (
+        tuple(
+            _privilege(each, kind, body["targtype"] == "ACL_TARGET_OBJECT")
+            for each in bodies(body.get("privileges"))
+        )
+        or None
+    )
     flags = "grant_option" in body, body["behavior"] == "DROP_CASCADE"
     return Granting("is_grant" in body, kind, privileges, _names(body["grantees"]), *flags)
 
 
-def _privilege(node: Node, kind: ObjectKind) -> Privilege:
+def _privilege(node: Node, kind: ObjectKind, by_name: bool) -> Privilege:
     if "cols" in node:
         raise unsupported("a privilege on a column", hint="Grant a view of those columns instead.")
     name = node["priv_name"]
     if name not in _PRIVILEGES and name not in ("set", "alter system"):
         raise SqlError(SqlState.SYNTAX_ERROR, f'unrecognized privilege type "{name}"')
-    if _PRIVILEGES.get(name) not in PRIVILEGES[kind]:
-        noun = "relation" if kind is ObjectKind.TABLE and name != "usage" else kind
+    may_be_sequence = by_name and kind is ObjectKind.TABLE and name == "usage"
+    if _PRIVILEGES.get(name) not in PRIVILEGES[kind] and not may_be_sequence:
+        noun = "relation" if kind is ObjectKind.TABLE else kind
         word = "TEMP" if name == "temporary" else name.upper()
         raise SqlError(SqlState.INVALID_GRANT_OPERATION, f"invalid privilege type {word} for {noun}")
     return _PRIVILEGES[name]

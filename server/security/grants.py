@@ -124,6 +124,11 @@ def change_grants(editor: Editor, statement: ChangeGrants) -> None:
         target = _find(editor, id)
         acl, possible = target.acl(editor.catalog), PRIVILEGES[target.kind]
         wanted = [each for each in possible if each in (granting.privileges or possible)]
+        if not set(granting.privileges or ()).issubset(possible):  # ON TABLE also names sequences.
+            if target.kind is ObjectKind.TABLE:
+                raise SqlError(SqlState.INVALID_GRANT_OPERATION, "invalid privilege type USAGE for table")
+            message = f'sequence "{target.name}" only supports USAGE, SELECT, and UPDATE privileges'
+            editor.warn(message, SqlState.INVALID_GRANT_OPERATION)
         grantor, privileges = _best_grantor(editor, acl, wanted)
         if not privileges and not any(editor.access.allows(editor.actor, each, acl) for each in possible):
             raise denied(f"permission denied for {target.kind} {target.name}")

@@ -82,6 +82,14 @@ FORBIDDEN = [
     "GRANT tidewell TO reader",
     "ALTER ROLE reader SUPERUSER",
     "CREATE ROLE helper",
+    "CREATE SCHEMA mine",
+    "SELECT * FROM pg_shadow",
+    "SELECT * FROM secret FOR UPDATE",
+    "CREATE SUBSCRIPTION mine FROM secret",
+    "SUBSCRIBE theirs",
+    "ACKNOWLEDGE theirs UP TO 1",
+    "DROP SUBSCRIPTION theirs",
+    "CREATE TEMP TABLE mine AS SELECT * FROM secret",
     "SET ROLE tidewell",
     "SET SESSION AUTHORIZATION tidewell",
     "SELECT set_config('session_authorization', 'tidewell', false)",
@@ -94,6 +102,7 @@ def test_a_role_granted_one_view_can_read_that_view_and_nothing_else(tidewell_se
     def errors(client, text):
         return [each[2] for each in client.ask(text) if each[0] == "E"]
 
+    tidewell.execute("CREATE SUBSCRIPTION theirs FROM shown")
     tidewell.execute("SELECT * FROM secret")  # A plan that another role made gives no right.
     with Raw(tidewell_server) as client:
         client.log_in("reader")
