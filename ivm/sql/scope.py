@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from ivm.catalog import Relation
@@ -62,16 +62,7 @@ class Item:
         return self._by_name.get(name, ())
 
     def hidden(self) -> Item:
-        return Item(
-            self.name,
-            self.columns,
-            self.relation,
-            False,
-            self.forbidden,
-            self.scalar,
-            self.present,
-            self.unlisted,
-        )
+        return replace(self, exposed=False)
 
 
 @dataclass(slots=True)
