@@ -28,7 +28,7 @@ _BYTES_AS_A_ROW = 256  # Long rows are charged as several.
 class Scan(Operator):
     def __init__(self, node: nodes.Scan, relation: Relation) -> None:
         wanted = node.seek.index if node.seek else relation.indexes[0].id
-        self._index = next(index for index in relation.indexes if index.id == wanted)
+        self._index = next(index for index in relation.all_indexes if index.id == wanted)
         self._layout = index_layout(relation, self._index)
         self._positions = node.positions
         # A row that leaves by retention is not retracted, but comparing two versions would show it as that.

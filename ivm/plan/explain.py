@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ivm.catalog import Catalog, Index
+from ivm.catalog import Catalog, Index, Relation
 from ivm.environment import Locale
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Try
 from ivm.expr.registry import display_name
@@ -112,7 +112,7 @@ class _Printer:
     def _seek(self, relation_id: int, seek: Seek) -> str:
         relation = self._catalog.relations[relation_id]
         index = self._index(relation_id, seek.index)
-        names = [each.name for key in index.keys for each in relation.attributes[key.position :][:1]]
+        names = [_key_name(relation, index, key.position) for key in index.keys]
         tests = [f"{name} = {self.expr(value)}" for name, value in zip(names, seek.equal, strict=False)]
         for sign, bound in ((">", seek.lower), ("<", seek.upper)):
             if bound:
@@ -150,7 +150,7 @@ class _Printer:
         yield f"State: the rows of {stored}" if copied else "State: none"
 
     def _index(self, relation: int, id: int) -> Index:
-        return next(each for each in self._catalog.relations[relation].indexes if each.id == id)
+        return next(each for each in self._catalog.relations[relation].all_indexes if each.id == id)
 
     def _only_grows(self, plan: Plan) -> bool:
         return insert_only(plan, self._catalog, maintained=self._maintained)
@@ -265,6 +265,12 @@ class _Printer:
         if name[0].isalpha():
             return f"{name}({', '.join(args)})"
         return f"({args[0]} {name} {args[1]})" if len(args) == 2 else f"({name} {', '.join(args)})"
+
+
+def _key_name(relation: Relation, index: Index, position: int) -> str:
+    if position < 0:
+        return _Printer(Catalog(), False).expr(index.exprs[~position])
+    return relation.attributes[position].name if position < len(relation.attributes) else "row number"
 
 
 def _literal(constant: Const) -> str:

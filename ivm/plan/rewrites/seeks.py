@@ -7,18 +7,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ivm.catalog import Index
-from ivm.expr.nodes import Column, Expr, columns_in
+from ivm.expr.nodes import Column, Const, Expr, Param, columns_in
 from ivm.plan.nodes import Aggregate, Bound, Filter, Fold, Plan, Project, Scan, Seek, SortKey, TopN, Walk
 from ivm.plan.restrictions import AMONG, Restriction, restriction
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import bigint, filtered, is_null, negate, operands
-from ivm.plan.tree import transform
+from ivm.plan.tree import rename, transform
 
 
 class _Choice(NamedTuple):
     merit: tuple[bool, int, int]  # Whether a value finds at most one row; its equalities; its bounds.
     seek: Seek
     used: list[Restriction]
+    rest: list[Expr]
     index: Index
 
 
@@ -51,27 +52,44 @@ def walk_indexes(plan: Plan, context: Context) -> Plan:
 
 
 def seek(scan: Scan, predicates: list[Expr], context: Context) -> Plan | None:
-    found = list(map(restriction, predicates))
-    best = max(_choices(scan, predicates, found, context), key=lambda each: each.merit)
-    return _apply(scan, predicates, found, best) if best.used else None
+    best = max(_choices(scan, predicates, context), key=lambda each: each.merit)
+    return filtered(replace(scan, seek=best.seek), best.rest) if best.used else None
 
 
-def _choices(
-    scan: Scan, predicates: list[Expr], found: list[Restriction | None], context: Context
-) -> list[_Choice]:
-    usable = list(filter(None, found))
-    if not all(map(columns_in, predicates)):  # A test of the parameters alone may be guarding a value.
-        usable = [each for each in usable if each.is_simple]
+def _choices(scan: Scan, predicates: list[Expr], context: Context) -> list[_Choice]:
     at = dict(zip(scan.positions, scan.columns, strict=True))
-    return [_match(index, at, usable) for index in context.indexes(scan.relation)]
+    found = _restrictions(predicates)
+    choices = [_match(index, at, predicates, found) for index in context.indexes(scan.relation)]
+    relation = context.catalog.relations[scan.relation]
+    for index in relation.computed_indexes:
+        names = {column: at[place] for place, column in enumerate(relation.row) if place in at}
+        if set(operands(rename(index.predicate, names))) <= set(predicates):
+            # Each of its expressions stands in the predicates as one more column.
+            added = {~place: Column(expr.type, ~place, "") for place, expr in enumerate(index.exprs)}
+            stored: dict[Expr, Expr] = dict(zip(rename(index.exprs, names), added.values(), strict=True))
+            over_index = _restrictions([_replaced(each, stored) for each in predicates])
+            choices.append(_match(index, at | added, predicates, over_index))
+    return choices
 
 
-def _apply(scan: Scan, predicates: list[Expr], found: list[Restriction | None], choice: _Choice) -> Plan:
-    rest = [each for each, restricted in zip(predicates, found, strict=True) if restricted not in choice.used]
-    return filtered(replace(scan, seek=choice.seek), rest)
+def _replaced(expr: Expr, parts: dict[Expr, Expr]) -> Expr:
+    if expr in parts or isinstance(expr, Column | Const | Param):
+        return parts.get(expr, expr)
+    return replace(expr, args=tuple(_replaced(arg, parts) for arg in expr.args))
 
 
-def _match(index: Index, at: dict[int, Column], usable: list[Restriction]) -> _Choice:
+def _restrictions(predicates: list[Expr]) -> list[Restriction | None]:
+    guarded = not all(map(columns_in, predicates))  # A test of the parameters alone may be guarding a value.
+    return [
+        each if each and (each.is_simple or not guarded) else None for each in map(restriction, predicates)
+    ]
+
+
+def _match(
+    index: Index, at: dict[int, Column], predicates: list[Expr], found: list[Restriction | None]
+) -> _Choice:
+    usable = list(filter(None, found))
+
     def first(column: Column | None, *operators: str) -> Restriction | None:
         return next((each for each in usable if each.column == column and each.operator in operators), None)
 
@@ -88,7 +106,9 @@ def _match(index: Index, at: dict[int, Column], usable: list[Restriction]) -> _C
     merit = index.unique and len(fixed) == len(index.keys), len(fixed), len(bounds)
     values = tuple(each.value for each in equal)
     chosen = Seek(index.id, values, _bound(lower), _bound(upper), among.value if among else None)
-    return _Choice(merit, chosen, fixed + bounds, index)
+    used = fixed + bounds
+    rest = [each for each, restricted in zip(predicates, found, strict=True) if restricted not in used]
+    return _Choice(merit, chosen, used, rest, index)
 
 
 def _bound(limit: Restriction | None) -> Bound | None:
@@ -112,13 +132,12 @@ def _in_order(
         return None
     known = context.facts(plan).not_null
     predicates += [negate(is_null(column)) for column in not_null if column not in known]
-    found = list(map(restriction, predicates))
-    choices = sorted(_choices(scan, predicates, found, context), key=lambda each: each.merit, reverse=True)
+    choices = sorted(_choices(scan, predicates, context), key=lambda each: each.merit, reverse=True)
     for each in choices:
         if choices[0].merit[0] or each.merit[1] < choices[0].merit[1]:
             break
         if walk := _walk(each, scan, order, known.union(not_null)):
-            return _apply(scan, predicates, found, each._replace(seek=replace(each.seek, walk=walk)))
+            return filtered(replace(scan, seek=replace(each.seek, walk=walk)), each.rest)
     return None
 
 
