@@ -21,10 +21,10 @@ _CLIENT_FIRST = re.compile(r"([^,]*,[^,]*,)(n=[^,]*(,.*))", re.DOTALL)
 async def log_in(
     channel: Channel, admission: Admission, user: str, access: Callable[[], Access], now: int
 ) -> Role:
-    """With no password set on the server, a name that is no role's stands for the superuser."""
+    """With no password set on the server, any name stands for the superuser."""
     role = access().role_named(user)
     if admission.superuser_verifier is None:
-        role = role or access().role(SUPERUSER)
+        role = access().role(SUPERUSER)
     else:
         verifier = None
         if role is not None and role.id == SUPERUSER:

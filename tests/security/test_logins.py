@@ -202,3 +202,9 @@ def test_the_command_takes_its_password_and_certificate_from_the_environment(
         psycopg.connect(child.dsn, password=PASSWORD, sslmode="require").close()
         with pytest.raises(psycopg.OperationalError, match="no password supplied"):
             psycopg.connect(child.dsn)
+
+
+def test_with_no_password_set_even_a_roles_name_is_the_superuser(tidewell_server, tidewell):
+    tidewell.execute("CREATE USER ann; CREATE TABLE t (n int); INSERT INTO t VALUES (1)")
+    with tidewell_server.connect(user="ann") as connection:
+        assert connection.execute("TABLE t").fetchall() == [(1,)]

@@ -3,6 +3,8 @@
 import socket
 import struct
 
+from scramp import ScramClient
+
 SYNC, FLUSH, TERMINATE, COPY_DONE = (kind + b"\0\0\0\4" for kind in (b"S", b"H", b"X", b"c"))
 SSL_REQUEST, GSS_REQUEST = struct.pack("!II", 8, 80877103), struct.pack("!II", 8, 80877104)
 
@@ -96,8 +98,15 @@ class Raw:
         self.input.close()
         self.socket.close()
 
-    def log_in(self, user="postgres", **parameters):
+    def log_in(self, user="postgres", password=None, **parameters):
         self.send(startup(user=user, database="postgres", **parameters))
+        if password is not None:
+            scram = ScramClient(["SCRAM-SHA-256"], user, password)
+            self.next()
+            first = scram.get_client_first().encode()
+            self.send(message("p", strings("SCRAM-SHA-256") + struct.pack("!I", len(first)) + first))
+            scram.set_server_first(self.next()[1][4:].decode())
+            self.send(message("p", scram.get_client_final().encode()))
         self.greeting = self.until("Z")
         return self
 
