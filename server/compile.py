@@ -8,6 +8,7 @@ from server.feeds.statements import CompiledAcknowledge, CompiledSubscribe
 from server.queries import CompiledSelect
 from server.transaction import Compiled
 from server.writes import CompiledCopy, CompiledWrite
+from server.writing_with import CompiledWritingWith
 
 __all__ = ["Compiled", "compile_statement"]
 
@@ -18,6 +19,8 @@ def compile_statement(statement: sql.Statement, catalog: Catalog) -> Compiled:
             return CompiledSelect(statement, catalog)
         case sql.Insert() | sql.Update() | sql.Delete():
             return CompiledWrite(statement, catalog)
+        case sql.WritingWith():
+            return CompiledWritingWith(statement, catalog)
         case sql.CopyFrom():
             return CompiledCopy(statement, catalog)
         case sql.Subscribe():

@@ -22,11 +22,11 @@ class CompiledWrite(Compiled):
     def __init__(self, statement: Insert | Update | Delete, catalog: Catalog) -> None:
         super().__init__(statement, catalog)
         self._command = type(statement).__name__.upper()
-        self._tag = "INSERT 0" if isinstance(statement, Insert) else self._command
+        self.tag = "INSERT 0" if isinstance(statement, Insert) else self._command
         self._writer = writer_for(statement, catalog)
-        self._source = Reading(statement.source, catalog)
+        self.source = Reading(statement.source, catalog)
         removes = not isinstance(statement, Insert) or statement.on_conflict is not None
-        self._tables = tables_involved(catalog, statement.table, removes=removes) + self._source.locked
+        self.tables = tables_involved(catalog, statement.table, removes=removes) + self.source.locked
         self._is_temporary = catalog.is_temporary(catalog.relations[statement.table])
         self._returning = None
         self._carried = 0  # How many of the source's columns are the result, and not for the table.
@@ -39,28 +39,30 @@ class CompiledWrite(Compiled):
         if transaction.read_only and not self._is_temporary:
             transaction.check_writable(self._command)
         count, returned = await self.perform(transaction, invocation)
-        return Outcome(f"{self._tag} {count}", ReadyRows(returned) if self._returning else None)
+        return Outcome(f"{self.tag} {count}", ReadyRows(returned) if self._returning else None)
 
     def perform(
         self, transaction: Transaction, invocation: Invocation, *, any_catalog: bool = False
     ) -> Awaitable[tuple[int, list[ZSet]]]:
         """With `any_catalog` the caller has locked all that it reads, and it is never stale."""
-        write, small = partial(self._write, transaction), self._source.may_start_twice
+        write, small = partial(self.write, transaction), self.source.may_start_twice
         return transaction.write(
-            None if any_catalog else self, self._tables, write, invocation, may_be_small=small
+            None if any_catalog else self, self.tables, write, invocation, may_be_small=small
         )
 
-    def _write(self, transaction: Transaction, instant: Instant, edit: Edit) -> tuple[int, list[ZSet]]:
+    def write(self, transaction: Transaction, instant: Instant, edit: Edit) -> tuple[int, list[ZSet]]:
         count, returning = 0, self._returning
         returned: list[ZSet] = []
-        source = self._source.rows_for(transaction, instant, edit)
+        source = self.source.rows_for(transaction, instant, edit)
+        if edit.has_several_parts:
+            source = self._writer.untouched(edit, source)
         if self._carried:
             source, returning = self._split(source, returned), None
         for batch in self._writer.write(edit, source):
             count += len(batch)
             if returning is not None:
                 returned.append(ZSet(returning(batch, edit), returning.kinds, batch.weights))
-        if edit.departures or edit.new_doubts:
+        if (edit.departures or edit.new_doubts) and not edit.has_several_parts:
             conclude(edit)
         return count, returned
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ivm.catalog import Catalog, Routine
+from ivm.catalog import FIRST_ID, Catalog, Routine
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Call, Column, Const, Expr, Param, Relabel, columns_in, walk
@@ -20,13 +20,13 @@ from ivm.plan.subqueries import Subqueries
 from ivm.plan.tree import extend, free_columns, nodes
 from ivm.sql import limits
 from ivm.sql.tree import Node, error_at, start_of
-from ivm.system.directories import definition_within, entry_named
-from ivm.types import BOOL, TEXT, UNKNOWN, SqlType, describe
-from ivm.types.object_names import ObjectName
+from ivm.system.directories import Classes, definition_within
+from ivm.types import BOOL, REGCLASS, REGROLE, TEXT, UNKNOWN, SqlType, describe
 
 if TYPE_CHECKING:
     from ivm.sql.scope import Scope
     from ivm.sql.selection import Selection
+    from ivm.sql.statements import WithWrite, Write
 
 
 class Reference(NamedTuple):
@@ -61,6 +61,7 @@ class Grammar:
 
     expression: Callable[[Node, Scope], Expr]
     query: Callable[[Node, Scope], Selection]
+    write: Callable[[Node, Scope], Write]
 
 
 class Binder(Resolver):
@@ -79,6 +80,8 @@ class Binder(Resolver):
         self.catalog = catalog
         self.path = path
         self.keeps_views = False  # A view's query reads a plain view by a Scan: see `ivm.plan.views`.
+        self.may_write: Node | None = None  # The statement whose WITH may hold writes,
+        self.writes: list[WithWrite] = []  # and those that it does.
         self.locked: dict[int, None] = {}  # The tables of FOR UPDATE and its kin.
         self.allow_params = False
         self.uses_params = False
@@ -87,6 +90,7 @@ class Binder(Resolver):
         self.references: list[Reference] = []  # Outside aggregates, in the order of binding.
         self.relations: dict[int, None] = {}  # The ids of those named, in order.
         self.dependencies: dict[int, None] = {}  # And of the functions and types too.
+        self.mentioned: set[int] = set()  # As regclass values, which takes no privilege.
         self.invocations: list[Invocation] = []  # The innermost last.
         self.deferred: dict[Column, Deferred] = {}
         self.merged: dict[Column, Expr] = {}  # What USING computes from the columns of its two sides.
@@ -158,12 +162,17 @@ class Binder(Resolver):
             raise
 
     def _read(self, text: str, type: SqlType) -> Any:
-        """A reg* literal is looked up now, and what is being defined depends on its object."""
-        namespace = Namespace(self.catalog)
-        value = definition_within(namespace, type).parse(text, self.locale)
-        if isinstance(value, ObjectName) and (id := entry_named(namespace, type, value.oid)):
-            self.dependencies[id] = None
+        """A reg* literal is looked up now. What is being defined depends on the relation that one names."""
+        value = definition_within(self.namespace, type).parse(text, self.locale)
+        if type == REGCLASS and value.oid >= FIRST_ID and (found := Classes(self.namespace).get(value.oid)):
+            self.dependencies[found.member.id] = None
+            self.mentioned.add(found.member.id)
         return value
+
+    def _literal(self, text: str | None, target: SqlType) -> Expr:
+        if target == REGROLE:  # What the superuser is called depends on the session.
+            return self.cast(Const(TEXT, text), target)
+        return super()._literal(text, target)
 
     def unify(self, exprs: Sequence[Expr], construct: str) -> list[Expr]:
         try:

@@ -48,12 +48,28 @@ from ivm.sql.statements import (
     Statement,
     Subscribe,
     Update,
+    Write,
+    WritingWith,
 )
 from ivm.sql.tokens import tokenize
 from ivm.sql.tree import Node, bodies, error_at, unwrap
 from ivm.types import UNKNOWN, SqlType
 
-_GRAMMAR = Grammar(bind_expression, bind_query)
+_WRITES: dict[str, Callable[[Node, Scope], Write]] = {
+    "InsertStmt": bind_insert,
+    "UpdateStmt": bind_update,
+    "DeleteStmt": bind_delete,
+}
+
+
+def _bind_write(node: Node, scope: Scope) -> Write:
+    kind, body = unwrap(node)
+    if kind not in _WRITES:
+        raise unsupported("MERGE")
+    return _WRITES[kind](body, scope.nested(body))
+
+
+_GRAMMAR = Grammar(bind_expression, bind_query, _bind_write)
 _TAKING_PARAMS = frozenset(
     (
         "SelectStmt",
@@ -109,7 +125,10 @@ def bind(
         is_view = parsed.kind == "ViewStmt" or parsed.body.get("objtype") == "OBJECT_MATVIEW"
         binder.keeps_views = is_view
         binder.stores_query = is_view or bool(parsed.extension.subscribe)
+        binder.may_write = None if binder.stores_query else parsed.body
         statement = _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0)))
+        if binder.writes and isinstance(statement, Select | Write):
+            statement = WritingWith(tuple(binder.writes), statement)
         for param in binder.untyped_params:
             if types[param.index] is not None:
                 message = f"could not determine data type of parameter ${param.index + 1}"
@@ -118,7 +137,7 @@ def bind(
             statement,
             _settled(types),
             binder.uses_clock,
-            tuple(binder.relations | binder.dependencies),
+            tuple(binder.relations | {id: None for id in binder.dependencies if id not in binder.mentioned}),
             tuple(binder.locked),
         )
     except RecursionError:
@@ -221,10 +240,8 @@ def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
 
 
 _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
-    "InsertStmt": bind_insert,
+    **_WRITES,
     "ListenStmt": listen,
-    "UpdateStmt": bind_update,
-    "DeleteStmt": bind_delete,
     "TruncateStmt": definitions.truncate,
     "IndexStmt": indexes.create_index,
     "DropSubscriptionStmt": feeds.drop_subscription,

@@ -7,18 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
+from ivm.catalog import Attribute, Index, IndexKey, Relation, RelationKind
 from ivm.errors import SqlState, unsupported
 from ivm.expr.nodes import Column
-from ivm.plan.nodes import Filter, Project, Query, Recursive, RecursiveInput, Shared, SortKey
+from ivm.plan.nodes import Filter, Project, Query, Recursive, RecursiveInput, Scan, Shared, SortKey
 from ivm.sql import limits
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.recursion import check_recursive_form
 from ivm.sql.scope import Scope, named_columns
 from ivm.sql.selection import Selection
 from ivm.sql.set_operations import branch_plan, match_columns
+from ivm.sql.statements import WithWrite
 from ivm.sql.traversal import bind_traversal
 from ivm.sql.tree import Node, bodies, error_at, relation_references, strings
 from ivm.types import describe
+
+_FIRST_RESULT_ID = 1 << 40  # Past any entry's.
 
 
 @dataclass(slots=True)
@@ -27,6 +31,8 @@ class WithQuery:
     names: Sequence[str]
     references: Sequence[Reference] = ()  # To outer queries. Each use makes them again.
     shared: bool = False
+    stored: bool = False  # It is the rows that a write has returned,
+    silent: bool = False  # or would be, if that had RETURNING.
     working: bool = False  # It is the previous round of a recursive query,
     hidden: Sequence[
         tuple[str, Column]
@@ -34,6 +40,8 @@ class WithQuery:
 
     def use(self, binder: Binder) -> Query:
         binder.references += self.references
+        if self.stored:
+            return binder.copy(self.query)
         if not self.shared:
             return self.query
         plan = self.query.plan
@@ -56,7 +64,11 @@ def bind_with(statement: Node, scope: Scope) -> Scope:
     recursive = "recursive" in clause
     for name in _dependency_order(definitions) if recursive else definitions:
         definition, first = definitions[name], len(binder.references)
-        body = definition["ctequery"]["SelectStmt"]
+        body = definition["ctequery"].get("SelectStmt")
+        if body is None:
+            entry = _write(definition, statement, uses[name] > 0, scope)
+            scope = replace(scope, with_queries={**scope.with_queries, name: entry})
+            continue
         if recursive and any(each["relname"] == name for each in relation_references(body)):
             query = _recursive(definition, body, scope)
             uses[name] -= 1
@@ -73,6 +85,25 @@ def bind_with(statement: Node, scope: Scope) -> Scope:
     return scope
 
 
+def _write(definition: Node, statement: Node, is_read: bool, scope: Scope) -> WithQuery:
+    binder, name, location = scope.binder, definition["ctename"], definition.get("location")
+    if statement is not binder.may_write:
+        message = "WITH clause containing a data-modifying statement must be at the top level"
+        raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message)
+    write = binder.grammar.write(definition["ctequery"], scope)
+    columns = tuple(map(binder.ids.like, write.returning.columns if write.returning else ()))
+    id, result = _FIRST_RESULT_ID + len(binder.writes), None
+    if is_read and write.returning:
+        attributes = tuple(Attribute(column.name, column.type) for column in columns)
+        index = Index(id, None, (IndexKey(len(columns)),), unique=True)
+        result = Relation(id, name, RelationKind.TABLE, attributes, (index,), numbered=True)
+        binder.catalog = binder.catalog.edited({id: result})
+    binder.writes.append(WithWrite(write, result))
+    query = Query(Scan(id, columns, tuple(range(len(columns)))), columns)
+    names = _names(definition, [column.name for column in columns])
+    return WithQuery(query, names, stored=True, silent=write.returning is None)
+
+
 def _definitions(clause: Node) -> dict[str, Node]:
     if len(clause["ctes"]) > limits.MAX_WITH_QUERIES:
         raise limits.too_complex(f"WITH may name at most {limits.MAX_WITH_QUERIES} queries.")
@@ -83,8 +114,6 @@ def _definitions(clause: Node) -> dict[str, Node]:
             raise error_at(
                 location, SqlState.DUPLICATE_ALIAS, f'WITH query name "{name}" specified more than once'
             )
-        if "SelectStmt" not in each["ctequery"]:
-            raise unsupported("a data-modifying statement in WITH", position=location)
         definitions[name] = each
     return definitions
 

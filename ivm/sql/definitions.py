@@ -58,7 +58,7 @@ def create_view(body: Node, parsed: Parsed, scope: Scope) -> CreateView:
     query = _named_query(body["query"], strings(body.get("aliases")), too_many, scope)
     options, uses = relation_options(body.get("options")), tuple(scope.binder.dependencies)
     if became := _reads_temporary(scope.binder) and not is_temporary(scope.binder, place.schema):
-        place = new_place(scope.binder, {**body["view"], "relpersistence": "t"})
+        place = place if "schemaname" in body["view"] else place._replace(schema=scope.binder.path.temporary)
     return CreateView(
         place, False, query, _query_text(parsed), uses, options, False, "replace" in body, became
     )

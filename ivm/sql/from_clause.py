@@ -62,10 +62,17 @@ def _source(node: Node, scope: Scope) -> Source:
 
 
 def _check_names(left: Sequence[Item], right: Sequence[Item]) -> None:
-    taken = {item.name for item in left}
     for item in right:
-        if item.name is not None and item.name in taken:
+        if item.name is not None and any(
+            other.name == item.name and not _are_namesakes(item, other) for other in left
+        ):
             raise SqlError(SqlState.DUPLICATE_ALIAS, f'table name "{item.name}" specified more than once')
+
+
+def _are_namesakes(one: Item, other: Item) -> bool:
+    """Relations of different schemas, each under its own name."""
+    first, second = one.relation, other.relation
+    return bool(first and second and first.id != second.id and first.name == second.name == one.name)
 
 
 def _reads(references: Sequence[Reference], plan: Plan) -> bool:

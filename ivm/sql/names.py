@@ -11,12 +11,12 @@ from ivm.namespace import TEMPORARY_ALIAS
 from ivm.sql.binder import Binder
 from ivm.sql.table_statements import Place
 from ivm.sql.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
+from ivm.system import objects, relations
 from ivm.types import UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 from ivm.types import find_type as find_builtin_type
 
 SYSTEM_SCHEMA = "pg_catalog"
 DATABASES = ("tidewell", "postgres")
-_SYSTEM_SCHEMAS = [schema.name for schema in SYSTEM_SCHEMAS.values()]
 _CODE_POINT_COLLATIONS = ("C", "POSIX", "default", "ucs_basic")
 
 
@@ -60,23 +60,29 @@ def _relation_name(range_var: Node) -> tuple[str | None, str]:
     return split_name(parts, range_var.get("location"))
 
 
-def find_member(binder: Binder, range_var: Node, *, positioned: bool = True) -> Member:
+def find_member(binder: Binder, range_var: Node, *, positioned: bool = True, to_read: bool = False) -> Member:
     """PostgreSQL points at a missing relation in queries, but not in utility statements."""
     schema, name = _relation_name(range_var)
     location = range_var.get("location") if positioned else None
-    found = binder.namespace.relation(schema, name)
+    found = objects.find_member(binder.namespace, "relation", schema, name)
     if schema is not None and (found or not positioned):
         find_schema(binder, schema, location)
     if found is not None:
+        if found.schema in SYSTEM_SCHEMAS and not to_read:
+            raise SqlError(
+                SqlState.INSUFFICIENT_PRIVILEGE, f'permission denied: "{name}" is a system catalog'
+            )
         return found
     spelled = f"{schema}.{name}" if schema else name
-    if schema in _SYSTEM_SCHEMAS:
+    if any(relations.is_missing(id, name) for id in objects.searched(binder.namespace, schema)):
         raise unsupported(f'the system relation "{spelled}"', position=location)
     raise error_at(location, SqlState.UNDEFINED_TABLE, f'relation "{spelled}" does not exist')
 
 
-def find_relation(binder: Binder, range_var: Node, *, positioned: bool = True) -> Relation:
-    found, name = find_member(binder, range_var, positioned=positioned), range_var["relname"]
+def find_relation(
+    binder: Binder, range_var: Node, *, positioned: bool = True, to_read: bool = False
+) -> Relation:
+    found, name = find_member(binder, range_var, positioned=positioned, to_read=to_read), range_var["relname"]
     if isinstance(found, Relation) and found.name == name:
         return found
     kind = "an index" if isinstance(found, Relation) else "a sequence"

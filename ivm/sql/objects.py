@@ -50,8 +50,6 @@ def find_target(binder: Binder, range_var: Node, kind: str | None, *, dropping: 
             state = SqlState.UNDEFINED_OBJECT if kind == "index" else error.state
             raise SqlError(state, f'{kind} "{name}" does not exist') from None
         raise
-    if found.id not in binder.catalog.entries:
-        raise SqlError(SqlState.INSUFFICIENT_PRIVILEGE, f'permission denied: "{name}" is a system catalog')
     actual = _kind_of(found, name)
     if kind is not None and kind != actual:
         hint = f"Use DROP {actual.upper()} to remove {_one(actual)}." if dropping else None

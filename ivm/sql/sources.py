@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ivm.catalog import Relation, RelationKind
+from ivm.catalog import FIRST_ID, Relation, RelationKind, SequenceGenerator
 from ivm.errors import SqlError, SqlState
-from ivm.expr.nodes import Column
+from ivm.expr.nodes import Column, Const
 from ivm.plan.nodes import Columns, Plan, Query, Scan, SortKey
-from ivm.plan.tree import nodes
+from ivm.plan.tree import extend, nodes
 from ivm.plan.views import inlined
 from ivm.sql.binder import Binder
-from ivm.sql.names import find_relation
+from ivm.sql.names import find_member, find_relation
 from ivm.sql.scope import Item, Scope, named_columns
+from ivm.sql.system import read_sequence, read_system_relation
 from ivm.sql.tree import Node, strings
-from ivm.types import INT8
+from ivm.types import INT8, OID
 
 
 @dataclass(slots=True)
@@ -58,6 +59,8 @@ def attribute_columns(binder: Binder, relation: Relation) -> Columns:
 
 def read_relation(binder: Binder, relation: Relation) -> Query:
     """All of its rows. A plain view is replaced by its query."""
+    if relation.id < FIRST_ID:
+        return read_system_relation(binder, relation)
     binder.relations[relation.id] = binder.dependencies[relation.id] = None
     view = relation.query if relation.kind is RelationKind.VIEW else None
     if view is not None and (view.order or not binder.keeps_views):  # A Scan could not pass its order on.
@@ -82,11 +85,20 @@ def named_source(body: Node, scope: Scope) -> Source:
     unlisted: Sequence[tuple[str, Column]] = ()
     if "schemaname" not in body and name in scope.with_queries:
         entry = scope.with_queries[name]
+        if entry.silent:
+            message = f'WITH query "{name}" does not have a RETURNING clause'
+            raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, message, position=body.get("location"))
         query, names, unlisted = entry.use(scope.binder), entry.names, entry.hidden
         scope.level.recursive |= entry.working
+    elif isinstance(found := find_member(scope.binder, body, to_read=True), SequenceGenerator):
+        query = read_sequence(scope.binder, found)
+        names = [column.name for column in query.columns]
     else:
-        relation = find_relation(scope.binder, body)
+        relation = find_relation(scope.binder, body, to_read=True)
         query, names = read_relation(scope.binder, relation), [each.name for each in relation.attributes]
+        if relation.id < FIRST_ID and relation.kind is RelationKind.TABLE:
+            unlisted = [("tableoid", column := scope.binder.ids.new("tableoid", OID))]
+            query = Query(extend(query.plan, {column: Const(OID, relation.id)}), query.columns)
     item = item_of(body, name, list(zip(names, query.columns, strict=True)), relation)
     item.unlisted = unlisted
     source = Source(query.plan, [item], query.order)

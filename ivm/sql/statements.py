@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from ivm.catalog import Index, Routine
+from ivm.catalog import Index, Relation, Routine
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
 from ivm.sql.access_statements import AccessChange, RoleName
@@ -70,6 +70,22 @@ class Delete:
 class AdvanceWatermark:
     table: int
     time: Expr  # Refers to no column, and has the type of the table's time column.
+
+
+Write: TypeAlias = Insert | Update | Delete
+
+
+class WithWrite(NamedTuple):
+    statement: Write
+    result: Relation | None  # A table in no catalog, through which the rest reads what it returns.
+
+
+@dataclass(frozen=True, slots=True)
+class WritingWith:
+    """A statement whose WITH holds writes. All its parts read the same snapshot."""
+
+    writes: tuple[WithWrite, ...]
+    main: Select | Write
 
 
 @dataclass(frozen=True, slots=True)
@@ -411,6 +427,7 @@ Statement: TypeAlias = (
     | Insert
     | Update
     | Delete
+    | WritingWith
     | CopyFrom
     | CopyTo
     | Subscribe

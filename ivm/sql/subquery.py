@@ -11,9 +11,21 @@ from ivm.sql.scope import Scope
 from ivm.sql.sorting import without_repeats
 from ivm.sql.tree import Node, error_at
 
+_NEVER = (
+    "DEFAULT expressions",
+    "check constraints",
+    "column generation expressions",
+    "index expressions",
+    "index predicates",
+    "transform expressions",
+)
+
 
 def subquery(sublink: Node, scope: Scope) -> Query:
     binder, clause = scope.binder, scope.clause
+    if clause.name in _NEVER:
+        message = f"cannot use subquery in {clause.name.removesuffix('s')}"
+        raise error_at(sublink.get("location"), SqlState.FEATURE_NOT_SUPPORTED, message)
     if not clause.subqueries:
         raise unsupported(f"a subquery in {clause.name}", position=sublink.get("location"))
     first = len(binder.references)

@@ -38,6 +38,22 @@ class Writer:
                 self.links.note(edit, None, stored)
             yield stored
 
+    def untouched(self, edit: Edit, batches: Iterator[ZSet]) -> Iterator[ZSet]:
+        """Without the rows that another part of the statement has already changed."""
+        return batches
+
+
+class _Remover(Writer):
+    """Its source starts with the stored rows to remove."""
+
+    def untouched(self, edit: Edit, batches: Iterator[ZSet]) -> Iterator[ZSet]:
+        first = self.table.first
+        for batch in batches:
+            rows = first.layout.encode(batch.select(range(len(first.layout.kinds))))
+            _, places, _ = rows.group()  # Each has a key of its own.
+            if batch := batch.filter((edit.current(first.id).weights_of(rows.consolidate()) > 0)[places]):
+                yield batch
+
 
 class _Upserter(Writer):
     def __init__(self, catalog: Catalog, table: int, clause: OnConflict) -> None:
@@ -51,7 +67,7 @@ class _Upserter(Writer):
         return self._conflicts.write(edit, (self.table.stored(edit, batch) for batch in batches))
 
 
-class _Deleter(Writer):
+class _Deleter(_Remover):
     def __init__(self, catalog: Catalog, table: int) -> None:
         super().__init__(catalog, table)
         refuse_if_append_only(self.table.relation, "DELETE")
@@ -63,7 +79,7 @@ class _Deleter(Writer):
             yield batch
 
 
-class _Updater(Writer):
+class _Updater(_Remover):
     def __init__(self, catalog: Catalog, statement: Update) -> None:
         relation = catalog.relations[statement.table]
         refuse_if_append_only(relation, "UPDATE")

@@ -63,6 +63,8 @@ def add_column(column: sql.AddColumn, table: Relation, draft: Draft) -> bool:
     moved = partial(with_positions, moved=lambda at: at + (at == position))  # The row number.
     wider = with_default(draft, with_indexes(replace(table, attributes=attributes), moved), position, column)
     value = wider.attributes[position].default or Const(attribute.type, None)
+    for sequence in draft.catalog.owned_sequences(table.id, position):  # It has no owner yet.
+        value = next_value(sequence, attribute.type, privileged=True)
     wider = rewrite(draft, table, wider, (*table.row, value))
     if attribute.not_null:
         constraints.require_values(draft, wider, position)
@@ -133,14 +135,14 @@ def set_identity(alteration: sql.SetIdentity, table: Relation, draft: Draft) -> 
         if not attribute.identity:
             raise _unready(f"{subject} is not an identity column")
         reconfigure(draft, _identity_sequence(draft, table, position), alteration.options)
-    elif not attribute.not_null:
-        raise _unready(f"{subject} must be declared NOT NULL before identity can be added")
-    elif attribute.default is not None:
-        fault = "is already an identity column" if attribute.identity else "already has a default value"
-        raise _unready(f"{subject} {fault}")
     else:
         column = sql.AddColumn(attribute, None, alteration.options, alteration.sequence_name)
         table = with_default(draft, table, position, column)
+        if not attribute.not_null:
+            raise _unready(f"{subject} must be declared NOT NULL before identity can be added")
+        if attribute.default is not None:
+            fault = "is already an identity column" if attribute.identity else "already has a default value"
+            raise _unready(f"{subject} {fault}")
     draft.put(table)
 
 

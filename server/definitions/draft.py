@@ -156,6 +156,10 @@ class Draft:
     def warn(self, message: str, detail: str | None = None) -> None:
         self.notices.append(("WARNING", SqlError(SqlState.WARNING, message, detail=detail)))
 
+    def send_notices(self) -> None:
+        for severity, notice in self.notices:
+            self.invocation.notify(severity, notice)
+
     def _edit(self, id: int, entry: Entry | None) -> None:
         self.edits[id] = entry
         self.catalog = self.catalog.edited({id: entry})
@@ -171,7 +175,11 @@ async def run_draft(
     while True:
         await transaction.settled(compiled)
         draft = Draft(transaction, invocation)
-        tag = handler(draft)
+        try:
+            tag = handler(draft)
+        except SqlError:
+            draft.send_notices()
+            raise
         transaction.check_writable(tag)
         for resource, exclusive in draft.locks.items():
             await transaction.lock(resource, invocation, exclusive=exclusive)
@@ -183,7 +191,8 @@ async def run_draft(
     transaction.check_snapshot_is_current(_locked_traces(draft))
     changes = transaction.changes
     if draft.edits:
-        changes = replace(changes, entries={**changes.entries, **draft.edits})
+        # Functions that its jobs call see the new entries. If it fails, a rollback has to follow.
+        changes = transaction.changes = replace(changes, entries={**changes.entries, **draft.edits})
     if draft.jobs:
         instant = transaction.instant()._replace(catalog=draft.catalog, own=changes)
 
@@ -195,8 +204,7 @@ async def run_draft(
 
         changes = await database.workers.run(work, invocation.interrupt, may_be_small=False)
     transaction.redefine(_without_dropped(changes, draft.original, draft.catalog))
-    for severity, notice in draft.notices:
-        invocation.notify(severity, notice)
+    draft.send_notices()
     return Outcome(draft.tag or tag if draft.follow_up is None else await draft.follow_up(transaction))
 
 

@@ -58,7 +58,7 @@ def _describe(draft: Draft, target: Target) -> str:
 
 def drop_targets(draft: Draft, targets: Sequence[Target], cascade: bool) -> None:
     causes: dict[Target, Target | None] = dict.fromkeys(targets)  # None where it goes without saying.
-    pending = [(target, _dependants(draft.catalog, target)) for target in reversed(targets)]
+    pending = [(target, _dependants(draft.catalog, target)) for target in targets]
     while pending:
         needed, dependants = pending[-1]
         other, automatic = next(dependants, (None, False))

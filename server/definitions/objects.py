@@ -123,8 +123,12 @@ def set_schema(statement: SetSchema, draft: Draft) -> str:
     catalog = draft.catalog
     entry = catalog.entries[statement.entry]
     assert isinstance(entry, Member)
-    if entry.part_of() is not None:
-        raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, "cannot move an owned sequence into another schema")
+    if (table := entry.part_of()) is not None:
+        raise SqlError(
+            SqlState.FEATURE_NOT_SUPPORTED,
+            "cannot move an owned sequence into another schema",
+            detail=f'Sequence "{entry.name}" is linked to table "{catalog.entries[table].name}".',
+        )
     if catalog.is_temporary(entry) or catalog.schemas[statement.schema].temporary:
         raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, "cannot move objects into or out of temporary schemas")
     if entry.schema != statement.schema:

@@ -30,6 +30,9 @@ def create_view(statement: CreateView, draft: Draft) -> str:
     place = settled(draft, statement.place)
     if statement.became_temporary:
         draft.notice(f'view "{place.name}" will be a temporary view')
+        if not draft.catalog.schemas[place.schema].temporary:
+            message = "cannot create temporary relation in non-temporary schema"
+            raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
     found = draft.catalog.named.get(("relation", *place)) if statement.replace else None
     old = found if isinstance(found, Relation) and found.name == place.name else None
     if old is None and not claim(draft, place, statement.if_not_exists, has_rows=True):
@@ -161,7 +164,7 @@ def refresh(statement: Refresh, draft: Draft) -> str:
 
 
 def follow_changes(draft: Draft) -> None:
-    """Builds again the materialized views that cannot go on from their state. Their readers get the net change."""
+    """Rebuilds the materialized views that cannot go on from their state. Readers get the net change."""
     if not (draft.weakened or draft.rewritten):
         return
     relations = draft.catalog.relations

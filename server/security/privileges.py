@@ -54,6 +54,9 @@ class Guard:
         match statement:
             case sql.CopyTo(source=inner) | sql.Declare(source=inner):
                 self.statement(inner)
+            case sql.WritingWith(writes=writes, main=main):
+                for each in (*(write.statement for write in writes), main):
+                    self.statement(each)
             case sql.Explain(subject=subject):
                 self.read([subject]) if isinstance(subject, int) else self.statement(subject)
             case sql.Insert(on_conflict=conflict):

@@ -8,8 +8,6 @@ SELECT B'101';
 SELECT c COLLATE "en_US" FROM t;
 -- MERGE
 MERGE INTO t USING u ON t.a = u.a WHEN MATCHED THEN DELETE;
--- data-modifying statement in WITH
-WITH gone AS (DELETE FROM t RETURNING *) SELECT * FROM gone;
 -- WHERE CURRENT OF
 DELETE FROM t WHERE CURRENT OF c;
 -- VARIADIC
@@ -44,5 +42,3 @@ EXPLAIN (FORMAT json) SELECT 1;
 DELETE FROM t WHERE ctid IN (SELECT min(ctid) FROM t GROUP BY a);
 -- subquery in UPDATE
 INSERT INTO customers VALUES (2, 'x') ON CONFLICT (id) DO UPDATE SET referrer = (SELECT 1);
--- to a part of table diary
-CREATE TYPE mood AS ENUM ('fine'); CREATE TABLE diary (felt mood); DROP TYPE mood CASCADE;

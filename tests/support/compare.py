@@ -14,16 +14,23 @@ class Outcome:
     names: tuple[str, ...] = ()
     oids: tuple[int, ...] = ()
     rows: tuple[tuple[str | None, ...], ...] = ()  # As the server wrote them, so 1.0 differs from 1.00.
+    detail: str | None = None
 
 
-def outcome(connection, statement, params=None):
-    """Of the last statement, if there are several."""
+def outcome(connection, statement, params=None, *, data=None):
+    """Of the last statement, if there are several. `data` is for COPY FROM STDIN."""
     try:
+        if data is not None:
+            with (cursor := connection.cursor()).copy(statement) as copy:
+                copy.write(data)
+            return Outcome(tag=f"COPY {cursor.rowcount}")
         cursor = connection.execute(statement, params, prepare=False)
     except psycopg.Error as error:
         if error.sqlstate is None:
             raise
-        return Outcome(sqlstate=error.sqlstate, message=error.diag.message_primary)
+        return Outcome(
+            sqlstate=error.sqlstate, message=error.diag.message_primary, detail=error.diag.message_detail
+        )
     while cursor.nextset():
         pass
     result = cursor.pgresult

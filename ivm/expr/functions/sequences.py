@@ -40,10 +40,10 @@ _NEXT_IDENTITY = Family("Identities", internal=True).add_generic(
 )
 
 
-def next_value(sequence: SequenceGenerator, type: SqlType) -> Expr:
+def next_value(sequence: SequenceGenerator, type: SqlType, *, privileged: bool = False) -> Expr:
     """The default of a serial or identity column."""
     name = Const.of(ObjectName(sequence.id, quoted(sequence.name)), type_named("regclass"))
-    call = Call(INT8, _NEXT_IDENTITY if sequence.identity else _NEXT, (name,))
+    call = Call(INT8, _NEXT_IDENTITY if sequence.identity or privileged else _NEXT, (name,))
     return Resolver(Locale(), []).coerce(call, type, CastContext.ASSIGNMENT) or call
 
 
