@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql.flink import interval_syntax, query_syntax, table_syntax, type_syntax
+from ivm.sql.limits import MAX_NAME_BYTES
 from ivm.sql.tokens import Edit, Tokens
 
 
@@ -30,6 +32,8 @@ class Extension:
     explain_view: bool = False  # EXPLAIN TABLE v stands for EXPLAIN MATERIALIZED VIEW v.
     replace: bool = False
     options: dict[str, str] = field(default_factory=dict)  # Of SUBSCRIBE or FETCH.
+    emit_on_close: bool = False
+    table: table_syntax.TableClauses | None = None  # If CREATE TABLE may use Flink's forms.
 
 
 @dataclass(slots=True)
@@ -37,10 +41,16 @@ class Rewrite:
     tokens: Tokens
     edits: list[Edit] = field(default_factory=list)
     extension: Extension = field(default_factory=Extension)
+    long_names: dict[str, str] = field(default_factory=dict)  # By stand-ins, since the parser would cut them.
 
     def replace(self, first: int, end: int, replacement: str = "") -> None:
         """Replaces the tokens from `first` up to `end`."""
         self.edits.append(Edit(self.tokens[first].start, self.tokens[end - 1].end, f" {replacement} "))
+
+    def append(self, end: int, addition: str, origin: int | None = None) -> None:
+        """Adds text after the tokens up to `end`. Errors in it point at the token `origin`."""
+        at = self.tokens[end - 1].end
+        self.edits.append(Edit(at, at, f" {addition} ", -1 if origin is None else self.tokens[origin].start))
 
     def syntax_error(self, index: int) -> SqlError:
         if index >= len(self.tokens):
@@ -102,7 +112,11 @@ class Rewrite:
         """Makes one quoted identifier of a dotted name or a string."""
         end = self.after_name(index)
         if end > index + 1 or self.tokens[index].is_string:
-            self.replace(index, end, '"' + self.name(index, end).replace('"', '""') + '"')
+            name = self.name(index, end)
+            if len(name.encode()) > MAX_NAME_BYTES:
+                self.long_names[stand_in := f"$name{index}"] = name
+                name = stand_in
+            self.replace(index, end, '"' + name.replace('"', '""') + '"')
 
 
 def _explained(tokens: Tokens) -> int:
@@ -222,12 +236,23 @@ _RULES: tuple[Callable[[Rewrite], None], ...] = (
     _explain_view,
     _replace_view,
     _option_keys,
+    interval_syntax.units,
+    interval_syntax.precisions,
+    type_syntax.types,
+    table_syntax.create_table,
+    table_syntax.unenforced_key,
+    query_syntax.table_functions,
+    query_syntax.system_time,
+    query_syntax.emit,
+    query_syntax.expressions,
+    query_syntax.statement_set,
 )
 
 
-def rewrite_statement(tokens: Tokens) -> Rewrite:
+def rewrite_statement(tokens: Tokens, *, as_postgres: bool) -> Rewrite:
+    """`as_postgres` makes only the one edit that a statement may need although PostgreSQL parses it."""
     rewrite = Rewrite(tokens)
-    for rule in _RULES:
+    for rule in (interval_syntax.units,) if as_postgres else _RULES:
         rule(rewrite)
     return rewrite
 
@@ -235,24 +260,13 @@ def rewrite_statement(tokens: Tokens) -> Rewrite:
 _STREAMING_OBJECTS = ("source", "sink", "job", "model")
 _UNSUPPORTED_STATEMENTS = (
     *(f"{verb} {kind}" for verb in ("create", "alter", "drop") for kind in _STREAMING_OBJECTS),
-    *("start job", "stop job", "flush", "begin statement set"),
+    *("start job", "stop job", "flush"),
 )
 _UNSUPPORTED_CLAUSES = {
-    "emit on window close": "EMIT ON WINDOW CLOSE",
-    "watermark for": "WATERMARK",
-    "for system_time": "FOR SYSTEM_TIME AS OF",
+    "add watermark for": "ALTER TABLE ... ADD WATERMARK",
+    "match_recognize (": "MATCH_RECOGNIZE",
     "metadata from": "a METADATA column",
-    "not enforced": "NOT ENFORCED",
-    "as proctime (": "PROCTIME()",
-    "try_cast (": "TRY_CAST",
-    "descriptor (": "a table function with a DESCRIPTOR",
-    "=> table": "a TABLE argument",
     "= secret": "SECRET",
-    "excluding options": "EXCLUDING OPTIONS",
-    "array <": "ARRAY<...>",
-    "row <": "ROW<...>",
-    "map <": "MAP<...>",
-    "`": "a name in backticks",
 }
 
 

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import msgspec
 from pglast.parser import ParseError, parse_sql_json
 
 from ivm.errors import SqlError, SqlState
-from ivm.sql.dialect import Extension, rewrite_statement, unsupported_syntax
+from ivm.sql.dialect import Extension, Rewrite, rewrite_statement, unsupported_syntax
+from ivm.sql.flink import hints
+from ivm.sql.flink.interval_syntax import may_have_units
 from ivm.sql.limits import MAX_STATEMENT_CHARACTERS, too_deep
 from ivm.sql.literal_rows import LiteralRows, find_literal_rows
 from ivm.sql.tokens import Source, Tokens, split_statements, tokenize
-from ivm.sql.tree import Node, start_of, unwrap
+from ivm.sql.tree import Node, descendants, start_of, unwrap
 
 _decode = msgspec.json.Decoder().decode
 _PLAIN = Extension()
@@ -65,19 +68,19 @@ def parse(text: str) -> list[Parsed]:
         raise SqlError(
             SqlState.CHARACTER_NOT_IN_REPERTOIRE, 'invalid byte sequence for encoding "UTF8": 0x00'
         )
+    if may_have_units(text) or hints.OPENING in text:
+        with suppress(ParseError):
+            return _parse_dialect(text)
     source = Source(text)
     try:
         return _parse_around_rows(source) or _parse(source)
     except ParseError as failure:
-        # All that the dialect adds is a syntax error to PostgreSQL, so other text is never scanned twice.
+        # All else that the dialect adds is a syntax error to PostgreSQL, so other text is never scanned twice.
         error = _error(failure, source)
-    if error.state is not SqlState.SYNTAX_ERROR:
-        raise error
-    try:
-        statements = split_statements(tokenize(text))
-    except ParseError:
-        raise error from None
-    return _parse_dialect(text, statements)
+    if error.state is SqlState.SYNTAX_ERROR:
+        with suppress(ParseError):
+            return _parse_dialect(text)
+    raise error
 
 
 def _parse(source: Source) -> list[Parsed]:
@@ -123,19 +126,39 @@ def _inserted_query(statement: Parsed) -> Node:
     return select
 
 
-def _parse_dialect(text: str, statements: Sequence[Tokens]) -> list[Parsed]:
-    """Each statement by itself, so that none pays for another's edits."""
-    parsed = []
-    for tokens in statements:
-        rewrite = rewrite_statement(tokens)
-        source = Source(text, rewrite.edits, tokens[0].start, tokens.end)
-        try:
-            (statement,) = _parse(source)
-        except ParseError as failure:
-            raise unsupported_syntax(tokens) or _error(failure, source) from None
-        statement.extension = rewrite.extension
-        parsed.append(statement)
-    return parsed
+def _parse_dialect(text: str) -> list[Parsed]:
+    """Each statement by itself, so that none pays for another's edits. Raises the scanner's ParseError."""
+    return [_parse_statement(text, tokens) for tokens in split_statements(tokenize(text))]
+
+
+def _parse_statement(text: str, tokens: Tokens, *, as_postgres: bool = True) -> Parsed:
+    """What PostgreSQL can parse keeps its meaning, whatever stands around it."""
+    rewrite = rewrite_statement(tokens, as_postgres=as_postgres)
+    source = Source(text, rewrite.edits, tokens[0].start, tokens.end)
+    try:
+        (statement,) = _parse(source)
+    except ParseError as failure:
+        error = _error(failure, source)
+        if as_postgres and error.state is SqlState.SYNTAX_ERROR:
+            return _parse_statement(text, tokens, as_postgres=False)
+        raise unsupported_syntax(tokens) or _as_written(error, tokens) from None
+    statement.extension = rewrite.extension
+    for node in descendants(statement.body) if rewrite.long_names else ():
+        for field in ("name", "defname"):
+            if isinstance(name := node.get(field), str):
+                node[field] = rewrite.long_names.get(name, name)
+    hints.attach_hints(statement.body, tokens, source)
+    return statement
+
+
+def _as_written(error: SqlError, tokens: Tokens) -> SqlError:
+    """The parser may have stopped at a word that an edit supplied."""
+    if error.position is None or not error.message.startswith("syntax error at or near"):
+        return error
+    index = bisect_right(range(len(tokens)), error.position - 1, key=lambda index: tokens[index].end)
+    if index == len(tokens) and tokens.end is not None:
+        return error
+    return Rewrite(tokens).syntax_error(index)
 
 
 def _error(failure: ParseError, source: Source) -> SqlError:

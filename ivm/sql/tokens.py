@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from pglast import keywords as grammar
-from pglast.parser import scan
+from pglast.parser import ParseError, parse_sql_json, scan
+
+from ivm.errors import SqlError, SqlState, unsupported
 
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")
+_CLOSERS = {"(": ")", "[": "]"}
+# A name in backticks, and all within which a backtick is only a character.
+_QUOTED = re.compile(
+    r"""`(?P<name>(?:[^`]++|``)*+)(?P<closed>`)?
+    | (?P<comment>/\*) | --[^\r\n]*+ | "[^"]*+"? | [eE]'(?:[^'\\]++|\\.|'')*+'? | '[^']*+'?
+    | (?P<tag>\$(?:[^\W\d]\w*+)?\$) (?:.*?(?P=tag)|.*) | [^\W\d][\w$]*+""",
+    re.VERBOSE | re.DOTALL,
+)
+_COMMENT_MARK = re.compile(r"/\*|\*/")
 
 
 class Token(NamedTuple):
@@ -23,8 +36,37 @@ class Token(NamedTuple):
         return self.text.startswith("'")
 
 
+def quote_backticks(text: str) -> str:
+    """`Order` => "order". Every other character keeps its offset."""
+    if "`" not in text:
+        return text
+    pieces, done, at = [], 0, 0
+    while found := _QUOTED.search(text, at):
+        at = _after_comment(text, found.start()) if found["comment"] else found.end()
+        if (name := found["name"]) is None:
+            continue
+        if not found["closed"]:
+            raise SqlError(SqlState.SYNTAX_ERROR, "unterminated name in backticks", position=found.start() + 1)
+        if '"' in name:
+            raise unsupported("a double quote within backticks", position=found.start() + 1)
+        folded = name.replace("``", "`").encode().lower().decode()
+        pieces += [text[done : found.start()], f'"{folded}"'.ljust(len(found[0]))]
+        done = at
+    return "".join(pieces) + text[done:]
+
+
+def _after_comment(text: str, start: int) -> int:
+    depth = 0
+    for mark in _COMMENT_MARK.finditer(text, start):
+        depth += 1 if mark[0] == "/*" else -1
+        if depth == 0:
+            return mark.end()
+    return len(text)
+
+
 def tokenize(text: str) -> list[Token]:
     """Without comments. Raises pglast's ParseError."""
+    text = quote_backticks(text)
     # The scanner takes quadratic time on other text, and treats all such characters as letters anyway.
     tokens = []
     for token in scan(_NON_ASCII.sub("_", text)):
@@ -34,15 +76,23 @@ def tokenize(text: str) -> list[Token]:
     return tokens
 
 
-def keywords() -> dict[str, str]:
-    """Each with the letter that pg_get_keywords() gives its category."""
+def _is_bare_label(word: str) -> bool:
+    try:
+        return f'"name":"{word}"' in parse_sql_json(f"SELECT 1 {word}")
+    except ParseError:
+        return False
+
+
+@cache
+def keywords() -> list[tuple[str, str, bool]]:
+    """Each with the letter of its category, and whether it can name a column without AS."""
     categories = {
         "U": grammar.UNRESERVED_KEYWORDS,
         "C": grammar.COL_NAME_KEYWORDS,
         "T": grammar.TYPE_FUNC_NAME_KEYWORDS,
         "R": grammar.RESERVED_KEYWORDS,
     }
-    return {word: letter for letter, words in categories.items() for word in words}
+    return sorted((word, letter, _is_bare_label(word)) for letter, words in categories.items() for word in words)
 
 
 def without_strings(text: str) -> str:
@@ -76,13 +126,36 @@ class Tokens:
         return index >= 0 and self.words[index : index + len(words)] == words
 
     def after_group(self, index: int) -> int:
-        """The index after the parenthesis that closes the one at `index`; past the end if none does."""
-        depth = 0
-        for place in range(index, len(self.words)):
-            depth += (self.words[place] == "(") - (self.words[place] == ")")
-            if depth == 0:
-                return place + 1
-        return len(self.words) + 1
+        """The index after the token, or after the bracket that closes it; past the end if none does."""
+        if self.word(index) not in _CLOSERS:
+            return index + 1
+        return self._closers.get(index, len(self.words)) + 1
+
+    @cached_property
+    def _closers(self) -> dict[int, int]:
+        closers, unclosed = {}, []
+        for index, word in enumerate(self.words):
+            if word in _CLOSERS:
+                unclosed.append(index)
+            elif unclosed and word == _CLOSERS[self.words[unclosed[-1]]]:
+                closers[unclosed.pop()] = index
+        return closers
+
+    def places(self, *words: str) -> list[int]:
+        """Of every use of these words."""
+        return [index for index, word in enumerate(self.words) if word in words]
+
+    def outermost(self, index: int, end: int) -> Iterator[int]:
+        """The indexes in a range that are not within brackets."""
+        while index < end:
+            yield index
+            index = self.after_group(index)
+
+    def members(self, opening: int) -> list[tuple[int, int]]:
+        """The range of each item in a bracketed list. There are none if it is not closed."""
+        closing = self._closers.get(opening, opening)
+        ends = [*(each for each in self.outermost(opening + 1, closing) if self.words[each] == ","), closing]
+        return [(after + 1, end) for after, end in pairwise([opening, *ends]) if after + 1 < end]
 
     def find(self, word: str, start: int = 0) -> int:
         """The index of the word's first use outside parentheses, or the length."""
@@ -101,7 +174,10 @@ def split_statements(tokens: Iterable[Token]) -> list[Tokens]:
             depth += (token.word == "case") - (token.word == "end")
         elif token.word == "atomic" and current and current[-1].word == "begin":
             depth = 1
-        if token.word != ";" or depth:
+        if token.word == "begin" and len(current) == 3 and Tokens(current).match(0, "execute statement set"):
+            statements.append(Tokens([*current, token], token.end))
+            current = []
+        elif token.word != ";" or depth:
             current.append(token)
         elif current:
             statements.append(Tokens(current, token.end))
@@ -113,6 +189,7 @@ class Edit(NamedTuple):
     start: int
     end: int
     replacement: str
+    origin: int = -1  # Where the replacement stood, if it has been moved.
 
 
 class Source:
@@ -125,12 +202,12 @@ class Source:
     ) -> None:
         self.original = original
         self._edits = sorted(edits)
-        self._start = done = start
-        pieces = []
+        self._start = start
+        text, done, pieces = quote_backticks(original[start:end]), 0, []
         for edit in self._edits:
-            pieces += [original[done : edit.start], edit.replacement]
-            done = edit.end
-        self.edited = "".join([*pieces, original[done:end]])
+            pieces += [text[done : edit.start - start], edit.replacement]
+            done = edit.end - start
+        self.edited = "".join([*pieces, text[done:]])
 
     def original_offset(self, offset: int) -> int:
         """Of a character in the edited text. One that an edit supplied maps to the edit's start."""
@@ -139,7 +216,7 @@ class Source:
             if offset < edit.start:
                 break
             if offset < edit.start + len(edit.replacement):
-                return edit.start
+                return edit.start if edit.origin < 0 else edit.origin
             offset += edit.end - edit.start - len(edit.replacement)
         return offset
 

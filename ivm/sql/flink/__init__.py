@@ -1,0 +1,1 @@
+"""Event-time syntax and Flink's spellings: the `*_syntax` modules edit tokens, and the others bind."""

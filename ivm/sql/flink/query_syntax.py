@@ -1,0 +1,130 @@
+"""Flink's additions to queries and expressions."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from pglast.keywords import RESERVED_KEYWORDS, TYPE_FUNC_NAME_KEYWORDS
+
+from ivm.errors import SqlError, SqlState, unsupported
+
+if TYPE_CHECKING:
+    from ivm.sql.dialect import Rewrite
+
+WINDOWS = ("tumble", "hop", "cumulate", "session")
+TABLE_ARGUMENT, SYSTEM_TIME = "$table", "$system_time"
+_NO_ALIAS = RESERVED_KEYWORDS | TYPE_FUNC_NAME_KEYWORDS
+
+
+def table_functions(rewrite: Rewrite) -> None:
+    """TABLE(HOP(TABLE t, ..., OFFSET => o)) => HOP("$table"((TABLE t)), ..., "offset" => o)"""
+    tokens = rewrite.tokens
+    for index in tokens.places("table"):
+        if tokens.word(index - 1) in ("from", "join", "lateral", ",", "(") and tokens.word(index + 1) == "(":
+            opening = index + 3 + 2 * (tokens.word(index + 3) == ".")
+            end = tokens.after_group(opening)
+            if tokens.word(opening) == "(" and tokens.word(end) == ")":
+                rewrite.replace(index, index + 2)
+                rewrite.replace(end, end + 1)
+    for index in tokens.places(*WINDOWS):
+        if tokens.word(index + 1) != "(":
+            continue
+        for first, _ in tokens.members(index + 1):
+            if tokens.word(first + 1) == "=>":
+                if tokens.word(first) in RESERVED_KEYWORDS:
+                    rewrite.replace(first, first + 1, f'"{tokens.word(first)}"')
+                first += 2
+            table_argument(rewrite, first)
+
+
+def table_argument(rewrite: Rewrite, start: int) -> None:
+    """TABLE t PARTITION BY (a, b) => "$table"((TABLE t), a, b). The table may also be a query."""
+    tokens = rewrite.tokens
+    subject = start + (tokens.word(start) == "table")
+    if tokens.match(subject, "( select") or tokens.match(subject, "( with") or tokens.match(subject, "( ("):
+        end, opening, closing = tokens.after_group(subject), "", ""
+    elif subject > start and tokens.word(subject) == "(":
+        subject += 1
+        end, opening, closing = rewrite.expect(rewrite.after_name(subject), ")"), "(TABLE", ""
+    elif subject > start or tokens.match(start + 1, "partition by"):
+        end, opening, closing = rewrite.after_name(subject), "(TABLE", ")"
+    else:
+        return
+    if subject > start:
+        rewrite.replace(start, subject, f'"{TABLE_ARGUMENT}"({opening}')
+    elif tokens.match(end, "partition by"):
+        rewrite.append(start, f'"{TABLE_ARGUMENT}"({opening}', origin=start)
+    else:
+        return
+    if not tokens.match(end, "partition by"):
+        rewrite.append(end, f"{closing})")
+    elif tokens.word(end + 2) == "(":
+        rewrite.replace(end, end + 3, f"{closing},")
+    else:
+        rewrite.replace(end, end + 2, f"{closing},")
+        rewrite.append(_after_keys(rewrite, end + 2), ")")
+
+
+def _after_keys(rewrite: Rewrite, first: int) -> int:
+    """Without parentheses there is one key, unless DESCRIPTOR or a named argument shows where they end."""
+    tokens = rewrite.tokens
+    end = only = rewrite.after_name(first)
+    while tokens.word(end) == "," and tokens.word(end + 2) == ",":
+        end += 2
+    return end if tokens.match(end, ", descriptor (") or tokens.word(end + 2) == "=>" else only
+
+
+def system_time(rewrite: Rewrite) -> None:
+    """r FOR SYSTEM_TIME AS OF o.ts AS x => r AS x TABLESAMPLE "$system_time"(o.ts)"""
+    tokens = rewrite.tokens
+    for index in tokens.places("system_time"):
+        if tokens.word(index - 1) != "for":
+            continue
+        time = rewrite.expect(rewrite.expect(index + 1, "as"), "of")
+        end = rewrite.after_name(time)
+        if tokens[time].is_string or tokens.word(end).startswith("'") or tokens.word(end) in ("-", "+"):
+            hint = "The time must be a column of the join's left side, or PROCTIME()."
+            raise unsupported("this FOR SYSTEM_TIME AS OF", hint=hint, position=tokens[time].start + 1)
+        if tokens.word(end) == "(":
+            end = min(tokens.after_group(end), len(tokens))
+        alias = end + (tokens.word(end) == "as")
+        word = tokens.word(alias)
+        if (word[:1] == '"' or word[:1].isidentifier()) and word not in _NO_ALIAS:
+            rewrite.append(index - 1, f"AS {tokens[alias].text}", origin=alias)
+            rewrite.replace(end, alias + 1, ")")
+        else:
+            rewrite.append(end, ")")
+        rewrite.replace(index - 1, time, f'TABLESAMPLE "{SYSTEM_TIME}"(')
+
+
+def emit(rewrite: Rewrite) -> None:
+    tokens = rewrite.tokens
+    for index in tokens.places("emit"):
+        if tokens.match(index, "emit on window close"):
+            if index + 4 < len(tokens) or tokens.find("materialized") > tokens.find("as") - 1:
+                message = "EMIT ON WINDOW CLOSE may only end the definition of a materialized view"
+                raise SqlError(SqlState.SYNTAX_ERROR, message, position=tokens[index].start + 1)
+            rewrite.replace(index, index + 4)
+            rewrite.extension.emit_on_close = True
+
+
+def expressions(rewrite: Rewrite) -> None:
+    """TRY_CAST(x AS t) => try_cast(CAST(x AS t));  MAP[k, v] => map(k, v)"""
+    tokens = rewrite.tokens
+    for index in tokens.places("try_cast", "map"):
+        end = tokens.after_group(index + 1)
+        if end > len(tokens):
+            continue
+        words = [tokens.word(place) for place in tokens.outermost(index + 2, end - 1)]
+        if tokens.match(index, "try_cast (") and "as" in words:
+            rewrite.replace(index + 1, index + 2, "(CAST(")
+            rewrite.replace(end - 1, end, "))")
+        elif tokens.match(index, "map [") and "," in words:
+            rewrite.replace(index + 1, index + 2, "(")
+            rewrite.replace(end - 1, end, ")")
+
+
+def statement_set(rewrite: Rewrite) -> None:
+    """A statement set is a transaction, which END commits."""
+    if rewrite.tokens.words in (["begin", "statement", "set"], ["execute", "statement", "set", "begin"]):
+        rewrite.replace(0, len(rewrite.tokens), "BEGIN")
