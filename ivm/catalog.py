@@ -46,6 +46,10 @@ class Attribute(Struct, frozen=True, omit_defaults=True):
     type_needs: tuple[int, ...] = ()  # The entries that its type names,
     default_needs: tuple[int, ...] = ()  # and those that its default does.
     comment: str | None = None
+    # In a connector table:
+    spelling: str | None = None  # Its name outside.
+    metadata: str | None = None  # The key of what it holds in place of a field.
+    virtual: bool = False  # That is only read.
 
 
 def row_of(attributes: Iterable[Attribute]) -> tuple[Column, ...]:
@@ -93,6 +97,7 @@ class Watermark(Struct, frozen=True, omit_defaults=True):
     column: int  # A position.
     expr: Expr | None  # Over `Relation.row`; it rises to the greatest so far. None follows the clock.
     trace: int
+    supplied: bool = False  # Whoever writes the rows also raises it, and they do not.
 
 
 class Maintenance(Struct, frozen=True, omit_defaults=True):
@@ -106,6 +111,18 @@ class Maintenance(Struct, frozen=True, omit_defaults=True):
     skip_errors: bool = False
     progress: tuple[Progress | None, ...] = ()  # For each column, if any has a watermark.
     late: int | None = None  # The trace of the last rows that came too late.
+
+
+class Link(Struct, frozen=True, omit_defaults=True):
+    """What ties a table to another system."""
+
+    options: tuple[tuple[str, str], ...]  # Show them only through `ivm.secrets`.
+    locale: Locale
+    read_only: bool = False
+    stopped: bool = False
+    # Both traces exist from when it starts to ingest.
+    position: int | None = None
+    rejected: int | None = None  # The last messages that could not be decoded.
 
 
 class BaseEntry(Struct, frozen=True, omit_defaults=True, tag=True, tag_field="entry"):
@@ -185,6 +202,9 @@ class Relation(Member, frozen=True):
     on_commit: OnCommit | None = None
     watermarks: tuple[Watermark, ...] = ()  # A table's.
     stragglers: int | None = None  # The trace of the changes that came behind a watermark.
+    versions: int | None = None  # Within a tick: the trace of rows that their own commit overwrote.
+    link: Link | None = None
+    owner: int | None = None  # The job that it is a hidden part of.
 
     @property
     def row(self) -> tuple[Column, ...]:
@@ -207,14 +227,21 @@ class Relation(Member, frozen=True):
         return next((index for index in self.all_indexes if index.name == name), None)
 
     def describe(self) -> str:
-        return f"{self.kind} {self.name}"
+        return f"job {self.name}" if self.owner and self.maintenance else f"{self.kind} {self.name}"
+
+    def part_of(self) -> int | None:
+        return self.owner
 
     def names(self) -> Iterator[Hashable]:
+        if self.owner:
+            return
         yield "relation", self.schema, self.name
         yield "type", self.schema, self.name
         yield from (("relation", self.schema, index.name) for index in self.all_indexes if index.name)
 
     def needs(self) -> Iterator[int]:
+        if self.owner:
+            return  # Its job needs them instead.
         yield from (self.schema, *self.depends_on)
         for attribute in self.attributes:
             yield from attribute.type_needs + attribute.default_needs
@@ -223,8 +250,10 @@ class Relation(Member, frozen=True):
 
     def traces(self) -> Iterator[int]:
         yield from (index.id for index in self.all_indexes)
-        yield from filter(None, (self.arrivals, self.changelog, self.stragglers))
+        yield from filter(None, (self.arrivals, self.changelog, self.stragglers, self.versions))
         yield from (watermark.trace for watermark in self.watermarks)
+        if self.link is not None:
+            yield from filter(None, (self.link.position, self.link.rejected))
         if self.maintenance is not None:
             yield from (*self.maintenance.state, self.maintenance.errors, self.maintenance.failure)
             yield from filter(None, [self.maintenance.late])
@@ -356,8 +385,34 @@ class Subscription(BaseEntry, frozen=True):
         return (self.relation,)
 
 
+class Job(Subscription, frozen=True):
+    """It carries the changes of its hidden view, `relation`, into a table. The view stores no rows."""
+
+    target: int
+    depends_on: tuple[int, ...]
+    sql: str
+    delivered: int  # The trace that says how far it has got, if the target has no connector.
+    ordered: bool = False  # The view's first column only puts a tick's rows in their order of arrival.
+    named: bool = False  # Otherwise it has its target's name, and goes with it.
+    once: bool = False  # It carries one statement's rows, and is then dropped.
+    stopped: bool = False
+
+    def describe(self) -> str:
+        return f"job {self.name}"
+
+    def names(self) -> Iterator[Hashable]:
+        if not self.once:
+            yield "job", self.name
+
+    def needs(self) -> Iterable[int]:
+        return self.depends_on
+
+    def part_of(self) -> int | None:
+        return None if self.named else self.target
+
+
 Entry: TypeAlias = (
-    Relation | Subscription | Privileges | Routine | UserType | Schema | ForeignKey | SequenceGenerator
+    Relation | Job | Subscription | Privileges | Routine | UserType | Schema | ForeignKey | SequenceGenerator
 )
 Edits: TypeAlias = Mapping[int, Entry | None]  # None drops the entry.
 E = TypeVar("E", bound=BaseEntry)
@@ -389,7 +444,21 @@ class Catalog:
         return self.of_type(Relation)
 
     @cached_property
+    def listed(self) -> dict[int, Relation]:
+        """The relations that users can name."""
+        return {id: relation for id, relation in self.relations.items() if not relation.owner}
+
+    @cached_property
+    def linked(self) -> dict[int, Link]:
+        return {id: relation.link for id, relation in self.relations.items() if relation.link}
+
+    @cached_property
+    def jobs(self) -> dict[int, Job]:
+        return self.of_type(Job)
+
+    @cached_property
     def subscriptions(self) -> dict[int, Subscription]:
+        """Jobs among them."""
         return self.of_type(Subscription)
 
     @cached_property

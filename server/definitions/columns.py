@@ -115,8 +115,7 @@ def set_not_null(alteration: sql.SetNotNull, table: Relation, draft: Draft) -> N
     ):
         raise SqlError(SqlState.INVALID_TABLE_DEFINITION, f'column "{name}" is in a primary key')
     elif table.attributes[position].not_null:
-        draft.put(table.with_attribute(position, not_null=False))
-        draft.weakened.add(table.id)
+        draft.weaken(table.with_attribute(position, not_null=False))
 
 
 def _identity_sequence(draft: Draft, table: Relation, position: int) -> SequenceGenerator:

@@ -126,6 +126,11 @@ class Draft:
                 message = f'cannot {command} "{table.name}" because it has pending trigger events'
                 raise SqlError(SqlState.OBJECT_IN_USE, message)
 
+    def weaken(self, table: Relation) -> None:
+        """Puts a table that promises less. Its feeds end, since their plans cannot be made again."""
+        self.put(replace(table, changelog=self.new_id()))
+        self.weakened.add(table.id)
+
     def touch(self, ids: Iterable[int]) -> None:
         """Locks these entries, and shows transactions with older snapshots that their rules have changed."""
         for id in ids:

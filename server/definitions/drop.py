@@ -118,7 +118,11 @@ def _dependants(catalog: Catalog, target: Target) -> Iterator[tuple[Target, bool
     entry = catalog.entries[target.entry]
     if target.part is None:
         for other in catalog.dependants(entry.id):
-            if isinstance(other, Relation) and other.kind is RelationKind.TABLE and other.schema != entry.id:
+            if (
+                isinstance(other, Relation)
+                and other.kind is RelationKind.TABLE
+                and entry.id not in (other.schema, other.owner)
+            ):
                 yield from _parts_needing(other, entry.id)
             else:
                 yield Target(other.id), other.part_of() == entry.id
@@ -164,7 +168,7 @@ def _users_of_column(catalog: Catalog, table: Relation, position: int) -> Iterat
         if mentions(check.condition, position):
             yield Target(table.id, "constraint", check.name), True
     yield from ((Target(each.id), True) for each in catalog.owned_sequences(table.id, position))
-    yield from ((Target(view.id), False) for view in views_reading(catalog, table.id, position))
+    yield from ((Target(view.owner or view.id), False) for view in views_reading(catalog, table.id, position))
 
 
 def _is_own(key: ForeignKey, table: int, position: int) -> bool:

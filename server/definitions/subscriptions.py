@@ -8,10 +8,10 @@ from server.definitions.draft import Draft
 
 def create_subscription(statement: CreateSubscription, draft: Draft) -> str:
     name = statement.name
-    if any(relation.name == name for relation in draft.catalog.relations.values()):
+    if any(relation.name == name for relation in draft.catalog.listed.values()):
         hint = "SUBSCRIBE takes either, so a subscription needs a name of its own."
         raise SqlError(SqlState.DUPLICATE_TABLE, f'relation "{name}" already exists', hint=hint)
-    if all(each.name != name for each in draft.catalog.subscriptions.values()):
+    if ("subscription", name) not in draft.catalog.named:
         draft.put(Subscription(draft.new_id(), name, statement.relation, statement.max_lag))
     elif statement.if_not_exists:
         draft.notice(f'subscription "{name}" already exists, skipping', SqlState.DUPLICATE_OBJECT)

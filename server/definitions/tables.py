@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ivm.catalog import ForeignKey, Relation, RelationKind
-from ivm.dataflow import scanned
+from ivm.dataflow import dataflow_of, scanned
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.options import check_known, duration, invalid_option, switch
 from ivm.plan.nodes import Query
@@ -103,8 +103,11 @@ def _set_options(alteration: sql.SetOptions, old: Relation, draft: Draft) -> Non
     _check_retention(table)
     if old.watermarks and old.append_only != table.append_only:
         raise unsupported("changing append_only on a table that has a watermark")
-    if old.append_only and not table.append_only:
-        draft.weakened.add(table.id)
+    if old.append_only != table.append_only:  # It decides what state a view's operators keep.
+        draft.outdated.update(
+            id for id, view in dataflow_of(draft.catalog).views.items() if table.id in view.inputs
+        )
+        draft.weaken(table)
     for key in draft.catalog.foreign_keys.values() if table.append_only else ():
         if key.table == table.id and (key.on_delete in ACTIVE or key.on_update in ACTIVE):
             raise unsupported("a foreign key whose action would change an append-only table")

@@ -85,7 +85,7 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
         if old.id in reader.depends_on and reader.query and old.id not in scanned(reader.query):
             hint = "Drop the view with CASCADE, and create both again."
             raise unsupported(f"replacing a view with ORDER BY that {reader.describe()} reads", hint=hint)
-    draft.weakened.update(reader.id for reader in readers)
+    draft.weakened.add(old.id)
 
 
 def _planned(view: Relation, catalog: Catalog) -> Query:
@@ -165,18 +165,19 @@ def refresh(statement: Refresh, draft: Draft) -> str:
 
 def follow_changes(draft: Draft) -> None:
     """Rebuilds the materialized views that cannot go on from their state. Readers get the net change."""
-    if not (draft.weakened or draft.rewritten):
+    if not (draft.weakened or draft.rewritten or draft.outdated):
         return
     relations = draft.catalog.relations
     for id in TopologicalSorter({id: each.depends_on for id, each in relations.items()}).static_order():
         view = relations.get(id)
         if view is None:
             continue
-        if not draft.weakened.isdisjoint(view.depends_on):
-            draft.weakened.add(id)
+        affected = id in draft.outdated or not draft.weakened.isdisjoint(view.depends_on)
         if (old := view.maintenance) is None:
+            if affected:
+                draft.weakened.add(id)
             continue
-        query = _planned(view, draft.catalog) if id in draft.weakened or id in draft.outdated else old.query
+        query = _planned(view, draft.catalog) if affected else old.query
         if query != old.query or id in draft.outdated:
             if any(relations[each].retention is not None for each in scanned(old.query)):
                 raise unsupported(f"a change that rebuilds {view.describe()}, whose input has a retention,")

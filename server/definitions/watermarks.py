@@ -11,7 +11,7 @@ from ivm.expr.nodes import Expr
 def with_watermarks(
     table: Relation, declared: Mapping[int, Expr | None], new_id: Callable[[], int]
 ) -> Relation:
-    """Each is by its column's position. One that follows the rows' own times needs them to stay as they are."""
+    """Each is by its column's position. A table with no key becomes append-only, unless it has only a clock."""
     if not declared:
         return table
     append_only = table.append_only or (table.numbered and any(declared.values()))
@@ -20,4 +20,5 @@ def with_watermarks(
         append_only=append_only,
         watermarks=tuple(Watermark(column, expr, new_id()) for column, expr in declared.items()),
         stragglers=new_id() if append_only else None,
+        versions=None if append_only else new_id(),
     )

@@ -12,6 +12,7 @@ from ivm.namespace import UNMADE_SCHEMA
 from ivm.securables import Securable, securable
 from ivm.sql import statements as sql
 from ivm.sql import table_statements as tables
+from ivm.writes.integrity import tables_involved
 
 _TO_DRAW_ON = {ObjectKind.TABLE: Privilege.SELECT, ObjectKind.FUNCTION: Privilege.EXECUTE}
 
@@ -33,8 +34,19 @@ def authorize(
 def conceal(error: SqlError, catalog: Catalog, role: int, statement: sql.Statement) -> None:
     """A broken constraint's detail quotes a row, which a role may be allowed to write and not to read."""
     match statement:
+        case sql.WritingWith(writes=writes, main=main):
+            for each in (*(write.statement for write in writes), main):
+                conceal(error, catalog, role, each)
         case sql.Insert() | sql.Update() | sql.Delete() | sql.CopyFrom() if error.state.startswith("23"):
-            if not Guard(catalog, role).has(statement.table, Privilege.SELECT):
+            # A foreign key's action may have carried the write to the table that refused it.
+            involved = tables_involved(catalog, statement.table, removes=True)
+            named = (id for id in involved if catalog.relations[id].name == error.table)
+            tables = (
+                {statement.table}
+                if error.state is SqlState.FOREIGN_KEY_VIOLATION
+                else {statement.table, *named}
+            )
+            if not all(Guard(catalog, role).has(id, Privilege.SELECT) for id in tables):
                 error.detail = None
 
 
