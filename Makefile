@@ -7,13 +7,17 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: run test lint format bench asan postgres clean
+.PHONY: run test clients lint format bench asan postgres clean
 
 run: .venv/kernels.stamp
 	@$(BIN)/tidewell demo $(ARGS)
 
 test: .venv/kernels.stamp .venv/tools.stamp postgres
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+# Drivers and tools that take a while to install, each run against Tidewell and PostgreSQL.
+clients: .venv/kernels.stamp .venv/tools.stamp .venv/clients.stamp postgres
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/clients/installed $(ARGS)
 
 lint: .venv/tools.stamp
 	$(BIN)/ruff format --check
@@ -59,4 +63,8 @@ $(BIN)/python:
 
 .venv/tools.stamp: requirements-dev.txt | .venv/package.stamp
 	$(PIP) install --requirement requirements-dev.txt
+	@touch $@
+
+.venv/clients.stamp: $(addprefix tests/clients/installed/,install requirements.txt package-lock.json) | $(BIN)/python
+	bash tests/clients/installed/install $(CURDIR)/.venv/clients $(CURDIR)/$(BIN)/python
 	@touch $@

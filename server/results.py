@@ -14,6 +14,7 @@ import pyarrow as pa
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.plan.nodes import Columns
+from ivm.sql.origins import COMPUTED, Origin
 from ivm.types import SqlType, definition
 from ivm.zset import Sizes, Vector, ZSet, as_list
 from server.channel import Channel
@@ -71,6 +72,7 @@ class RowEncoder:
         binary: Sequence[bool],
         locale: Locale,
         assemble: Callable[[list[Fields], int], bytes] = data_rows,
+        origins: Sequence[Origin] = (),
     ) -> None:
         formats = list(zip(columns, binary, strict=True))
         self._encoders = [ColumnEncoder(column.type, flag, locale).encode for column, flag in formats]
@@ -78,9 +80,14 @@ class RowEncoder:
         self.description = backend.row_description(
             [
                 backend.Field(
-                    column.name, column.type.oid, definition(column.type).size, column.type.typmod, flag
+                    column.name,
+                    column.type.oid,
+                    definition(column.type).size,
+                    column.type.typmod,
+                    flag,
+                    origin,
                 )
-                for column, flag in formats
+                for (column, flag), origin in zip(formats, origins or [COMPUTED] * len(formats), strict=True)
             ]
         )
 
@@ -89,9 +96,11 @@ class RowEncoder:
 
 
 @lru_cache(maxsize=1024)
-def row_encoder(columns: Columns, packed_formats: bytes, locale: Locale) -> RowEncoder:
+def row_encoder(
+    columns: Columns, packed_formats: bytes, locale: Locale, origins: tuple[Origin, ...] = ()
+) -> RowEncoder:
     mismatch = "bind message has {} result formats but query has {} columns"
-    return RowEncoder(columns, binary_flags(packed_formats, len(columns), mismatch), locale)
+    return RowEncoder(columns, binary_flags(packed_formats, len(columns), mismatch), locale, origins=origins)
 
 
 @lru_cache(maxsize=256)

@@ -15,6 +15,7 @@ class Field(NamedTuple):
     type_size: int
     type_modifier: int
     binary: bool
+    origin: tuple[int, int] = (0, 0)  # A table's OID and a column's number, if it is one.
 
 
 def _message(kind: bytes, body: bytes = b"") -> bytes:
@@ -75,7 +76,7 @@ def parameter_description(type_oids: Sequence[int]) -> bytes:
 
 
 def row_description(fields: Sequence[Field]) -> bytes:
-    described = (_string(name) + _FIELD.pack(0, 0, *rest) for name, *rest in fields)
+    described = (_string(name) + _FIELD.pack(*origin, *rest) for name, *rest, origin in fields)
     return _message(b"T", len(fields).to_bytes(2) + b"".join(described))
 
 

@@ -19,6 +19,7 @@ from ivm.plan.nodes import Columns, Expand, Plan, Query, SortKey
 from ivm.plan.subqueries import Subqueries
 from ivm.plan.tree import extend, free_columns, nodes
 from ivm.sql import limits
+from ivm.sql.origins import Origin
 from ivm.sql.tree import Node, error_at, start_of
 from ivm.system.directories import Classes, definition_within
 from ivm.types import BOOL, REGCLASS, REGROLE, TEXT, UNKNOWN, SqlType, describe
@@ -91,6 +92,7 @@ class Binder(Resolver):
         self.relations: dict[int, None] = {}  # The ids of those named, in order.
         self.dependencies: dict[int, None] = {}  # And of the functions and types too.
         self.mentioned: set[int] = set()  # As regclass values, which takes no privilege.
+        self.origins: dict[int, Origin] = {}  # Of the columns of relations in FROM, by id.
         self.invocations: list[Invocation] = []  # The innermost last.
         self.deferred: dict[Column, Deferred] = {}
         self.merged: dict[Column, Expr] = {}  # What USING computes from the columns of its two sides.

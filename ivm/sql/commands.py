@@ -32,6 +32,7 @@ from ivm.sql.expressions import bind_expression
 from ivm.sql.insert import bind_insert
 from ivm.sql.modify import bind_delete, bind_update
 from ivm.sql.options import boolean_option, option_text
+from ivm.sql.origins import Origin, origins_of
 from ivm.sql.parser import Parsed
 from ivm.sql.prepared import execute, prepare
 from ivm.sql.queries import bind_query
@@ -102,6 +103,7 @@ class Bound:
     uses_clock: bool = False  # A literal such as 'now' was read as the time of binding.
     reads: tuple[int, ...] = ()  # The relations whose rows it looks at, and its functions and types.
     locks: tuple[int, ...] = ()  # The tables of FOR UPDATE and its kin.
+    origins: tuple[Origin, ...] = ()  # Of a SELECT's columns.
 
 
 def bind(
@@ -139,6 +141,7 @@ def bind(
             binder.uses_clock,
             tuple(binder.relations | {id: None for id in binder.dependencies if id not in binder.mentioned}),
             tuple(binder.locked),
+            origins_of(statement.query, binder.origins) if isinstance(statement, Select) else (),
         )
     except RecursionError:
         raise limits.too_deep() from None

@@ -96,6 +96,7 @@ def named_source(body: Node, scope: Scope) -> Source:
     else:
         relation = find_relation(scope.binder, body, to_read=True)
         query, names = read_relation(scope.binder, relation), [each.name for each in relation.attributes]
+        scope.binder.origins |= {each.id: (relation.id, at) for at, each in enumerate(query.columns, 1)}
         if relation.id < FIRST_ID and relation.kind is RelationKind.TABLE:
             unlisted = [("tableoid", column := scope.binder.ids.new("tableoid", OID))]
             query = Query(extend(query.plan, {column: Const(OID, relation.id)}), query.columns)

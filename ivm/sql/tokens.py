@@ -46,7 +46,9 @@ def quote_backticks(text: str) -> str:
         if (name := found["name"]) is None:
             continue
         if not found["closed"]:
-            raise SqlError(SqlState.SYNTAX_ERROR, "unterminated name in backticks", position=found.start() + 1)
+            raise SqlError(
+                SqlState.SYNTAX_ERROR, "unterminated name in backticks", position=found.start() + 1
+            )
         if '"' in name:
             raise unsupported("a double quote within backticks", position=found.start() + 1)
         folded = name.replace("``", "`").encode().lower().decode()
@@ -92,7 +94,9 @@ def keywords() -> list[tuple[str, str, bool]]:
         "T": grammar.TYPE_FUNC_NAME_KEYWORDS,
         "R": grammar.RESERVED_KEYWORDS,
     }
-    return sorted((word, letter, _is_bare_label(word)) for letter, words in categories.items() for word in words)
+    return sorted(
+        (word, letter, _is_bare_label(word)) for letter, words in categories.items() for word in words
+    )
 
 
 def without_strings(text: str) -> str:

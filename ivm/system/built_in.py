@@ -18,7 +18,7 @@ _VOLATILITIES = {Volatility.IMMUTABLE: "immutable", Volatility.VOLATILE: "volati
 
 
 def conversion_stem(form: TypeDefinition) -> str:
-    """Drivers tell a type's binary form by the name that PostgreSQL gives its functions: int4recv, date_recv."""
+    """Drivers tell a type's binary form by PostgreSQL's name for its functions: int4recv, date_recv."""
     if form.name.startswith("_"):
         return "array_"
     return (

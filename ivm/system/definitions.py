@@ -31,6 +31,10 @@ def _included(relation: Relation, index: Index) -> str:
     return f" INCLUDE {_columns(relation, index.included)}" if index.included else ""
 
 
+def _nulls(index: Index) -> str:
+    return " NULLS NOT DISTINCT" * index.nulls_equal
+
+
 def _direction(key: IndexKey) -> str:
     nulls = "" if key.nulls_first == key.descending else f" NULLS {'FIRST' if key.nulls_first else 'LAST'}"
     return " DESC" * key.descending + nulls
@@ -49,7 +53,7 @@ class Definitions:
     def constraint(self, table: Relation, part: Index | Check | ForeignKey) -> str:
         if isinstance(part, Index):
             columns = _columns(table, (key.position for key in part.keys))
-            return f"{part.constraint}{' NULLS NOT DISTINCT' * part.nulls_equal} {columns}{_included(table, part)}"
+            return f"{part.constraint}{_nulls(part)} {columns}{_included(table, part)}"
         if isinstance(part, Check):
             text = f"CHECK ({self.deparser(table).text(part.condition)})"
         else:
@@ -86,9 +90,8 @@ class Definitions:
             self.index_column(relation, index, key.position) + _direction(key) for key in index.keys
         )
         return (
-            f"CREATE {'UNIQUE ' * index.unique}INDEX {quoted(index.name or '')} ON {table} USING btree ({keys})"
-            + _included(relation, index)
-            + " NULLS NOT DISTINCT" * index.nulls_equal
+            f"CREATE {'UNIQUE ' * index.unique}INDEX {quoted(index.name or '')} ON {table}"
+            + f" USING btree ({keys}){_included(relation, index)}{_nulls(index)}"
             + (f" WHERE {self.deparser(relation).text(index.predicate)}" if index.predicate else "")
         )
 

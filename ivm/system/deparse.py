@@ -26,13 +26,14 @@ _KEYWORDS = {"greatest": "GREATEST", "least": "LEAST", "nullif": "NULLIF", "make
 class _Binding(IntEnum):
     """How tightly a piece of text holds together."""
 
-    OR = 1
-    AND = 2
-    NOT = 3
-    OPERATOR = 4
-    SUM = 5
-    PRODUCT = 6
-    WHOLE = 7
+    QUANTIFIER = 1
+    OR = 2
+    AND = 3
+    NOT = 4
+    OPERATOR = 5
+    SUM = 6
+    PRODUCT = 7
+    WHOLE = 8
 
 
 _ARITHMETIC = dict.fromkeys("+-", _Binding.SUM) | dict.fromkeys("*/%", _Binding.PRODUCT)
@@ -88,6 +89,10 @@ class Deparser:
                 return f"NOT {self.text(value, _Binding.NOT)}", _Binding.NOT
             case Coalesce():
                 return f"COALESCE({self.listed(expr.args)})", _Binding.WHOLE
+            case Case(args=(Call(args=(value, other)) as test, Const(stored=None), otherwise)) if (
+                value == otherwise and display_name(test.function) == "="
+            ):
+                return f"NULLIF({self.listed((value, other))})", _Binding.WHOLE
             case Case():
                 *arms, otherwise = map(self.text, expr.args)
                 whens = (
@@ -134,7 +139,7 @@ class Deparser:
             for left, right in tests
         ):  # What IN became.
             values = self.listed(right for _, right in tests)
-            return f"{self._operand(tests[0][0])} {test} {quantifier} (ARRAY[{values}])", _Binding.OPERATOR
+            return f"{self._operand(tests[0][0])} {test} {quantifier} (ARRAY[{values}])", _Binding.QUANTIFIER
         binding = _Binding[word]
         return f" {word} ".join(self.text(arg, binding - 1) for arg in expr.args), binding
 
@@ -142,7 +147,7 @@ class Deparser:
         name, args = display_name(call.function), call.args
         if name in ("any", "all") and isinstance(key := args[2], Const):
             test = f"{display_name(key.stored)} {name.upper()}"
-            return f"{self._operand(args[0])} {test} ({self.text(args[1])})", _Binding.OPERATOR
+            return f"{self._operand(args[0])} {test} ({self.text(args[1])})", _Binding.QUANTIFIER
         if name[0].isalpha() and name != "is_distinct_from":
             return self._function(name, call), _Binding.WHOLE
         if len(args) == 1:

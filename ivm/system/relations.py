@@ -1,7 +1,8 @@
-"""What the system schemas hold, as a catalog of its own. It is put together when first needed.
+"""The relations of the system schemas. They are read from their declarations when first needed.
 
-Each schema's TOML file declares its `tables` and `views`. A column is `name type`, or `name type=text` to give
-the value that it has where a row does not say. Otherwise that is null, or zero for a table's fixed-size columns.
+Each schema's TOML file declares its `tables` and `views`. A column is `name type`, or `name type=text` to
+give the value that it has where a row does not say. Otherwise that is null, or zero for a table's columns of
+fixed size.
 
     query    the SQL of a view, whose outputs are matched to its columns by name
     live     the rows come from the session, and not from `ivm.system.rows`

@@ -244,7 +244,7 @@ class Conversation:
         if (encoder := plan.encoders.get(formats)) is not None:
             return Portal(prepared, params, plan.columns, encoder)
         columns = plan.columns if plan.direct else self._session.columns(plan)
-        encoder = None if columns is None else row_encoder(columns, formats, plan.locale)
+        encoder = None if columns is None else row_encoder(columns, formats, plan.locale, plan.origins)
         if plan.direct and encoder is not None and len(plan.encoders) < _ENCODERS_A_PLAN:
             plan.encoders[formats] = encoder
         return Portal(prepared, params, columns, encoder)
@@ -267,7 +267,7 @@ class Conversation:
         if plan is None or (columns := session.columns(plan)) is None:
             self._send(backend.NO_DATA)
         else:
-            self._send(row_encoder(columns, b"", plan.locale).description)
+            self._send(row_encoder(columns, b"", plan.locale, plan.origins).description)
 
     async def _execute(self, body: bytes) -> None:
         session = self._session

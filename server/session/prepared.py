@@ -15,8 +15,10 @@ from ivm.expr.nodes import Column
 from ivm.namespace import Namespace, SearchPath
 from ivm.plan.nodes import Columns
 from ivm.sql import Parsed, bind, lifting, parse
+from ivm.sql.origins import Origin
 from ivm.sql.statements import Control, CopyFrom, CopyTo, Declare, Definition, Listen, Show, Statement
-from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, array_of, definition, type_with_oid
+from ivm.system.directories import definition_within
+from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, array_of, type_with_oid
 from server.compile import Compiled, compile_statement
 from server.reports import as_sql_error
 from server.results import RowEncoder, binary_flags
@@ -46,6 +48,7 @@ class Plan:
     uses_clock: bool  # A literal such as 'now' was read as the time of binding.
     reads: tuple[int, ...]
     locks: tuple[int, ...]
+    origins: tuple[Origin, ...]
     direct: bool  # The transaction runs it, with no part for the session.
     cleared: set[int] = field(default_factory=set)  # The roles that have been found to have the right to it.
     encoders: dict[bytes, RowEncoder] = field(default_factory=dict)  # By a client's format codes.
@@ -141,7 +144,7 @@ class Prepared:
             compiled = compile_statement(statement, catalog)
             columns = compiled.columns
         types, direct = bound.param_types, not isinstance(statement, Control | Definition | CopyFrom | CopyTo)
-        forms = tuple(map(definition, types))
+        forms = tuple(definition_within(namespace, type) for type in types)
         return Plan(
             catalog,
             namespace.path,
@@ -154,6 +157,7 @@ class Prepared:
             bound.uses_clock,
             bound.reads,
             bound.locks,
+            bound.origins,
             direct,
         )
 

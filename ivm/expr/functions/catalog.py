@@ -253,10 +253,11 @@ def pg_database_size(environment: Environment, database: int | str) -> int:
     )
 
 
-@family("pg_get_keywords() -> table(word text, catcode char, catdesc text)", can_raise=False)
-def pg_get_keywords() -> Iterator[tuple[str, str, str]]:
+@family("pg_get_keywords() -> table(word text, catcode char, barelabel bool, catdesc text, baredesc text)")
+def pg_get_keywords() -> Iterator[tuple[str, str, bool, str, str]]:
     """SQL's key words, and how far each is reserved."""
-    return ((word, code, _KEYWORD_CATEGORIES[code]) for word, code in sorted(keywords().items()))
+    for word, code, bare in keywords():
+        yield word, code, bare, _KEYWORD_CATEGORIES[code], "can be bare label" if bare else "requires AS"
 
 
 @family("pg_encoding_to_char(int4) -> name", can_raise=False)

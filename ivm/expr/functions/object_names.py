@@ -87,9 +87,9 @@ for _form in DEFINITIONS:
 _declare_visibility("table", Classes)
 _declare_visibility("type", Types)
 _declare_visibility("function", Functions)
-for _noun in ("collation", "opclass"):
+for _noun in ("collation", "conversion", "opclass", "opfamily", "statistics_obj"):
     family.add(
-        f"pg_{_noun}_is_visible(oid) -> bool", "True: all are built in.", lambda oid: True, can_raise=False
+        f"pg_{_noun}_is_visible(oid) -> bool", "True: none can be created.", lambda oid: True, can_raise=False
     )
 for _name, _other in (("regproc", DEFINITIONS[1]), ("regprocedure", DEFINITIONS[0])):
     _convert = partial(_from_number, _other, lambda value: value.oid)

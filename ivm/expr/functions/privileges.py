@@ -21,7 +21,7 @@ _COLUMN_PRIVILEGES = (Privilege.SELECT, Privilege.INSERT, Privilege.UPDATE, Priv
 
 
 def _words(text: str) -> Iterator[tuple[str, bool, str]]:
-    """Each privilege of a list, whether it is asked for with the option to pass it on, and as it was written."""
+    """Each privilege of a list: its name, whether the right to pass it on is asked for, and its text."""
     for written in map(str.strip, text.split(",")):
         word = written.upper().removesuffix(" WITH GRANT OPTION").removesuffix(" WITH ADMIN OPTION")
         yield word, word != written.upper(), written
@@ -97,7 +97,7 @@ def _role(namespace: Namespace, named: int | str) -> int:
 
 
 def _declare(name: str, doc: str, forms: list[str], answer: Callable[..., bool | None]) -> None:
-    """`answer` takes the Namespace and a role first. Each form may name the role, or leave it the current one."""
+    """`answer` takes the Namespace and a role first. A call may leave out the role, for the current one."""
 
     def of_role(environment: Environment, role: int | str, *args: Any) -> bool | None:
         namespace = namespace_of(session_of(environment))

@@ -1,4 +1,4 @@
-"""The rows of system relations, as Arrow columns. Each is computed when first read, and kept with its catalog."""
+"""The rows of system relations, as Arrow columns. They are computed when first read, and then kept."""
 
 from collections.abc import Iterable
 

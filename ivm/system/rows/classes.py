@@ -6,7 +6,7 @@ from itertools import count
 from ivm.access import ObjectKind
 from ivm.catalog import FIRST_ID, Attribute, Check, ForeignKey, Index, Relation
 from ivm.environment import Locale
-from ivm.expr.nodes import columns_in
+from ivm.expr.nodes import Column, walk
 from ivm.system.acls import ownership
 from ivm.system.objects import Derived, Objects
 from ivm.system.rows.source import Row, rows_of
@@ -133,7 +133,8 @@ def pg_index(objects: Objects) -> Iterator[Row]:
 def constrained(part: Index | Check | ForeignKey) -> list[int]:
     """The positions of a constraint's columns."""
     if isinstance(part, Check):
-        return sorted(column.id for column in columns_in(part.condition))
+        written = reversed(list(walk(part.condition)))
+        return list(dict.fromkeys(node.id for node in written if isinstance(node, Column)))
     return [key.position for key in part.keys] if isinstance(part, Index) else list(part.columns)
 
 

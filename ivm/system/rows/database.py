@@ -11,8 +11,14 @@ from ivm.types.arrays import Array
 
 def database_row(objects: Objects, name: str) -> Row:
     """There is one database, and each session knows it by the name that it connected to."""
-    owner, acl = ownership(objects.catalog.access, ObjectKind.DATABASE, DATABASE)
-    return {"oid": DATABASE, "datname": name, "datdba": owner, "datacl": acl}
+    access = objects.catalog.access
+    owner, acl = ownership(access, ObjectKind.DATABASE, DATABASE)
+    return {
+        "oid": DATABASE,
+        "datname": name,
+        "datdba": owner,
+        "datacl": acl if DATABASE in access.acls else None,
+    }
 
 
 @rows_of("pg_tablespace")

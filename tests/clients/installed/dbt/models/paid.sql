@@ -1,0 +1,1 @@
+select id, customer_id, total from {{ source('shop', 'orders') }} where total > 0
