@@ -62,6 +62,7 @@ class Scan(_Node, frozen=True):
     columns: Columns
     positions: tuple[int, ...]
     seek: Seek | None = None
+    overwritten: bool = False  # It also reads the rows that their own commit replaced.
 
 
 class Values(_Node, frozen=True):
@@ -146,7 +147,8 @@ class Fold(StrEnum):
 
     COUNT = "count"  # Rows in which no argument is null, as a bigint.
     # Of the last argument. Of smallint or integer: bigint. Of bigint: numeric. Otherwise of its own type,
-    # except that an Accumulator may also give the unrounded total of double precision values as a numeric.
+    # except that an Accumulator may also give the unrounded total of double precision values as a numeric,
+    # or as a bytea that only another SUM reads.
     SUM = "sum"
     MIN = "min"
     MAX = "max"
@@ -321,6 +323,7 @@ class Windows(_Node, frozen=True):
     partition: Columns = ()  # Of sessions.
     frontier: Frontier | None = None
     lateness: Shape | None = None  # If these are panes: the windows that decide whether a row is late.
+    quiet: bool = False  # Its rows are those panes, and the late ones have been listed.
     merge: tuple[Accumulator, ...] | None = None  # Each folds a column of a session's rows into itself.
     final: bool = False  # A session is emitted only when it closes.
 
@@ -340,6 +343,7 @@ class TemporalJoin(_Node, frozen=True):
     keys: tuple[JoinKey, ...] = ()
     right_index: int | None = None
     version: Column | None = None  # When a right row comes into force.
+    deletions: Frontier | None = None  # When one that is retracted goes out of force.
     frontier: Frontier | None = None
 
     @property
@@ -360,7 +364,7 @@ class OnClose(_Wrapper, frozen=True):
 
 
 class Lifetime(_Wrapper, frozen=True):
-    """As bound: how long the nearest operator above may keep these rows. Once optimised, it is its input."""
+    """How long the nearest operator above may keep these rows. Once optimised, that is directly above."""
 
     ttl: int  # Microseconds. Zero is for ever.
 

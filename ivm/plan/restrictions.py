@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from ivm.expr.containers import make_array, quantified
 from ivm.expr.nodes import Call, Column, Const, Expr, Or, Param, columns_in
+from ivm.expr.overloads import plain
 from ivm.expr.registry import display_name
-from ivm.plan.scalars import NOT_DISTINCT, RESOLVER, bare, comparable, comparison, is_volatile, operate
-from ivm.types import definition
+from ivm.plan.scalars import NOT_DISTINCT, RESOLVER, bare, cast, comparable, comparison, is_volatile, operate
+from ivm.types import DATE, TEXT, TIMESTAMP, TIMESTAMPTZ, definition
 
 AMONG = "= ANY"
+# Comparing these types converts the first to the second.
+_WIDENINGS = {(DATE.oid, TIMESTAMP.oid), (DATE.oid, TIMESTAMPTZ.oid), (TIMESTAMP.oid, TIMESTAMPTZ.oid)}
+_LITERAL_START = re.compile(r"[^%_\\]*")
 
 
 class Restriction(NamedTuple):
@@ -42,6 +47,8 @@ def restriction(expr: Expr) -> Restriction | None:
             if found is None or found.operator == NOT_DISTINCT:
                 return None
             operator, column, value = found if isinstance(found.left, Column) else found.mirrored()
+            if (value.type.oid, column.type.oid) in _WIDENINGS:
+                value = cast(value, plain(column.type))
             type = value.type
     if not isinstance(column, Column) or not comparable(column.type, type):
         return None
@@ -59,3 +66,18 @@ def _alternatives(either: Or) -> Restriction | None:
     if definition(column.type).element or not definition(column.type).array_oid:
         return None
     return Restriction(column, AMONG, make_array(RESOLVER, [each.value for each in found]))
+
+
+def prefix_range(expr: Expr) -> list[Expr]:
+    """t LIKE 'ab%' implies t >= 'ab' AND t < 'ac', since text sorts by code point."""
+    match expr:
+        case Call(function="~~(text,text)", args=(tested, Const(stored=str(pattern)))):
+            prefix = _LITERAL_START.findall(pattern)[0]
+        case Call(function="starts_with(text,text)", args=(tested, Const(stored=str(prefix)))):
+            pass
+        case _:
+            return []
+    if not prefix or prefix[-1] in "\ud7ff\U0010ffff":  # No character comes right after these.
+        return []
+    following = prefix[:-1] + chr(ord(prefix[-1]) + 1)
+    return [operate(">=", tested, Const(TEXT, prefix)), operate("<", tested, Const(TEXT, following))]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ivm.catalog import Index
 from ivm.expr.nodes import Column, Const, Expr, Param, columns_in
 from ivm.plan.nodes import Aggregate, Bound, Filter, Fold, Plan, Project, Scan, Seek, SortKey, TopN, Walk
-from ivm.plan.restrictions import AMONG, Restriction, restriction
+from ivm.plan.restrictions import AMONG, Restriction, prefix_range, restriction
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import bigint, filtered, is_null, negate, operands
 from ivm.plan.tree import rename, transform
@@ -52,8 +52,10 @@ def walk_indexes(plan: Plan, context: Context) -> Plan:
 
 
 def seek(scan: Scan, predicates: list[Expr], context: Context) -> Plan | None:
-    best = max(_choices(scan, predicates, context), key=lambda each: each.merit)
-    return filtered(replace(scan, seek=best.seek), best.rest) if best.used else None
+    implied = [bound for each in predicates for bound in prefix_range(each)]
+    best = max(_choices(scan, predicates + implied, context), key=lambda each: each.merit)
+    rest = [each for each in best.rest if not any(each is bound for bound in implied)]
+    return filtered(replace(scan, seek=best.seek), rest) if best.used else None
 
 
 def _choices(scan: Scan, predicates: list[Expr], context: Context) -> list[_Choice]:

@@ -6,11 +6,11 @@ It is a function of the tables' watermarks, so a view stores none of its own.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-from ivm.plan.time.shapes import Shape
+from ivm.plan.time.shapes import Shape, WindowKind
 from ivm.types.calendar import FIRST_TIMESTAMP, INFINITY, LAST_TIMESTAMP, MINUS_INFINITY
 
 Watermarks: TypeAlias = Mapping[int, int]  # By the id of each one's trace. A missing one is -infinity.
@@ -42,6 +42,7 @@ class OpenWindow(_Frontier, frozen=True):
 
 
 Frontier: TypeAlias = Source | Shifted | Least | OpenWindow
+NEVER = Least(())  # The column comes from one with a watermark, but any of its rows may still change.
 
 
 class Progress(Struct, frozen=True):
@@ -51,16 +52,18 @@ class Progress(Struct, frozen=True):
 
 
 def least(*frontiers: Frontier) -> Frontier:
+    if NEVER in frontiers:
+        return NEVER
     parts = dict.fromkeys(
         part for each in frontiers for part in (each.parts if isinstance(each, Least) else (each,))
     )
-    return Least(tuple(parts)) if len(parts) > 1 else frontiers[0]
+    return Least(tuple(sorted(parts, key=repr))) if len(parts) > 1 else frontiers[0]
 
 
 def shifted(frontier: Frontier, by: int) -> Frontier:
     if isinstance(frontier, Shifted):
         frontier, by = frontier.base, frontier.by + by
-    return Shifted(frontier, by) if by else frontier
+    return Shifted(frontier, by) if by and frontier != NEVER else frontier
 
 
 def plus(time: int, amount: int) -> int:
@@ -78,10 +81,12 @@ def value_of(frontier: Frontier, watermarks: Watermarks) -> int:
         case Shifted():
             return plus(value_of(frontier.base, watermarks), frontier.by)
         case Least():
-            return min(value_of(part, watermarks) for part in frontier.parts)
+            return min((value_of(part, watermarks) for part in frontier.parts), default=MINUS_INFINITY)
     shape, base = frontier.shape, value_of(frontier.base, watermarks)
     if base in (INFINITY, MINUS_INFINITY):
         return base
+    if shape.kind is WindowKind.SESSION:
+        return base + 1
     end = shape.first_end(shape.local(base))
     return int(shape.absolute(shape.start_of(end) if frontier.start else end))
 
@@ -92,3 +97,14 @@ def sources(frontier: Frontier) -> Iterator[int]:
     else:
         for part in frontier.parts if isinstance(frontier, Least) else (frontier.base,):
             yield from sources(part)
+
+
+class Clock(NamedTuple):
+    """The times of one step: the watermarks on either side of it, and microseconds since 1970."""
+
+    before: Watermarks
+    after: Watermarks
+    now: int
+
+    def span(self, frontier: Frontier) -> tuple[int, int]:
+        return value_of(frontier, self.before), value_of(frontier, self.after)

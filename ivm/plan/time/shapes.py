@@ -9,8 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from ivm.environment import Locale
-from ivm.types.calendar import UNIX_EPOCH
+from ivm.types.calendar import DAY, UNIX_EPOCH
 from ivm.types.zones import session_zone
+
+LONGEST = 1000 * 365 * DAY
 
 
 class WindowKind(StrEnum):

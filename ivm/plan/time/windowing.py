@@ -10,15 +10,14 @@ from ivm.expr.nodes import Column, Const
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Columns, Plan, Windows
 from ivm.plan.scalars import operate
-from ivm.plan.time.shapes import Shape, WindowKind
+from ivm.plan.time.offsets import TIME_OIDS
+from ivm.plan.time.shapes import LONGEST, Shape, WindowKind
 from ivm.plan.tree import extend
-from ivm.types import INTERVAL, TIMESTAMP, TIMESTAMPTZ, SqlType, describe
+from ivm.types import INTERVAL, TIMESTAMPTZ, SqlType, describe
 from ivm.types.calendar import DAY
 from ivm.types.interval import Interval
 
 MAX_WINDOWS_OF_A_ROW = 100_000
-LONGEST = 1000 * 365 * DAY
-TIME_OIDS = (TIMESTAMP.oid, TIMESTAMPTZ.oid)
 _NO_OFFSET = Interval(0, 0, 0)
 _MILLISECOND = Const.of(Interval(0, 0, 1000), INTERVAL)
 
