@@ -48,7 +48,8 @@ class Reading:
         volatile = sum(implementation_of(call).volatility is Volatility.VOLATILE for call in calls)
         # Starting again on a worker would repeat the effects of such functions as nextval().
         is_values = isinstance(plan.input if isinstance(plan, Project) else plan, Values)
-        self.may_start_twice = is_values or volatile == len(locks)
+        self.has_effects = volatile > len(locks)
+        self.may_start_twice = is_values or not self.has_effects
 
     def rows_for(self, transaction: Transaction, instant: Instant, edit: Edit) -> Iterator[ZSet]:
         """As part of a write, which then holds the locks of any FOR UPDATE."""

@@ -6,7 +6,9 @@ import struct
 from collections.abc import Iterable
 
 from ivm.catalog import Relation
-from ivm.dataflow import add_to_index
+from ivm.expr.evaluate import UNBOUND
+from ivm.layout import index_layout
+from ivm.writes.indexes import Placement
 from ivm.zset import Sizes
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
@@ -18,7 +20,7 @@ _TIME = struct.Struct(">Q")
 def note_arrivals(state: Workspace, table: Relation, delta: Iterable[Rows], now: int) -> None:
     assert table.arrivals is not None
     if table.retention == 0:
-        state.changed.update((index.id, EMPTY) for index in table.indexes)
+        state.changed.update((index.id, EMPTY) for index in table.all_indexes)
         return
     for rows in delta:
         state.add(table.arrivals, rows.keys().under(_TIME.pack(now)))
@@ -35,9 +37,9 @@ def expire(state: Workspace, table: Relation, now: int) -> None:
     assert table.arrivals is not None
     if (due := expired(state[table.arrivals], table, now, Sizes.batch_rows)) is None:
         return
-    first, *others = table.indexes
+    first, *others = table.all_indexes
     gone = state[first.id].lookup(due.after_key().consolidate())[0].negated()
     state.add(first.id, gone)
     for index in others:
-        add_to_index(state, table, index, [gone])
+        state.add(index.id, Placement(table, index).encode(UNBOUND, index_layout(table, first).decode(gone)))
     state.add(table.arrivals, due.negated())

@@ -38,7 +38,7 @@ class CompiledWritingWith(Compiled):
             self.columns, source = self._main.columns, self._main.source
             writes.append(self._main)
         self._tables = tuple({*source.locked, *(table for write in writes for table in write.tables)})
-        self._may_be_small = source.may_start_twice and all(write.source.may_start_twice for write in writes)
+        self._may_be_small = not source.has_effects and not any(write.source.has_effects for write in writes)
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
         def work(instant: Instant, edit: Edit) -> Outcome:

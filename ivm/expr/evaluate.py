@@ -16,7 +16,15 @@ from ivm.expr.resolve import set_columns
 from ivm.types import BOOL, definition
 from ivm.zset import Sizes, Vector, ZSet, as_array, as_list
 
-__all__ = ["Evaluator", "as_filter", "can_raise", "evaluate_constant", "fold_constants", "volatility"]
+__all__ = [
+    "UNBOUND",
+    "Evaluator",
+    "as_filter",
+    "can_raise",
+    "evaluate_constant",
+    "fold_constants",
+    "volatility",
+]
 
 _FALSE = Const(BOOL, False)
 
@@ -97,6 +105,7 @@ class _Given:
 
 
 _DEFAULT_ENVIRONMENT = Environment(Locale())
+UNBOUND = _Given((), _DEFAULT_ENVIRONMENT)  # The bindings for immutable expressions.
 
 
 def evaluate_constant(expr: Expr, params: Sequence[Any] = (), environment: Environment | None = None) -> Any:

@@ -20,6 +20,7 @@ from ivm.operators.top_n import Limit, TopN
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
 from ivm.plan import nodes
+from ivm.plan.postponing import around_sort
 from ivm.plan.properties import insert_only
 from ivm.plan.tree import nodes as walk
 from ivm.zset import Sizes, ZSet
@@ -39,9 +40,12 @@ class Circuit:
         plan = query.plan
         self.relations = frozenset(node.relation for node in walk(plan) if isinstance(node, nodes.Scan))
         self.errors_stand = not maintained and all(map(self._insert_only, walk(plan)))
-        self._root = self.build(plan)
+        early, late = around_sort(query) if query.order and not maintained else (plan, None)
+        self._root = self.build(early)
         if not maintained and (query.order or not self.errors_stand):
-            self._root = Sort(self._root, plan.columns, query.order, stable=self._insert_only(plan))
+            self._root = Sort(self._root, early.columns, query.order, stable=self._insert_only(early))
+        if late is not None:
+            self._root = linear.Project(self._root, early.columns, late)
         self._output = None if query.columns == plan.columns else positions_of(query.columns, plan.columns)
 
     def changes(self, step: Step) -> Iterator[ZSet]:

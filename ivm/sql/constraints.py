@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ivm.catalog import Action, Attribute, Identity, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql.binder import Binder
+from ivm.sql.flink.table_syntax import NOT_ENFORCED
 from ivm.sql.formulas import Formulas
 from ivm.sql.names import check_collation, find_relation, find_type
 from ivm.sql.sequences import identity_options
@@ -127,7 +128,9 @@ def _as_table_constraints(written: Sequence[Node], column: str) -> list[Node]:
                 raise error_at(each.get("location"), SqlState.SYNTAX_ERROR, f"misplaced {words} clause")
             constraints[-1].update(fields)
             continue
-        if kind not in ("CONSTR_NULL", "CONSTR_NOTNULL", "CONSTR_ATTR_ENFORCED", *_VALUE_SOURCES):
+        if (previous, kind) == ("CONSTR_PRIMARY", "CONSTR_ATTR_NOT_ENFORCED"):
+            constraints[-1].setdefault("options", [{"DefElem": {"defname": NOT_ENFORCED}}])
+        elif kind not in ("CONSTR_NULL", "CONSTR_NOTNULL", "CONSTR_ATTR_ENFORCED", *_VALUE_SOURCES):
             constraints.append({**each, "keys": names, "fk_attrs": names})
         previous = kind
     return constraints
@@ -136,7 +139,9 @@ def _as_table_constraints(written: Sequence[Node], column: str) -> list[Node]:
 def table_constraint(constraint: Node, formulas: Formulas, creating: Place | None = None) -> Alteration:
     kind, name = constraint["contype"], constraint.get("conname")
     if kind in KEYS:
-        refuse_fields(constraint, _KEY_FIELDS)
+        options = [each["defname"] for each in bodies(constraint.get("options"))]
+        replaces = kind == "CONSTR_PRIMARY" and options == [NOT_ENFORCED]
+        refuse_fields({field: 0 for field in constraint if field != "options" or not replaces}, _KEY_FIELDS)
         return AddKey(
             name,
             tuple(strings(constraint.get("keys"))),
@@ -144,6 +149,7 @@ def table_constraint(constraint: Node, formulas: Formulas, creating: Place | Non
             "nulls_not_distinct" in constraint,
             tuple(strings(constraint.get("including"))),
             constraint.get("indexname"),
+            replaces,
         )
     if kind in _UNSUPPORTED or "is_enforced" not in constraint:
         raise unsupported(_UNSUPPORTED.get(kind, "NOT ENFORCED"), position=constraint.get("location"))

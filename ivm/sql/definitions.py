@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ivm.catalog import Attribute, Member, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.plan.nodes import Query
+from ivm.plan.nodes import OnClose, Query
 from ivm.sql.assignments import check_attributes
 from ivm.sql.binder import Binder
 from ivm.sql.names import find_relation, is_temporary, new_place
@@ -92,6 +92,8 @@ def create_from_query(body: Node, parsed: Parsed, scope: Scope) -> CreateTable |
             SqlState.FEATURE_NOT_SUPPORTED, "materialized views may not be defined using bound parameters"
         )
     _refuse_no_data(into)
+    if parsed.extension.emit_on_close:
+        query = Query(OnClose(query.plan), query.columns, query.order)
     replace = parsed.extension.replace
     if replace and if_not_exists:
         raise SqlError(SqlState.SYNTAX_ERROR, "OR REPLACE and IF NOT EXISTS cannot be used together")

@@ -68,7 +68,12 @@ class Formulas:
 
     def conversion(self, using: Node | None, column: str, type: SqlType) -> Late:
         def bind(table: Relation, scope: Scope) -> Expr:
-            value = table.row[attribute_position(table, column)] if using is None else scope.expr(using)
+            position = attribute_position(table, column)
+            if using is not None and table.attributes[position].generated:
+                message = "cannot specify USING when altering type of generated column"
+                detail = f'Column "{column}" is a generated column.'
+                raise SqlError(SqlState.INVALID_COLUMN_DEFINITION, message, detail=detail)
+            value = table.row[position] if using is None else scope.expr(using)
             if (converted := scope.binder.coerce(value, type, CastContext.ASSIGNMENT)) is not None:
                 return converted
             subject, hint = (

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from ivm.catalog import SYSTEM_SCHEMAS, Member, Relation, Routine, Schema, UserType
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import plain
 from ivm.namespace import TEMPORARY_ALIAS
 from ivm.sql.binder import Binder
+from ivm.sql.flink.types import ALIASES, constructed
 from ivm.sql.table_statements import Place
 from ivm.sql.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
 from ivm.system import objects, relations
@@ -118,16 +120,21 @@ def find_type(binder: Binder, type_name: Node) -> SqlType:
     if "setof" in type_name or "pct_type" in type_name:
         raise unsupported("SETOF" if "setof" in type_name else "%TYPE", position=location)
     name = builtin_name(strings(type_name["names"]), location)
+    name = relations.DOMAINS.get(name, name)
     try:
         own = None if find_builtin_type(name) else _user_type(binder, strings(type_name["names"]))
         if own is not None:
             if "typmods" in type_name:
                 raise SqlError(SqlState.SYNTAX_ERROR, f'type modifier is not allowed for type "{name}"')
             return array_of(own) if "arrayBounds" in type_name else own
+        if own := constructed(name, type_name.get("typmods", ()), partial(find_type, binder)):
+            return array_of(own) if "arrayBounds" in type_name else own
+        name = ALIASES.get(name, name)
         modifiers = [_type_modifier(node) for node in type_name.get("typmods", ())]
         return type_named(name, modifiers, "arrayBounds" in type_name)
     except SqlError as error:
-        error.position = location
+        if error.position is None:
+            error.position = location
         raise
 
 
@@ -183,6 +190,7 @@ _KEYWORD_NAMES = {
     "A_ArrayExpr": "array",
     "RowExpr": "row",
     "JsonParseExpr": "json",
+    "JsonFuncExpr": "json_value",
     "GroupingFunc": "grouping",
 }
 

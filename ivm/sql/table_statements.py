@@ -124,6 +124,7 @@ class AddKey:
     nulls_equal: bool = False
     included: Names = ()
     index: str | None = None  # USING INDEX, in place of the columns.
+    replaces: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,6 +213,7 @@ class CreateTable:
     source: Query | None = None  # CREATE TABLE AS, unless WITH NO DATA.
     tag: str = "CREATE TABLE"
     watermarks: dict[int, Expr | None] = field(default_factory=dict)  # By position. See `Watermark.expr`.
+    comment: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

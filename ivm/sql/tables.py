@@ -118,7 +118,8 @@ def _columns_like(source: Relation, wanted: int, catalog: Catalog) -> Iterator[s
             continue
         flag = TableLikeOption[f"CREATE_TABLE_LIKE_{'GENERATED' if old.generated else 'DEFAULTS'}"]
         if old.default is not None and wanted & flag and not old.identity:
-            yield sql.AddColumn(replace(new, generated=old.generated), _moved(old.default, old.default_needs))
+            new = replace(new, generated=old.generated, computed=old.computed)
+            yield sql.AddColumn(new, _moved(old.default, old.default_needs))
         else:
             yield sql.AddColumn(new)
 

@@ -65,14 +65,13 @@ class Placement:
         self.index = index
         self.id = index.id
         self.layout = index_layout(relation, index)
-        self._is_computed = index in relation.computed_indexes
+        self.is_computed = bool(index.exprs or index.predicate)
         self._exprs = Evaluator(index.exprs, relation.row) if index.exprs else None
-        predicate = index.predicate if self._is_computed else None
-        self._predicate = predicate and Evaluator([as_filter(predicate)], relation.row)
+        self._predicate = Evaluator([as_filter(index.predicate)], relation.row) if index.predicate else None
 
     def encode(self, bindings: Bindings, batch: ZSet) -> Rows:
         return self.layout.encode(
-            self._entries(bindings, batch)[1] if self._is_computed else batch
+            self._entries(bindings, batch)[1] if self.is_computed else batch
         ).consolidate()
 
     def _entries(self, bindings: Bindings, batch: ZSet) -> tuple[Ints, ZSet]:
@@ -109,7 +108,7 @@ class UniqueKey(Placement):
 
     def claim(self, edit: Edit, batch: ZSet, rows: Rows) -> Rows:
         """The keys of a batch, which is also given as this index's rows, if they are all free."""
-        if self._is_computed or (self._nullable and self.comparable(batch) is not None):
+        if self.is_computed or (self._nullable and self.comparable(batch) is not None):
             places, keys, _ = self.groups(edit, batch)
             count = len(places)
         else:

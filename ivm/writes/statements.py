@@ -14,6 +14,7 @@ from ivm.sql.statements import CopyFrom, Delete, Insert, OnConflict, Update
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import RowError
 from ivm.writes.integrity import Links
+from ivm.writes.replace import replace_rows
 from ivm.writes.table import Table
 from ivm.writes.upsert import SkipConflicts, UpdateConflicts
 from ivm.zset import ZSet
@@ -29,13 +30,18 @@ class Writer:
     def __init__(self, catalog: Catalog, table: int, changing: Collection[int] | None = None) -> None:
         self.table = Table(catalog.relations[table])
         self.links = Links(catalog, table, changing)
+        self._replacing = next((key for key in self.table.unique_keys.values() if key.index.replaces), None)
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
         """Gives the stored rows that it has written; for DELETE, those that it has removed."""
         for batch in batches:
-            self.table.insert(edit, stored := self.table.stored(edit, batch))
-            if self.links.exist:
-                self.links.note(edit, None, stored)
+            stored = self.table.stored(edit, batch)
+            if self._replacing is not None and not self.table.relation.append_only:
+                replace_rows(self.table, self.links, self._replacing, edit, stored)
+            else:
+                self.table.insert(edit, stored)
+                if self.links.exist:
+                    self.links.note(edit, None, stored)
             yield stored
 
     def untouched(self, edit: Edit, batches: Iterator[ZSet]) -> Iterator[ZSet]:
@@ -96,7 +102,7 @@ class _Updater(_Remover):
         }
         super().__init__(catalog, statement.table, changing)
         self._moves_keys = any(
-            key.index in relation.computed_indexes or not changing.isdisjoint(key.positions)
+            key.is_computed or not changing.isdisjoint(key.positions)
             for key in self.table.unique_keys.values()
         )
 

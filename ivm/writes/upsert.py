@@ -19,7 +19,7 @@ from storage.kernel.rows import Rows
 from storage.workspace import Workspace
 
 
-def _stored(edit: Edit, key: UniqueKey, keys: Rows) -> tuple[Rows, Ints]:
+def stored_rows(edit: Edit, key: UniqueKey, keys: Rows) -> tuple[Rows, Ints]:
     found, starts = edit.current(key.index.id).lookup(keys, limit=1)
     if found:
         edit.yield_to_rivals(key.index.id, Mode.UPDATE, found.keys())
@@ -47,7 +47,7 @@ class SkipConflicts:
         free = np.ones(len(batch), np.bool_)
         for key in self._arbiters if batch else ():
             places, keys, groups = key.groups(edit, batch)
-            _, starts = _stored(edit, key, keys)
+            _, starts = stored_rows(edit, key, keys)
             free[places] &= (starts[1:] == starts[:-1])[groups]
         return free
 
@@ -82,7 +82,7 @@ class UpdateConflicts:
     def _write(self, edit: Edit, batch: ZSet, written: Workspace) -> ZSet:
         table, attributes = self._table, range(self._table.width)
         places, keys, groups = self._key.groups(edit, batch)
-        found, starts = _stored(edit, self._key, keys)
+        found, starts = stored_rows(edit, self._key, keys)
         clashes = (starts[1:] != starts[:-1])[groups]
         updated = places[clashes]
         old = self._key.layout.decode(found, range(len(batch.columns))).take(starts[groups[clashes]])

@@ -190,6 +190,8 @@ def set_type(alteration: sql.SetType, table: Relation, draft: Draft) -> None:
         require_unique(draft, new, index)
     for key in draft.catalog.foreign_keys.values():
         if key.mentions(table.id, position):
+            for id in key.needs():
+                draft.refuse_if_in_doubt(draft.catalog.relations[id], "ALTER TABLE")
             draft.touch(key.needs())
             draft.unproven.add(key.id)
 

@@ -58,7 +58,8 @@ def add_key(key: sql.AddKey, table: Relation, draft: Draft) -> None:
     keys = tuple(map(IndexKey, _positions(table, key.columns, role)))
     included = _positions(table, key.included, "named in key")
     kind = PRIMARY_KEY if key.primary else UNIQUE
-    _add_named(draft, table, Index(0, key.name, keys, True, kind, key.nulls_equal, included))
+    index = Index(0, key.name, keys, True, kind, key.nulls_equal, included, replaces=key.replaces)
+    _add_named(draft, table, index)
 
 
 def _add_named(draft: Draft, table: Relation, index: Index) -> None:

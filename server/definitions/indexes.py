@@ -31,8 +31,6 @@ def create_index(statement: CreateIndex, draft: Draft) -> str:
     name = index.name or free_name(draft, relation, statement.labels, "idx")
     if claim(draft, Place(relation.schema, name), statement.if_not_exists):
         add_index(draft, relation, replace(index, id=draft.new_id(), name=name))
-        if index.exprs and not index.unique:
-            draft.notice("an index on an expression is kept, but does not speed up queries")
     return "CREATE INDEX"
 
 
@@ -66,8 +64,7 @@ def add_index(draft: Draft, relation: Relation, index: Index) -> None:
         return
     if index.unique and relation.maintenance is not None:
         _require_unique_query(draft, relation, [key.position for key in index.keys])
-    # Where it need not be unique, an index of all rows serves whatever query a partial one would.
-    if index.exprs or (index.predicate and index.unique):
+    if index.exprs or index.predicate:
         relation = replace(relation, computed_indexes=(*relation.computed_indexes, index))
     else:
         relation = replace(relation, indexes=(*relation.indexes, index))

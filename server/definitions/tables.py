@@ -44,6 +44,7 @@ def create_table(statement: sql.CreateTable, draft: Draft) -> str:
         changelog=draft.new_id(),
         on_commit=statement.on_commit,
         schema=place.schema,
+        comment=statement.comment,
     )
     draft.put(table := _with_options(table, statement.options, draft))
     for position, column in enumerate(statement.columns):

@@ -134,7 +134,8 @@ def test_transfers_never_change_the_total(tidewell_server, tidewell):
         CREATE TABLE account (id int PRIMARY KEY, balance int CHECK (balance >= 0));
         INSERT INTO account SELECT n, 100 FROM generate_series(1, 5) n;
         CREATE TABLE transfer (id serial, source int REFERENCES account);
-        CREATE MATERIALIZED VIEW books AS SELECT sum(balance), (SELECT count(*) FROM transfer) FROM account""")
+        CREATE MATERIALIZED VIEW books AS
+        SELECT sum(balance), (SELECT count(*) FROM transfer) FROM account""")
 
     def transfer(client, number):
         dice, done = random.Random(number), 0

@@ -75,8 +75,8 @@ def test_feed_of_a_table_ends_when_its_columns_change(tidewell_server, tidewell)
         subscriber.close()
 
 
-@pytest.mark.parametrize("crash", [False, True])
-def test_temporary_table_is_private_and_ends_with_its_session(crash, tidewell_server, tidewell):
+@pytest.mark.parametrize("ending", ["leave", "stop", "crash"])
+def test_temporary_table_is_private_and_ends_with_its_session(ending, tidewell_server, tidewell):
     count = "SELECT count(*) FROM pg_class WHERE relname LIKE 'mine%'"
     tidewell.execute("CREATE TEMP TABLE mine (n serial); INSERT INTO mine DEFAULT VALUES")
     schema = value(tidewell, "SELECT (current_schemas(true))[1]")
@@ -85,7 +85,7 @@ def test_temporary_table_is_private_and_ends_with_its_session(crash, tidewell_se
         assert outcome(other, "TABLE mine").sqlstate == "42P01"
         assert outcome(other, f"TABLE {schema}.mine").sqlstate == "0A000"
         assert value(other, count) == 2
-    tidewell_server.restart(kill=True) if crash else tidewell.close()
+    tidewell.close() if ending == "leave" else tidewell_server.restart(kill=ending == "crash")
     with tidewell_server.connect() as other:
         eventually(lambda: value(other, count) == 0)
 
@@ -96,3 +96,23 @@ def test_sessions_share_a_statement_and_not_its_meaning(tidewell_server, tidewel
     )
     with tidewell_server.connect(options="-c search_path=s") as other:
         assert [value(each, "TABLE t") for each in (tidewell, other) * 3] == ["public", "s"] * 3
+
+
+@pytest.mark.parametrize("retention", ["0", "1 ms"])
+def test_expired_row_leaves_an_index_on_an_expression(retention, tidewell):
+    tidewell.execute(f"""
+        CREATE TABLE t (s text) WITH (append_only = true, retention = '{retention}');
+        CREATE UNIQUE INDEX ON t (lower(s));
+        INSERT INTO t VALUES ('A')""")
+    eventually(lambda: value(tidewell, "SELECT count(*) FROM t") == 0)
+    assert outcome(tidewell, "INSERT INTO t VALUES ('a')").tag == "INSERT 0 1"
+
+
+def test_text_of_a_view_follows_its_relations(tidewell):
+    tidewell.execute("""
+        CREATE SCHEMA s; CREATE TABLE t AS SELECT 1 AS n;
+        CREATE VIEW v AS SELECT 'é t', t.n, x.n AS m FROM t, public.t x, (TABLE t) y,
+            (WITH t AS (SELECT) SELECT FROM t) z""")
+    for change in ('TABLE t RENAME TO "T 2"', 'TABLE "T 2" SET SCHEMA s', "SCHEMA s RENAME TO r"):
+        tidewell.execute(f"ALTER {change}")
+        assert outcome(tidewell, value(tidewell, "SELECT pg_get_viewdef('v')")).rows == (("é t", "1", "1"),)

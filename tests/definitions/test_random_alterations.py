@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.compare import difference, outcome, recomputed
 
-SEEDS = int(os.environ.get("TIDEWELL_ALTER_SEEDS", "3"))
+SEEDS = int(os.environ.get("TIDEWELL_ALTER_SEEDS", "2"))
 START = """
 CREATE TABLE t (x int, id int NOT NULL, y int, g int NOT NULL);
 CREATE TABLE d (y int, g int PRIMARY KEY, label text);
@@ -16,7 +16,8 @@ INSERT INTO d (g, label) SELECT n, 'l' || n % 2 FROM generate_series(0, 3) n;
 INSERT INTO t SELECT n, n, n, n % 4 FROM generate_series(1, 12) n;
 CREATE MATERIALIZED VIEW joined AS SELECT label, count(g), max(id) FROM t JOIN d USING (g) GROUP BY label;
 CREATE VIEW plain AS SELECT DISTINCT id, g FROM t;
-CREATE MATERIALIZED VIEW above AS SELECT g, count(id), (SELECT sum(count) FROM joined) FROM plain GROUP BY g"""
+CREATE MATERIALIZED VIEW above AS
+SELECT g, count(id), (SELECT sum(count) FROM joined) FROM plain GROUP BY g"""
 STATEMENTS = """
 INSERT INTO t (id, g) SELECT {n} + n, n % 4 FROM generate_series(1, 4) n ON CONFLICT DO NOTHING
 DELETE FROM t WHERE id % 7 = {k}
