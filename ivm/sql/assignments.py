@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ivm.catalog import Attribute, Identity, Relation, RelationKind
+from ivm.catalog import Attribute, Identity, Relation, RelationKind, SequenceGenerator
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.containers import assign_subscript
 from ivm.expr.nodes import Column, Const, Expr, columns_in
@@ -15,7 +15,7 @@ from ivm.plan.tree import map_columns
 from ivm.sql import limits
 from ivm.sql.binder import Binder, type_name
 from ivm.sql.containers import row_fields, subscripts
-from ivm.sql.names import find_relation
+from ivm.sql.names import find_member, find_relation
 from ivm.sql.scope import Clause, Item, Scope, named_columns
 from ivm.sql.select import target_list
 from ivm.sql.selection import Selection
@@ -28,6 +28,8 @@ _RETURNING = Clause("RETURNING", computes=False)
 
 
 def target_table(range_var: Node, scope: Scope, verb: str) -> Relation:
+    if isinstance(find_member(scope.binder, range_var), SequenceGenerator):
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'cannot change sequence "{range_var["relname"]}"')
     relation = find_relation(scope.binder, range_var)
     if relation.kind is RelationKind.MATERIALIZED_VIEW:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'cannot change materialized view "{relation.name}"')

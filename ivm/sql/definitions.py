@@ -10,6 +10,7 @@ from ivm.plan.nodes import OnClose, Query
 from ivm.sql.assignments import check_attributes
 from ivm.sql.binder import Binder
 from ivm.sql.names import find_relation, is_temporary, new_place
+from ivm.sql.objects import find_target
 from ivm.sql.options import relation_options
 from ivm.sql.parser import Parsed
 from ivm.sql.scope import Scope
@@ -108,10 +109,7 @@ def _refuse_no_data(body: Node) -> None:
 
 
 def relation_of_kind(range_var: Node, kind: RelationKind, scope: Scope) -> Relation:
-    relation = find_relation(scope.binder, range_var, positioned=False)
-    if relation.kind is not kind:
-        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{relation.name}" is not a {kind}')
-    return relation
+    return scope.binder.catalog.relations[find_target(scope.binder, range_var, kind).entry]
 
 
 def truncate(body: Node, scope: Scope) -> Truncate:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql.binder import Binder
-from ivm.sql.names import find_type, new_place, range_var_of
+from ivm.sql.names import find_type, new_place, range_var_of, split_name
 from ivm.sql.scope import Scope
 from ivm.sql.statements import AddEnumLabel, CreateEnum
 from ivm.sql.tree import Node, strings
@@ -36,6 +37,12 @@ def find_enum(binder: Binder, type_name: Node, verb: str) -> SqlType:
     type = find_type(binder, {**type_name, "location": None})
     if _is_enum(type):
         return type
+    owner = binder.namespace.type(*split_name(strings(type_name["names"])))
+    if verb == "DROP" and isinstance(owner, Relation):
+        message, hint = f"cannot drop type {owner.name} because", f"You can drop {owner.describe()} instead."
+        raise SqlError(
+            SqlState.DEPENDENT_OBJECTS_STILL_EXIST, f"{message} {owner.describe()} requires it", hint=hint
+        )
     if verb == "DROP":
         message = f"cannot drop type {describe(type)} because it is required by the database system"
         raise SqlError(SqlState.DEPENDENT_OBJECTS_STILL_EXIST, message)

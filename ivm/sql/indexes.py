@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from ivm.catalog import Index, IndexKey, RelationKind
+from ivm.catalog import Index, IndexKey, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import Column, Expr
 from ivm.sql.formulas import over_row, require_immutable
-from ivm.sql.names import builtin_name, check_collation, column_name, find_relation
+from ivm.sql.names import builtin_name, check_collation, column_name, find_member
+from ivm.sql.objects import wrong_kind
 from ivm.sql.scope import Scope
 from ivm.sql.sorting import nulls_first
 from ivm.sql.statements import CreateIndex
@@ -20,13 +21,9 @@ _TEXT_CLASSES = [f"{type}{kind}_ops" for type in ("text", "varchar", "bpchar") f
 
 def create_index(body: Node, outer: Scope) -> CreateIndex:
     binder = outer.binder
-    relation = find_relation(binder, body["relation"], positioned=False)
-    if relation.kind is RelationKind.VIEW:
-        raise SqlError(
-            SqlState.WRONG_OBJECT_TYPE,
-            f'cannot create index on relation "{relation.name}"',
-            detail="This operation is not supported for views.",
-        )
+    relation, name = find_member(binder, body["relation"], positioned=False), body["relation"]["relname"]
+    if not isinstance(relation, Relation) or not relation.indexes or relation.name != name:
+        raise wrong_kind("cannot create index on", relation, name)
     refuse_fields(body, _INDEX_FIELDS)
     if body["accessMethod"] != "btree":
         raise unsupported(f'index access method "{body["accessMethod"]}"')

@@ -82,7 +82,10 @@ def _positions(
         if position in positions:
             raise duplicate_column(target["name"], target.get("location"))
         positions[position] = None
-    available = len(targets or table.attributes)
+    given = list(positions) or [
+        at for at, each in enumerate(table.attributes) if not (each.computed and each.generated)
+    ]
+    available = len(given)
     if width > available:
         raise error_at(
             locate(available), SqlState.SYNTAX_ERROR, "INSERT has more expressions than target columns"
@@ -91,7 +94,7 @@ def _positions(
         raise error_at(
             targets[width], SqlState.SYNTAX_ERROR, "INSERT has more target columns than expressions"
         )
-    return list(positions) or range(width)
+    return given[:width]
 
 
 def _literal_rows(select: Node, body: Node, table: Relation, scope: Scope) -> Selection | None:
@@ -202,8 +205,8 @@ def _arbiters(target: Node, table: Relation, scope: Scope) -> tuple[int, ...]:
                 raise error_at(location, SqlState.INVALID_COLUMN_REFERENCE, message)
         if "collation" in element or "opclass" in element:
             raise unsupported("a collation or operator class in ON CONFLICT", position=location)
-        name = element.get("name")
-        value = scope.expr(element["expr"]) if name is None else scope.find_column(name, location)
+        name = element.get("name", "")
+        value = scope.find_column(name, location) if name else scope.expr(element["expr"])
         if value is None:
             raise scope.undefined_column(name, location)
         wanted.add(over_row(value))

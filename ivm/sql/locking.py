@@ -9,7 +9,7 @@ from ivm.catalog import RelationKind
 from ivm.environment import RowLock
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.row_locks import IS_FREE, LOCK, LOCK_AT_ONCE
-from ivm.expr.nodes import Call, Column, Const
+from ivm.expr.nodes import Call, Column, Const, Expr
 from ivm.plan.nodes import Filter, Join, JoinKind, Plan
 from ivm.plan.tree import nodes
 from ivm.sql.scope import Item, Scope
@@ -64,7 +64,7 @@ def bind_locks(body: Node, plan: Plan, scope: Scope) -> Locks:
                 message = f"{words} cannot be applied to the nullable side of an outer join"
                 raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, message)
             scope.binder.locked[item.relation.id] = None
-            args = (Const(INT8, item.relation.id), Const(INT8, int(strength)), *item.key)
+            args: tuple[Expr, ...] = (Const(INT8, item.relation.id), Const(INT8, int(strength)), *item.key)
             if clause["waitPolicy"] == "LockWaitSkip":
                 locks.free.append(Call(BOOL, IS_FREE, args))
             locks.taken.append(

@@ -34,7 +34,7 @@ def _one(kind: str) -> str:
     return f"an {kind}" if kind == "index" else f"a {kind}"
 
 
-def _kind_of(found: Member, name: str) -> str:
+def kind_of(found: Member, name: str) -> str:
     if isinstance(found, Relation):
         return found.kind if found.name == name else "index"
     return "sequence"
@@ -50,11 +50,17 @@ def find_target(binder: Binder, range_var: Node, kind: str | None, *, dropping: 
             state = SqlState.UNDEFINED_OBJECT if kind == "index" else error.state
             raise SqlError(state, f'{kind} "{name}" does not exist') from None
         raise
-    actual = _kind_of(found, name)
+    actual = kind_of(found, name)
     if kind is not None and kind != actual:
         hint = f"Use DROP {actual.upper()} to remove {_one(actual)}." if dropping else None
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{name}" is not {_one(kind)}', hint=hint)
     return Target(found.id, "index", name) if actual == "index" else Target(found.id)
+
+
+def wrong_kind(message: str, found: Member, name: str) -> SqlError:
+    kind = kind_of(found, name)
+    detail = f"This operation is not supported for {'indexes' if kind == 'index' else f'{kind}s'}."
+    return SqlError(SqlState.WRONG_OBJECT_TYPE, f'{message} relation "{name}"', detail=detail)
 
 
 def skipped(tag: str, body: Node, range_var: Node | None, binder: Binder) -> Skip | None:

@@ -24,7 +24,7 @@ _FIELDS = {"as": "type", "minvalue": "minimum", "maxvalue": "maximum", "owned_by
 def _options(nodes: Sequence[Node], binder: Binder) -> SequenceOptions:
     options: dict[str, Any] = {}
     for option in nodes:
-        name = _FIELDS.get(option["defname"], option["defname"])
+        name = _FIELDS.get(option["defname"]) or str(option["defname"])
         if name in options:
             raise error_at(option.get("location"), SqlState.SYNTAX_ERROR, "conflicting or redundant options")
         if name not in SequenceOptions.__annotations__:

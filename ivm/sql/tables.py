@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace as changed
 
@@ -17,8 +18,8 @@ from ivm.sql.assignments import attribute_position, check_attributes
 from ivm.sql.binder import Binder
 from ivm.sql.constraints import KEYS, column_definition, column_type, table_constraint
 from ivm.sql.formulas import Formulas
-from ivm.sql.names import find_relation, is_temporary, new_place
-from ivm.sql.objects import find_target, object_kind, skipped
+from ivm.sql.names import find_member, find_relation, is_temporary, new_place
+from ivm.sql.objects import find_target, kind_of, object_kind, skipped, wrong_kind
 from ivm.sql.options import relation_options
 from ivm.sql.parser import Parsed
 from ivm.sql.scope import Scope
@@ -148,19 +149,21 @@ def alter_table(body: Node, parsed: Parsed, scope: Scope) -> sql.AlterTable | Sk
         raise unsupported(f"this form of {tag}")
     if skip := skipped(tag, body, body["relation"], binder):
         return skip
-    target = find_target(binder, body["relation"], None if kind == "table" else kind)
-    table = binder.catalog.relations.get(target.entry)
-    if table is None or target.part is not None:
-        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{body["relation"]["relname"]}" is not a table')
+    find_target(binder, body["relation"], None if kind == "table" else kind)
+    table, name = find_member(binder, body["relation"]), body["relation"]["relname"]
+    commands, actual = bodies(body["cmds"]), kind_of(table, name)
+    for command in commands if actual != RelationKind.TABLE else ():
+        if actual == RelationKind.VIEW and command["subtype"] == "AT_ColumnDefault":
+            raise unsupported("a default for a view's column")
+        if actual not in tuple(RelationKind) or not command["subtype"].endswith("etRelOptions"):
+            raise wrong_kind(f"ALTER action {_action_name(command)} cannot be performed on", table, name)
+    assert isinstance(table, Relation)
     formulas = Formulas(parsed, binder)
-    alterations = tuple(_alteration(command, table, formulas) for command in bodies(body["cmds"]))
-    if table.kind is not RelationKind.TABLE and not all(type(each) is sql.SetOptions for each in alterations):
-        raise SqlError(
-            SqlState.WRONG_OBJECT_TYPE,
-            f'this ALTER action cannot be performed on relation "{table.name}"',
-            detail=f"This operation is not supported for {table.kind}s.",
-        )
-    return sql.AlterTable(tag, table.id, alterations)
+    return sql.AlterTable(tag, table.id, tuple(_alteration(command, table, formulas) for command in commands))
+
+
+def _action_name(command: Node) -> str:
+    return " ".join(re.findall("[A-Z][a-z]+", command["subtype"])).upper()
 
 
 def _alteration(command: Node, table: Relation, formulas: Formulas) -> sql.Alteration:
@@ -203,5 +206,4 @@ def _alteration(command: Node, table: Relation, formulas: Formulas) -> sql.Alter
             return sql.SetDeferral(wanted["conname"], "deferrable" in wanted, "initdeferred" in wanted)
         case "SetRelOptions" | "ResetRelOptions":
             return sql.SetOptions(relation_options(items(given)), reset=action == "ResetRelOptions")
-    words = "".join(f" {letter}" if letter.isupper() else letter.upper() for letter in action)
-    raise unsupported(f"ALTER TABLE ...{words}")
+    raise unsupported(f"ALTER TABLE ... {_action_name(command)}")

@@ -49,7 +49,7 @@ class Replay:
         if not self.relation.numbered:
             self._upsert(edit, batch)
         elif batch.weights.min() > 0:
-            self._insert(edit, self.table.numbered(edit, batch))
+            self._insert(edit, self.table.stored(edit, batch))
         else:
             self.apply(edit, batch.filter(batch.weights > 0))
             self._retract(edit, batch.filter(batch.weights < 0))

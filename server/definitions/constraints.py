@@ -21,7 +21,13 @@ from ivm.zset import present
 from server.definitions.draft import Draft, Workshop
 from server.definitions.indexes import add_index, drop_index, put_index
 from server.definitions.mentions import with_expressions, with_positions
-from server.definitions.names import claim, claim_constraint, free_constraint_name, free_name
+from server.definitions.names import (
+    claim,
+    claim_constraint,
+    free_constraint_name,
+    free_name,
+    refuse_duplicate,
+)
 
 
 def set_not_null(draft: Draft, table: Relation, position: int) -> Relation:
@@ -114,6 +120,8 @@ def add_check(check: sql.AddCheck, table: Relation, draft: Draft) -> None:
 
 
 def _put_check(draft: Draft, table: Relation, check: Check) -> None:
+    if draft.is_new(table) and any(each.name == check.name for each in table.checks):
+        refuse_duplicate(draft, SqlState.DUPLICATE_OBJECT, f'check constraint "{check.name}"')
     claim_constraint(draft, table, check.name)
     draft.put(replace(table, checks=(*table.checks, replace(check, id=draft.new_id()))))
     require_check(draft, table, check)

@@ -85,7 +85,9 @@ def _add_primary_key(draft: Draft, table: Relation, index: Index) -> None:
 def _require_unique_query(draft: Draft, view: Relation, positions: Sequence[int]) -> None:
     assert view.maintenance is not None
     query = view.maintenance.query
-    if not Analysis(draft.catalog)(query.plan).unique_on([query.columns[at] for at in positions]):
+    if not Analysis(draft.catalog, maintained=True)(query.plan).unique_on(
+        [query.columns[at] for at in positions]
+    ):
         raise SqlError(
             SqlState.FEATURE_NOT_SUPPORTED,
             f'the query of materialized view "{view.name}" does not make these columns unique',
@@ -99,7 +101,7 @@ def _build(relation: Relation, index: Index, shop: Workshop) -> None:
     rows = shop.read([relation.id])[first]
     for batch in shop.batches(relation, rows):
         built.add(index.id, placement.encode(shop, batch))
-    shop.keep(built, relation.maintenance and {index.id: {first: rows}})
+    shop.keep(built, {index.id: {first: rows}} if relation.maintenance else None)
 
 
 def require_unique(draft: Draft, table: Relation, index: Index) -> None:

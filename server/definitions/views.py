@@ -35,6 +35,8 @@ def create_view(statement: CreateView, draft: Draft) -> str:
             raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
     found = draft.catalog.named.get(("relation", *place)) if statement.replace else None
     old = found if isinstance(found, Relation) and found.name == place.name else None
+    if found is not None and (old is None or old.kind is not kind):
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{place.name}" is not a {kind}')
     if old is None and not claim(draft, place, statement.if_not_exists, has_rows=True):
         return f"CREATE {kind.upper()}"
     view = Relation(
@@ -58,8 +60,6 @@ def create_view(statement: CreateView, draft: Draft) -> str:
 
 
 def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
-    if old.kind is not new.kind:
-        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{old.name}" is not a {new.kind}')
     if old.maintenance is not None:
         raise unsupported("replacing a materialized view", hint="Drop it, and create it again.")
     if len(new.attributes) < len(old.attributes):

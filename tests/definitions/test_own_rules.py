@@ -116,3 +116,11 @@ def test_text_of_a_view_follows_its_relations(tidewell):
     for change in ('TABLE t RENAME TO "T 2"', 'TABLE "T 2" SET SCHEMA s', "SCHEMA s RENAME TO r"):
         tidewell.execute(f"ALTER {change}")
         assert outcome(tidewell, value(tidewell, "SELECT pg_get_viewdef('v')")).rows == (("é t", "1", "1"),)
+
+
+def test_view_takes_a_unique_index_only_if_its_query_ensures_it(tidewell):
+    tidewell.execute(
+        "CREATE TABLE t (k int); CREATE MATERIALIZED VIEW v AS SELECT k, count(*) FROM t GROUP BY k"
+    )
+    assert outcome(tidewell, "CREATE UNIQUE INDEX ON v (k)").tag == "CREATE INDEX"
+    assert outcome(tidewell, "CREATE UNIQUE INDEX ON v (count)").sqlstate == "0A000"
