@@ -215,6 +215,13 @@ class Shared(_Node, frozen=True):
         return self.input.columns
 
 
+class Repeated(_Node, frozen=True):
+    """Only in a stored plan: a Shared node that came earlier, by its place among them, innermost first."""
+
+    number: int
+    columns: Columns = ()
+
+
 class FrameUnit(StrEnum):
     ROWS = "rows"
     RANGE = "range"
@@ -454,6 +461,7 @@ Plan: TypeAlias = (
     | TopN
     | Union
     | Shared
+    | Repeated
     | Window
     | Recursive
     | RecursiveInput

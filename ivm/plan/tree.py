@@ -21,6 +21,7 @@ from ivm.plan.nodes import (
     Project,
     Recursive,
     RecursiveInput,
+    Repeated,
     Scan,
     Shared,
     TemporalJoin,
@@ -39,7 +40,7 @@ def children(plan: Plan) -> tuple[Plan, ...]:
     match plan:
         case Project() | Filter():  # The commonest first.
             return (plan.input,)
-        case Scan() | Values() | RecursiveInput():
+        case Scan() | Values() | RecursiveInput() | Repeated():
             return ()
         case Join() | Apply() | TemporalJoin() | IntervalJoin():
             return plan.left, plan.right
@@ -52,7 +53,7 @@ def children(plan: Plan) -> tuple[Plan, ...]:
 
 def with_children(plan: Plan, inputs: Sequence[Plan]) -> Plan:
     match plan:
-        case Scan() | Values() | RecursiveInput():
+        case Scan() | Values() | RecursiveInput() | Repeated():
             return plan
         case Join() | Apply() | TemporalJoin() | IntervalJoin():
             return replace(plan, left=inputs[0], right=inputs[1])

@@ -35,3 +35,14 @@ def test_queries_equal_postgres(file, name, tidewell, postgres):
                 if problem := difference(outcome(tidewell, statement), want, ordered=only_read):
                     problems.setdefault(query, f"{statement[:20]}... after {write[:60]}: {problem}")
     assert not problems, "\n".join(f"{query}\n    {problem}" for query, problem in problems.items())
+
+
+def test_deeply_shared_subplans_are_stored_once(tidewell_server, tidewell):
+    """Each level reads the one before it twice."""
+    levels = (f"c{n} AS (SELECT a, x.b FROM c{n - 1} x JOIN c{n - 1} y USING (a))" for n in range(1, 41))
+    tidewell.execute("CREATE TABLE c0 (a int, b int)")
+    tidewell.execute(f"CREATE MATERIALIZED VIEW v AS WITH {', '.join(levels)} SELECT * FROM c40")
+    tidewell_server.restart()
+    with tidewell_server.connect() as reopened:
+        reopened.execute("INSERT INTO c0 VALUES (1, 2), (3, 4)")
+        assert sorted(reopened.execute("SELECT * FROM v")) == [(1, 2), (3, 4)]

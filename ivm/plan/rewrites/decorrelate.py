@@ -43,7 +43,16 @@ from ivm.plan.scalars import (
     operands,
     substitute,
 )
-from ivm.plan.tree import FreeColumns, expressions, extend, project, rename, transform
+from ivm.plan.tree import (
+    FreeColumns,
+    children,
+    expressions,
+    extend,
+    project,
+    rename,
+    transform,
+    with_children,
+)
 from ivm.types import BOOL
 
 
@@ -58,6 +67,27 @@ class _Detached(NamedTuple):
 def decorrelate(plan: Plan, context: Context) -> Plan:
     decorrelator = _Decorrelator(context)
     return transform(plan, lambda node: decorrelator.lower(node) if isinstance(node, Apply) else node)
+
+
+def _share_source(plan: Plan, wanted: set[Column]) -> tuple[Plan, Plan]:
+    """The plan, and the Shared part of it that gives the wanted columns of all its rows.
+
+    That lies beneath the subqueries already joined to it, so many subqueries share one narrow input.
+    """
+    below: Plan | None = None
+    match plan:
+        case Shared():
+            return plan, plan
+        case Project():
+            below = plan.input
+        case Join(kind=JoinKind.LEFT | JoinKind.MARK):
+            below = plan.left
+        case Join(kind=JoinKind.INNER, condition=None) if exactly_one_row(plan.right):
+            below = plan.left
+    if below is None or not wanted.issubset(below.columns):
+        return (shared := Shared(plan)), shared
+    rebuilt, source = _share_source(below, wanted)
+    return with_children(plan, [rebuilt, *children(plan)[1:]]), source
 
 
 class _Decorrelator:
@@ -153,13 +183,13 @@ class _Decorrelator:
         exact = {
             self._ids.new("exact", form.type): form for form in map(exact_form, outer) if form is not None
         }
-        left = Shared(extend(apply.left, exact))
+        left, source = _share_source(apply.left, columns_in(*outer, *operands(apply.guard)))
         keys = (*outer, *exact)
-        distinct = Aggregate(filtered(left, operands(apply.guard)), keys, ())
+        distinct = Aggregate(extend(filtered(source, operands(apply.guard)), exact), keys, ())
         domain = distinct if keys else TopN(project(distinct.input, ()), (), (), bigint(1))
         unnester = Unnester(domain, keys, self._free, self._ids, everywhere=apply.guard is not None)
         unnested, inner = unnester.grouped(groups) if groups else unnester.unnest(right)
-        return _Detached(left, unnested, same_values(keys, inner))
+        return _Detached(extend(left, exact), unnested, same_values(keys, inner))
 
     def _join(self, apply: Apply) -> Plan:
         detached = self._detach(apply)
