@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
@@ -55,11 +55,18 @@ class SessionFacts(Protocol):
     database: str
     backend_pid: int
     statement_time: int
+    server_start_time: int
 
     @property
     def namespace(self) -> Namespace: ...
     @property
     def sequences(self) -> SequenceFacts: ...
+    @property
+    def role(self) -> int: ...
+    @property
+    def superuser_name(self) -> str | None:
+        """The name under which the session logged in as the superuser, if it did."""
+
     @property
     def user(self) -> str: ...
     @property

@@ -35,7 +35,8 @@ def _bound(relation: Relation, grammar: Grammar) -> Query:
         assert expr is not None, each.name
         exprs.append(expr)
     assert not outputs, outputs
-    return Query(Project(query.plan, columns, tuple(exprs)), columns)
+    keys = tuple(key.column for key in query.order)
+    return Query(Project(query.plan, columns + keys, (*exprs, *keys)), columns, query.order)
 
 
 def read_system_relation(binder: Binder, relation: Relation) -> Query:

@@ -94,12 +94,12 @@ class Deparser:
             ):
                 return f"NULLIF({self.listed((value, other))})", _Binding.WHOLE
             case Case():
-                *arms, otherwise = map(self.text, expr.args)
+                *arms, last = map(self.text, expr.args)
                 whens = (
                     f"\n    WHEN {test} THEN {value}"
                     for test, value in zip(arms[::2], arms[1::2], strict=True)
                 )
-                return f"\nCASE{''.join(whens)}\n    ELSE {otherwise}\nEND", _Binding.WHOLE
+                return f"\nCASE{''.join(whens)}\n    ELSE {last}\nEND", _Binding.WHOLE
             case Call() if not is_cast(expr):
                 return self._call(expr)
         return self._cast(expr, expr.args[0]), _Binding.WHOLE

@@ -26,6 +26,14 @@ from ivm.expr.nodes import Const
 from ivm.types import definition, type_named
 
 READ = "system_relation(text)"  # The key of the function that gives one's rows.
+# The types that information_schema's own stand for.
+DOMAINS = {
+    "information_schema.sql_identifier": "name",
+    "information_schema.character_data": "varchar",
+    "information_schema.yes_or_no": "varchar",
+    "information_schema.cardinal_number": "int4",
+    "information_schema.time_stamp": "timestamptz",
+}
 _COLUMN = re.compile(r"(\w+) (\w+)(?:=([^\s,]+))?")
 
 

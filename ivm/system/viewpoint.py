@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ivm.access import PUBLIC, SUPERUSER
+from ivm.access import SUPERUSER
 from ivm.catalog import PRIVILEGES_ID, Catalog, Privileges
 from ivm.environment import SessionFacts
 from ivm.namespace import Namespace
@@ -21,12 +21,7 @@ def _with_superuser_named(catalog: Catalog, name: str) -> Catalog:
 
 def namespace_of(session: SessionFacts) -> Namespace:
     """Without a password, any new name logs in as the superuser, and `current_user` must be in pg_roles."""
-    namespace, user = session.namespace, session.session_user
-    if namespace.catalog.access.role_named(user):
+    namespace, user = session.namespace, session.superuser_name
+    if user is None or namespace.catalog.access.role_named(user):
         return namespace
     return Namespace(_with_superuser_named(namespace.catalog, user), namespace.path)
-
-
-def role_of(session: SessionFacts) -> int:
-    role = namespace_of(session).catalog.access.role_named(session.user)
-    return role.id if role else PUBLIC

@@ -39,6 +39,8 @@ class Placeholder(TypeDefinition):
 DEFINITIONS: tuple[TypeDefinition, ...] = (
     Void(),
     Placeholder("any", 2276),
+    Placeholder("trigger", 2279),
+    Placeholder("event_trigger", 3838),
     Placeholder("anyarray", 2277),
     Placeholder("anyelement", 2283),
     Placeholder("anynonarray", 2776),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _NOT_LISTED = ("is_superuser", "role", "session_authorization")
 _PLAIN_KINDS = ("SelectStmt", "InsertStmt", "UpdateStmt", "DeleteStmt", "DeclareCursorStmt", "PrepareStmt")
+_CREATE = re.compile(r"\bcreate\s", re.IGNORECASE)  # The dialect makes queries of some definitions.
 _LONGEST_QUERY = 1024
 
 
@@ -67,7 +69,9 @@ def _settings(session: Session) -> Iterator[Row]:
 
 def _shown(parsed: Parsed) -> str:
     """A definition may hold a password or a key."""
-    return (parsed.text if parsed.kind in _PLAIN_KINDS else without_strings(parsed.text)).strip()
+    text = parsed.text.strip()
+    is_plain = parsed.kind in _PLAIN_KINDS and not _CREATE.search(text, 0, _LONGEST_QUERY)
+    return text if is_plain else without_strings(text)
 
 
 def _state(session: Session) -> str:
@@ -77,7 +81,7 @@ def _state(session: Session) -> str:
 
 
 def _activity(viewer: Session) -> Iterator[Row]:
-    access, role = viewer.catalog.access, viewer.settings.values.role
+    access, role = viewer.catalog.access, viewer.role
     for session in list(viewer.shared.sessions.values()):
         login, latest = session.login, session.latest
         row: dict[str, object] = {

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ivm.access import SUPERUSER
 from ivm.catalog import Catalog
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
@@ -46,6 +47,7 @@ class Shared:
     """What all of a server's sessions have in common."""
 
     database: Database
+    start_time: int = field(default_factory=clock)
     statements: StatementCache = field(default_factory=StatementCache)
     listeners: dict[str, set[Mailbox]] = field(default_factory=dict)  # By channel.
     sessions: dict[int, Session] = field(default_factory=dict)  # By process id.
@@ -70,6 +72,7 @@ class Session:
         self.database = login.database
         self.backend_pid = login.process_id
         self.statement_time = self.start_time = clock()
+        self.server_start_time = shared.start_time
         self.latest: Prepared | None = None  # The statement that is running, or ran last.
         self.resting = False  # It has said that it is ready, and nothing has come since.
         self.settings = settings
@@ -173,6 +176,14 @@ class Session:
         return running
 
     # SessionFacts. Worker threads call these too, while the session waits for them.
+
+    @property
+    def role(self) -> int:
+        return self.settings.values.role
+
+    @property
+    def superuser_name(self) -> str | None:
+        return self.login.user if self.login.role == SUPERUSER else None
 
     @property
     def user(self) -> str:

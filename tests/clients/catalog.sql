@@ -74,6 +74,7 @@ SELECT * FROM information_schema.referential_constraints
 SELECT * FROM information_schema.view_table_usage WHERE view_schema = 'public'
 SELECT * FROM information_schema.table_privileges WHERE table_name IN ('customers', 'names')
 SELECT * FROM information_schema.role_table_grants WHERE table_name = 'customers'
+SELECT 'a'::information_schema.sql_identifier, 1::information_schema.cardinal_number, pg_postmaster_start_time() < now()
 SELECT * FROM information_schema.sequences
 SELECT * FROM information_schema.character_sets LIMIT 0
 SELECT routine_name, routine_type, data_type, type_udt_name, routine_body, routine_definition, is_deterministic FROM information_schema.routines WHERE routine_schema = 'public'

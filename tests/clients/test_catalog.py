@@ -1,11 +1,15 @@
 """pg_catalog and information_schema, read with SQL."""
 
+import random
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from ivm.expr import registry
+from ivm.types import definition
 from tests.support.compare import assert_same, outcome
+from tests.support.server import Server
 
 QUERIES = [
     line for line in (Path(__file__).parent / "catalog.sql").read_text().splitlines() if line[:2] != "--"
@@ -108,6 +112,56 @@ def test_names_follow_renames_and_the_search_path(in_transaction):
         assert_same(*in_transaction, defaults)
 
 
+def test_no_argument_upsets_a_catalog_function(connections):
+    connection, chance = connections[0], random.Random(1)
+    objects = ("'orders'::regclass", "'sales'::regclass", "'tickets'::regclass", "'orders_pkey'::regclass")
+    oids = [
+        "0",
+        "10",
+        "11",
+        "23",
+        "1043",
+        "1186",
+        "1700",
+        "1259",
+        "4294967295",
+        "'taxed'::regproc::oid",
+        *objects,
+    ]
+    names = [
+        "",
+        "ann",
+        "orders",
+        "tickets",
+        "name",
+        "select",
+        "usage",
+        'a."b',
+        "a.b.c.d",
+        "int[](",
+        "f(,)",
+        "é",
+    ]
+    texts = [f"'{name}'" for name in names]
+    numbers = ["-1", "0", "1", "2", "7", "32767"]
+    values = {
+        "oid": oids,
+        "regclass": oids,
+        "text": texts,
+        "name": texts,
+        "char": ["'r'", "''"],
+        "bool": ["true"],
+    }
+    values |= {"int2": numbers, "int4": [*numbers, "-2147483647", "2147483647"]}
+    for function in registry.all_functions():
+        types = [definition(each.type).name for each in function.parameters]
+        if function.family.title == "The catalog" and not function.family.internal and {*types} <= {*values}:
+            for _ in range(4):
+                args = ", ".join(f'({chance.choice(values[type])})::"{type}"' for type in types)
+                got = outcome(connection, f"SELECT {function.name}({args})")
+                assert got.sqlstate != "XX000", (function.name, args, got.message)
+
+
 def test_a_name_as_a_parameter(connections):
     for connection in connections:
         query = "SELECT count(*) FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"
@@ -202,3 +256,13 @@ def test_a_view_over_the_catalog_survives_a_restart(tidewell_server):
     tidewell_server.restart()
     with tidewell_server.connect() as connection:
         assert connection.execute("SELECT * FROM mine, kept").fetchall() == [("kept", "mine")]
+
+
+def test_a_role_gains_nothing_by_losing_its_name(tmp_path):
+    with Server(tmp_path / "data", password="secret") as server, server.connect(password="secret") as admin:
+        admin.execute("CREATE ROLE ann LOGIN PASSWORD 'hers'")
+        with server.connect(user="ann", password="hers") as ann:
+            admin.execute("ALTER ROLE ann RENAME TO anne")
+            assert outcome(ann, "SELECT rolpassword FROM pg_authid").sqlstate == "42501"
+            hidden = "SELECT query FROM pg_stat_activity WHERE pid <> pg_backend_pid()"
+            assert ann.execute(hidden).fetchall() == [("<insufficient privilege>",)]

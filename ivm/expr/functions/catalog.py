@@ -1,6 +1,6 @@
 """The rows of system relations, and the functions that describe an object."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ from ivm.system.objects import holder, objects_of
 from ivm.system.rows import as_batch, batch_of
 from ivm.system.rows.dependencies import Address, comment_on
 from ivm.system.trees import Tree, expressions_at
-from ivm.system.viewpoint import namespace_of, role_of
+from ivm.system.viewpoint import namespace_of
 from ivm.types.object_names import ObjectName
 from ivm.zset import Sizes, ZSet
 
@@ -42,7 +42,7 @@ _KEYWORD_CATEGORIES = {
 def _read(environment: Environment, name: str) -> tuple[Relation, ZSet]:
     session = session_of(environment)
     catalog, (relation, live, secret) = namespace_of(session).catalog, relations.by_full_name(name)
-    if secret and not catalog.access.is_superuser(role_of(session)):
+    if secret and not catalog.access.is_superuser(session.role):
         raise SqlError(SqlState.INSUFFICIENT_PRIVILEGE, f"permission denied for {relation.describe()}")
     return relation, as_batch(relation, session.live_rows(name)) if live else batch_of(relation, catalog)
 
@@ -71,7 +71,7 @@ def _sequence_state(environment: Environment, oid: int, *enough: Privilege) -> t
     if (sequence := catalog.sequences.get(oid)) is None:
         raise SqlError(SqlState.UNDEFINED_TABLE, f"there is no sequence with OID {oid}")
     acl = catalog.access.acl(ObjectKind.SEQUENCE, oid)
-    if not any(catalog.access.allows(role_of(session), privilege, acl) for privilege in enough):
+    if not any(catalog.access.allows(session.role, privilege, acl) for privilege in enough):
         raise SqlError(SqlState.INSUFFICIENT_PRIVILEGE, f"permission denied for {sequence.describe()}")
     return session.sequences.state(sequence)
 
@@ -89,7 +89,7 @@ def pg_sequence_last_value(environment: Environment, sequence: ObjectName) -> in
     return value if called else None
 
 
-def _printing(*signatures: str) -> Any:
+def _printing(*signatures: str) -> Callable[[Form], Form]:
     """Declares a function that takes the Namespace, and a way to make `Definitions` given `pretty`."""
 
     def declare(row: Form) -> Form:
@@ -244,6 +244,7 @@ _declare_size("pg_total_relation_size", "Of all those together.", own=True, inde
 
 @family("pg_database_size(name) -> int8", volatility=VOLATILE, can_raise=False)
 @family("pg_database_size(oid) -> int8", volatility=VOLATILE, can_raise=False)
+@family("pg_tablespace_size(name) -> int8", volatility=VOLATILE, can_raise=False)
 @family("pg_tablespace_size(oid) -> int8", volatility=VOLATILE, can_raise=False)
 def pg_database_size(environment: Environment, database: int | str) -> int:
     """Bytes of all relations."""

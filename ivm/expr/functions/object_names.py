@@ -55,7 +55,7 @@ def _if_found(form: ObjectNameType, environment: Environment, text: str) -> Obje
 
 def _declare(form: ObjectNameType) -> None:
     name, cast = form.name, casts.family.cast
-    numbers = {
+    numbers: dict[str, Form] = {
         "oid": int,
         "int2": casts.integer_to_oid,
         "int4": casts.integer_to_oid,

@@ -13,7 +13,7 @@ from ivm.expr.functions.session import STABLE, session_of
 from ivm.namespace import Namespace
 from ivm.system import acls, relations
 from ivm.system.directories import Classes, Roles, Schemas, Signatures, Types
-from ivm.system.viewpoint import namespace_of, role_of
+from ivm.system.viewpoint import namespace_of
 from ivm.types.arrays import Array
 from ivm.types.base import invalid_parameter
 
@@ -104,7 +104,7 @@ def _declare(name: str, doc: str, forms: list[str], answer: Callable[..., bool |
         return answer(namespace, _role(namespace, role), *args)
 
     def of_current(environment: Environment, *args: Any) -> bool | None:
-        return of_role(environment, role_of(session_of(environment)), *args)
+        return of_role(environment, session_of(environment).role, *args)
 
     for role, form in product(("", "name, ", "oid, "), forms):
         family.add(

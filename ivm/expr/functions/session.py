@@ -67,6 +67,12 @@ _fact(
     "The schema in which new objects are made.",
     lambda env: next(iter(current_schemas(env, False).items), None),
 )
+_fact(
+    "pg_postmaster_start_time",
+    "timestamptz",
+    "When the server started.",
+    lambda env: session_of(env).server_start_time,
+)
 _fact("pg_backend_pid", "int4", "The connection's number.", lambda env: session_of(env).backend_pid)
 _fact("pg_advisory_unlock_all", "void", "For pools: no advisory lock is ever held.", lambda env: "", VOLATILE)
 _fact("pg_is_in_recovery", "bool", "False: a server is never a standby.", lambda env: False, VOLATILE)

@@ -59,12 +59,12 @@ def test_dbt(pair, tmp_path):
 
     dbt("seed")
     with psycopg.connect(pair.tidewell, autocommit=True) as connection:
-        assert "PASS=5 " in dbt("run")
+        assert "PASS=6 " in dbt("run")
         connection.execute("INSERT INTO orders (customer_id, price) VALUES (2, 500)")
         assert connection.execute("SELECT customer_id FROM marts.best").fetchall() == [
             (2,)
         ]  # With no refresh.
-        assert "PASS=5 " in dbt("run")
+        assert "PASS=6 " in dbt("run")
         assert connection.execute("SELECT count(*) FROM marts.history").fetchall() == [(4,)]
         assert "PASS=4 " in dbt("test")
         assert "PASS=2 " in dbt("run", "--full-refresh", "--select", "revenue+")
