@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
+from ivm.secrets import shown_value
 from ivm.types import BOOL, INTERVAL, definition
 from ivm.types.calendar import DAY
 
@@ -22,7 +23,7 @@ def check_known(options: Collection[str], known: Collection[str]) -> None:
 
 
 def invalid_option(name: str, text: str, expected: str) -> SqlError:
-    message = f'invalid value for option "{name}": {text}'
+    message = f'invalid value for option "{name}": {shown_value(name, text)}'
     return SqlError(SqlState.INVALID_PARAMETER_VALUE, message, hint=f"It must be {expected}.")
 
 
@@ -31,6 +32,11 @@ def switch(options: Mapping[str, str], name: str) -> bool:
         return bool(definition(BOOL).parse(options.get(name, "false"), Locale()))
     except SqlError:
         raise invalid_option(name, options[name], "true or false") from None
+
+
+def in_milliseconds(text: str) -> str:
+    """Flink's unit for a duration that is a bare number."""
+    return f"{text.strip()} ms" if text.strip().isdigit() and text.strip("0 ") else text
 
 
 def duration(options: Mapping[str, str], name: str) -> int | None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.registry import Cast, CastContext, all_casts
-from ivm.types import TEXT, UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
+from ivm.types import JSON, TEXT, UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 
 Types: TypeAlias = tuple[SqlType, ...]
 
@@ -26,7 +26,11 @@ def plain(type: SqlType) -> SqlType:
 
 def is_instance(type: SqlType, wanted: SqlType) -> bool:
     """Modifiers aside. A record whose fields are not given stands for any."""
-    return type.oid == wanted.oid and wanted.fields in (None, type.fields)
+    return (
+        type.oid == wanted.oid
+        and wanted.fields in (None, type.fields)
+        and wanted.entries in (None, type.entries)
+    )
 
 
 def part_types(source: SqlType, target: SqlType) -> list[tuple[SqlType, SqlType]] | None:
@@ -57,6 +61,8 @@ def find_cast(source: SqlType, target: SqlType) -> Cast | None:
         return Cast(CastContext.IMPLICIT, THROUGH_TEXT)
     if pairs := part_types(source, target):
         return _cast_by_parts(pairs)
+    if target.entries and source.oid in (JSON.oid, target.oid):
+        return Cast(CastContext.IMPLICIT if source.entries else CastContext.ASSIGNMENT, THROUGH_TEXT)
     if declared := all_casts().get((source.oid, target.oid)):
         return declared
     if definition(target).category == "S":

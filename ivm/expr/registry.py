@@ -96,9 +96,13 @@ def _parameters(text: str | None) -> tuple[Parameter, ...]:
 
 
 class Family:
-    """A section of the reference. Members of an `internal` one are only reached by key."""
+    """A section of the reference. Members of an `internal` one are only reached by key.
 
-    def __init__(self, title: str, *, internal: bool = False) -> None:
+    PostgreSQL lacks the members of one that `yields`, so a user's function of the same name hides them.
+    """
+
+    def __init__(self, title: str, *, internal: bool = False, yields: bool = False) -> None:
+        self.yields = yields
         self.title = title
         self.internal = internal
 

@@ -203,8 +203,8 @@ def _candidates(name: str, names: Sequence[str | None]) -> list[_Candidate]:
 
 
 def builtin_signatures(name: str, names: Sequence[str | None]) -> list[Types]:
-    """The argument types of each function that could take a call with these names."""
-    return [candidate.types for candidate in _candidates(name, names)]
+    """The argument types of each function that could take a call with these names from a user's."""
+    return [each.types for each in _candidates(name, names) if not each.function.family.yields]
 
 
 def _specialised(candidate: _Candidate, args: Types) -> _Choice:

@@ -14,6 +14,7 @@ from ivm.plan.nodes import SortKey
 from ivm.sql import limits, windows
 from ivm.sql.arrival import in_arrival_order
 from ivm.sql.binder import Binder, type_name
+from ivm.sql.flink.calls import FORMS, special_call
 from ivm.sql.inlining import RoutineCall, choose_routine, routine_value
 from ivm.sql.names import builtin_name, find_routines
 from ivm.sql.scope import Clause, Level, Scope, named_columns
@@ -39,6 +40,8 @@ _HYPOTHETICAL = ("rank", "dense_rank", "percent_rank", "cume_dist")
 
 def call(body: Node, scope: Scope) -> Expr:
     name = function_name(body)
+    if name in FORMS and (special := special_call(name, body, scope)) is not None:
+        return special
     if "func_variadic" in body and ("over" in body or is_aggregate(name)):
         raise unsupported("VARIADIC in an aggregate or window function")
     if "over" in body:

@@ -29,12 +29,14 @@ from ivm.sql.channels import listen
 from ivm.sql.control import CONTROL, fetch
 from ivm.sql.copy import check_copy_form, copy_options, copy_relation
 from ivm.sql.expressions import bind_expression
+from ivm.sql.flink.tables import create_table
 from ivm.sql.insert import bind_insert
 from ivm.sql.modify import bind_delete, bind_update
 from ivm.sql.options import boolean_option, option_text
 from ivm.sql.origins import Origin, origins_of
 from ivm.sql.parser import Parsed
 from ivm.sql.prepared import execute, prepare
+from ivm.sql.procedures import call
 from ivm.sql.queries import bind_query
 from ivm.sql.roles import bind_access
 from ivm.sql.scope import Level, Scope
@@ -77,6 +79,7 @@ _TAKING_PARAMS = frozenset(
         "InsertStmt",
         "UpdateStmt",
         "DeleteStmt",
+        "CallStmt",
         "DeclareCursorStmt",
         "ExplainStmt",
         "CreateTableAsStmt",
@@ -244,6 +247,7 @@ def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
 
 _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {
     **_WRITES,
+    "CallStmt": call,
     "ListenStmt": listen,
     "TruncateStmt": definitions.truncate,
     "IndexStmt": indexes.create_index,
@@ -272,7 +276,7 @@ _TEXTUAL: dict[str, Callable[[Node, Parsed, Scope], Statement]] = {
     "ExecuteStmt": execute,
     "ExplainStmt": _explain,
     "CreateFunctionStmt": routines.create_function,
-    "CreateStmt": tables.create_table,
+    "CreateStmt": create_table,
     "AlterTableStmt": tables.alter_table,
     "ViewStmt": definitions.create_view,
     "CreateTableAsStmt": definitions.create_from_query,

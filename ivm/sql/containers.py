@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from ivm.errors import SqlState
-from ivm.expr.containers import Subscript, field, fields, make_array, make_record, subscript
+from ivm.expr.containers import Subscript, field, fields, make_array, make_record
 from ivm.expr.nodes import Case, Const, Expr, IsNull
 from ivm.sql import limits
 from ivm.sql.binder import Binder
+from ivm.sql.flink.members import subscripted
 from ivm.sql.scope import Item, Scope
 from ivm.sql.tree import Node, bodies, error_at, placed_at, start_of, strings
 from ivm.types import BOOL, JSONB, RECORD, SqlType, definition
@@ -119,7 +120,7 @@ def indirection(body: Node, scope: Scope) -> Expr:
             given = subscripts(list(steps), scope)
             takes_subscripts = value.type == JSONB or definition(value.type).element
             with placed_at(scope.binder.locate(given[0].upper or value) if takes_subscripts else None):
-                value = subscript(scope.binder, value, given)
+                value = subscripted(scope.binder, value, given)
             continue
         for step in steps:
             if "A_Star" in step:

@@ -8,6 +8,8 @@ from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.containers import field
 from ivm.expr.nodes import Case, Coalesce, Const, Expr, Param
 from ivm.sql import calls, containers, grouping, limits, predicates, sublinks
+from ivm.sql.flink.calls import json_value
+from ivm.sql.flink.members import dotted_name
 from ivm.sql.names import check_collation, find_type, value_function_name
 from ivm.sql.scope import Scope
 from ivm.sql.tree import Node, bodies, error_at, literal_text, refuse_fields, same_text, start_of, strings
@@ -93,7 +95,7 @@ def _column(body: Node, scope: Scope) -> Expr:
         if argument := scope.binder.argument_named(qualifier[0]):
             return field(argument, name)
     if qualifier:
-        return scope.qualified_column(qualifier, name, location)
+        return dotted_name(scope, [*qualifier, name], location)
     column = scope.find_column(name, location)
     if column is not None:
         return column
@@ -202,6 +204,7 @@ _HANDLERS: dict[str, Callable[[Node, Scope], Expr]] = {
     "RowExpr": containers.row,
     "A_Indirection": containers.indirection,
     "JsonParseExpr": _json,
+    "JsonFuncExpr": json_value,
 }
 
 _UNSUPPORTED = {
@@ -216,7 +219,6 @@ _UNSUPPORTED = {
     "JsonObjectAgg": "JSON_OBJECTAGG",
     "JsonArrayAgg": "JSON_ARRAYAGG",
     "JsonIsPredicate": "IS JSON",
-    "JsonFuncExpr": "an SQL/JSON query function",
     "JsonScalarExpr": "JSON_SCALAR",
     "JsonSerializeExpr": "JSON_SERIALIZE",
 }

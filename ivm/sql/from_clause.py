@@ -11,6 +11,7 @@ from ivm.plan.nodes import Apply, Expand, Join, JoinKind, Plan, Query, Union
 from ivm.plan.tree import project
 from ivm.sql import limits
 from ivm.sql.binder import Binder, Reference
+from ivm.sql.flink.joins import as_of, check_lifetimes, refuse_as_of, temporal_join, with_lifetime
 from ivm.sql.scope import Clause, Item, Scope
 from ivm.sql.selection import ONE_ROW, TRUE, all_of, where
 from ivm.sql.sources import Source, aliased, named_source, subquery_source
@@ -42,6 +43,7 @@ def bind_from(nodes: Sequence[Node], scope: Scope) -> Source:
             plan = _combine(JoinKind.INNER, result.plan, source.plan, None, lateral)
             source = Source(plan, result.items + source.items)
         result = source
+    check_lifetimes(scope)
     return result or Source(ONE_ROW, [])
 
 
@@ -51,10 +53,12 @@ def _source(node: Node, scope: Scope) -> Source:
         with scope.binder.deeper():
             return _join(body, scope)
     if kind not in _LEAVES:
+        refuse_as_of(node)
         raise unsupported(_UNSUPPORTED.get(kind, kind), position=start_of(node))
     if len(scope.level.items) >= limits.MAX_JOINED_RELATIONS:
         raise limits.too_complex(f"FROM may join at most {limits.MAX_JOINED_RELATIONS} relations.")
     source = _LEAVES[kind](body, scope)
+    source.plan = with_lifetime(source, scope)
     scope.level.items += source.items
     if source.order:
         scope.binder.sorted_plans[id(source.plan)] = source.plan, source.order
@@ -95,7 +99,8 @@ def _join(body: Node, scope: Scope) -> Source:
         reason = "The combining JOIN type must be INNER or LEFT for a LATERAL reference."
         beside = [replace(item, forbidden=reason) for item in beside]
     first = len(binder.references)
-    right = _source(body["rarg"], scope.at(_FROM, [*scope.items, *beside]))
+    table, time = as_of(body["rarg"])
+    right = _source(table, scope.at(_FROM, [*scope.items, *beside]))
     lateral = _reads(binder.references[first:], left.plan)
     _check_names(left.items, right.items)
 
@@ -118,7 +123,10 @@ def _join(body: Node, scope: Scope) -> Source:
     if join_type in ("JOIN_RIGHT", "JOIN_FULL"):
         _mark_presence(left, scope)
     outer, inner = (right.plan, left.plan) if join_type == "JOIN_RIGHT" else (left.plan, right.plan)
-    plan = _join_plan(binder, _KINDS[join_type], outer, inner, condition, lateral)
+    if time is None:
+        plan = _join_plan(binder, _KINDS[join_type], outer, inner, condition, lateral)
+    else:
+        plan = temporal_join(join_type, left, right.plan, condition, time, scope)
     shared = [(name, column) for name, (column, _) in merged]
     columns = shared + [
         (name, column) for side in sides for name, column in side.columns if name not in pairs

@@ -75,7 +75,7 @@ def parse(text: str) -> list[Parsed]:
     try:
         return _parse_around_rows(source) or _parse(source)
     except ParseError as failure:
-        # All else that the dialect adds is a syntax error to PostgreSQL, so other text is never scanned twice.
+        # The rest of the dialect is a syntax error to PostgreSQL, so other text is never scanned twice.
         error = _error(failure, source)
     if error.state is SqlState.SYNTAX_ERROR:
         with suppress(ParseError):

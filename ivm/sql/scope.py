@@ -19,6 +19,7 @@ from ivm.sql.tree import Node, error_at
 
 if TYPE_CHECKING:
     from ivm.sql.ctes import WithQuery
+    from ivm.sql.flink.windows import GroupWindow
     from ivm.sql.grouping import GroupKeys
     from ivm.sql.selection import Selection
     from ivm.sql.windows import WindowWork
@@ -77,6 +78,7 @@ class Level:
     input: Plan | None = None  # The rows of FROM,
     arrival: tuple[SortKey, ...] | None = None  # and their order, once an aggregate has asked for it.
     keys: GroupKeys | None = None
+    group_window: GroupWindow | None = None
     grouping: Grouping | None = None
     aggregate_calls: list[int] = field(default_factory=list)  # Their locations.
     set_calls: list[int] = field(default_factory=list)

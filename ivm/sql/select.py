@@ -12,6 +12,7 @@ from ivm.plan.nodes import Plan, SortKey
 from ivm.sql import limits
 from ivm.sql.arrival import in_arrival_order
 from ivm.sql.containers import expand_star
+from ivm.sql.flink.windows import group_window, is_group_window
 from ivm.sql.from_clause import bind_from
 from ivm.sql.grouping import GroupKeys, grouping_sets, ungrouped
 from ivm.sql.limit import apply_limit
@@ -122,10 +123,19 @@ def bind_select(body: Node, scope: Scope) -> Selection:
     targets = target_list(body.get("targetList"), scope)
     if "groupClause" in body:
         by = scope.at(_GROUP_BY)
+        timed = [node for node in body["groupClause"] if is_group_window(node, by)]
+        others = [node for node in body["groupClause"] if node not in timed]
         sets = grouping_sets(
-            body["groupClause"], "groupDistinct" in body, lambda node: _key(node, targets, by, "GROUP BY")
+            others, "groupDistinct" in body, lambda node: _key(node, targets, by, "GROUP BY")
         )
-        level.keys = GroupKeys(scope, source.plan, sets)
+        if timed:  # A row that WHERE drops must not prolong a session.
+            rows, predicate = (
+                source.plan if predicate is None else where(binder, source.plan, predicate),
+                None,
+            )
+            level.input, bounds = group_window(timed, rows, sets[0], by)
+            sets = [each + bounds for each in sets]
+        level.keys = GroupKeys(scope, level.input, sets)
     if "windowClause" in body:
         define_windows(bodies(body["windowClause"]), scope)
     for target in targets:

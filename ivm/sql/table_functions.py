@@ -16,6 +16,7 @@ from ivm.plan.nodes import Columns, Expand, Plan, SortKey
 from ivm.sql.binder import Binder
 from ivm.sql.calls import FROM_FUNCTION, function_name, plain_call
 from ivm.sql.containers import is_record, spread
+from ivm.sql.flink.windows import window_source
 from ivm.sql.inlining import RoutineCall, routine_rows, routine_value
 from ivm.sql.names import column_name, find_type
 from ivm.sql.scope import Scope, named_columns
@@ -35,6 +36,8 @@ class _Function(NamedTuple):
 
 def function_source(body: Node, outer: Scope) -> Source:
     """One function or several that advance together. One that returns no set gives one row."""
+    if (windows := window_source(body, outer)) is not None:
+        return windows
     binder, scope = outer.binder, outer.at(FROM_FUNCTION)
     functions = [each for entry in body["functions"] for each in _functions(entry, body, scope)]
     if len(functions) > 1 and "coldeflist" in body:

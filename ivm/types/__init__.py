@@ -66,6 +66,10 @@ def definitions() -> Iterable[TypeDefinition]:
 def _derived(type: SqlType) -> TypeDefinition:
     if type.enum:
         form: TypeDefinition = EnumType(type.enum)
+    elif type.entries:
+        from ivm.types.maps import Map  # It reads and writes values of every other type.
+
+        form = Map(*type.entries)
     elif type.fields is not None:
         form = records.Record([definition(field.type) for field in type.fields])
     else:
@@ -74,7 +78,7 @@ def _derived(type: SqlType) -> TypeDefinition:
 
 
 def definition(type: SqlType) -> TypeDefinition:
-    built_in = type.typmod < 0 and type.fields is None and type.enum is None
+    built_in = type.typmod < 0 and type.fields is None and type.enum is None and type.entries is None
     return _BY_OID[type.oid] if built_in else _derived(type)
 
 
@@ -109,6 +113,10 @@ def array_of(element: SqlType) -> SqlType:
 
 def record_of(fields: Iterable[tuple[str, SqlType]]) -> SqlType:
     return SqlType(RECORD.oid, fields=tuple(Field(*field) for field in fields))
+
+
+def map_of(key: SqlType, value: SqlType) -> SqlType:
+    return SqlType(JSONB.oid, entries=(key, value))
 
 
 def describe(type: SqlType) -> str:

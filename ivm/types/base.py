@@ -39,6 +39,7 @@ class SqlType(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     # An array type has those of its element.
     fields: tuple[Field, ...] | None = None  # Of a record. None stands for any record.
     enum: Enum | None = None
+    entries: tuple[SqlType, SqlType] | None = None  # Of a MAP, which is jsonb: its keys and its values.
 
 
 class TypeDefinition:

@@ -34,6 +34,7 @@ from server.session.notifications import Joined, Left
 from server.session.portals import FetchedRows, Portal
 from server.session.prepared import Plan, Prepared
 from server.session.session import Session
+from server.settings import flink
 from server.settings.definitions import SETTINGS
 from server.transaction import StalePlan
 from storage.kinds import Kind
@@ -143,7 +144,12 @@ def _set(session: Session, statement: Set) -> Outcome:
     else:
         if statement.local and not _in_block(session):
             session.warn(outside_block("SET LOCAL"))
-        session.set_setting(statement.name, statement.value, statement.local)
+        name = flink.ALIASES.get(statement.name, statement.name)
+        session.set_setting(name, statement.value, statement.local)
+        if statement.value is not None and (advice := flink.instead_of(name)):
+            session.notify(
+                "NOTICE", SqlError(SqlState.SUCCESSFUL_COMPLETION, f'"{name}" has no effect. {advice}')
+            )
     return Outcome(statement.tag)
 
 

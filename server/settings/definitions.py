@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ivm.errors import SqlError, SqlState
-from server.settings import checks
+from server.settings import checks, flink
 from server.settings.checks import Check, boolean, duration, one_of, only
 
 VERSION = "0.1.0"
@@ -83,6 +83,7 @@ _SETTINGS = (
         only(one_of("local", "remote_write", "remote_apply", "on", "off"), "on", "local"),
     ),
     Setting("tidewell.list_materialized_views", "on", "Whether information_schema has them.", boolean),
+    Setting(flink.STATE_TTL, "0", "The state_ttl of new views and jobs. 0 is never.", flink.state_ttl),
     Setting(
         "TimeZone", "UTC", "The zone in which times are written and read.", checks.time_zone, reported=True
     ),
@@ -101,6 +102,9 @@ def find_setting(name: str) -> Setting:
     key = name.lower()
     if key in SETTINGS:
         return SETTINGS[key]
+    if flink.instead_of(key):
+        return Setting(key, "", "", checks.anything)
+    flink.refuse_others(key)
     prefix, dot, _ = key.partition(".")
     if not dot or prefix == "tidewell":
         raise unrecognized(name)

@@ -17,6 +17,7 @@ from ivm.types import JSONB, NUMERIC, SqlType, definition, json
 from ivm.types.arrays import Array
 from ivm.types.base import invalid_parameter
 from ivm.types.buffers import validity
+from ivm.types.json_input import expect
 from ivm.types.json_text import BadJson, Path
 
 family = Family("JSON")
@@ -53,7 +54,7 @@ def _find_column(path: Path, documents: pa.Array) -> pa.Array | None:
     return json.text_column(offsets, data, present.buffers()[1])
 
 
-def _extraction(is_jsonb: bool, as_text: bool, steps_of: Form, either: bool = True) -> tuple[Form, Form]:
+def extraction(is_jsonb: bool, as_text: bool, steps_of: Form, either: bool = True) -> tuple[Form, Form]:
     """The row and the vector form. `steps_of` makes the path from the arguments after the document."""
 
     def row(document: str, *args: Any) -> str | None:
@@ -75,29 +76,22 @@ def _listed(*steps: Any) -> tuple[Any, ...]:
     return steps
 
 
-def expect(kind: str, document: str, function: str) -> str:
-    if (found := json.type_of(document)) != kind:
-        shown = f"an {found}" if found in ("array", "object") else "a scalar"
-        raise invalid_parameter(f"cannot call {function} on {shown}")
-    return document
-
-
 def _declare_paths(type: str, as_text: bool) -> None:
     is_jsonb = type == "jsonb"
     result, mark, suffix = ("text", ">", "_text") if as_text else (type, "", "")
-    one = _extraction(is_jsonb, as_text, _listed, either=False)
+    one = extraction(is_jsonb, as_text, _listed, either=False)
     for head, doc, forms in (
         (f"->{mark}({type}, text)", "An object's member", one),
         (f"->{mark}({type}, int4)", "An array's element, counted from 0, or from the end if negative", one),
         (
             f"#>{mark}({type}, text[])",
             "The value at a path",
-            _extraction(is_jsonb, as_text, lambda path: tuple(path.items)),
+            extraction(is_jsonb, as_text, lambda path: tuple(path.items)),
         ),
         (
             f"{type}_extract_path{suffix}({type}, text...)",
             "The value at a path",
-            _extraction(is_jsonb, as_text, _listed),
+            extraction(is_jsonb, as_text, _listed),
         ),
     ):
         family.add(f"{head} -> {result}", f"{doc}{', as text' * as_text}.", *forms, can_raise=not is_jsonb)
@@ -139,7 +133,7 @@ for _type in ("json", "jsonb"):
 internal.add(
     "member(jsonb, any...) -> jsonb",
     "",
-    *_extraction(True, False, lambda *steps: tuple(map(str, steps))),
+    *extraction(True, False, lambda *steps: tuple(map(str, steps))),
     can_raise=False,
 )
 

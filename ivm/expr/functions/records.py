@@ -17,16 +17,16 @@ internal.add("make_record(any...) -> record", "", lambda *values: values, strict
 internal.add("field(record, int4) -> any", "", lambda record, place: record[place], can_raise=False)
 
 
-def _steps(source: SqlType, target: SqlType) -> list[Implementation]:
+def cast_steps(source: SqlType, target: SqlType, modifier: str = "fit(any)") -> list[Implementation]:
     cast = find_cast(source, target)
     assert cast
     steps = [implementation(cast.function, (source,), plain(target))] if cast.function else []
     if target.typmod not in (-1, source.typmod):
-        steps.append(implementation("fit(any)", (plain(target),), target))
+        steps.append(implementation(modifier, (plain(target),), target))
     return steps
 
 
-def _convert(steps: list[Implementation], environment: Environment | None, value: Any) -> Any:
+def converted(steps: list[Implementation], environment: Environment | None, value: Any) -> Any:
     for step in steps:
         if value is not None:
             value = step.row(environment, value) if step.uses_environment else step.row(value)
@@ -35,13 +35,13 @@ def _convert(steps: list[Implementation], environment: Environment | None, value
 
 @internal.generic("cast_parts(any) -> any")
 def cast_parts(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
-    parts = [_steps(*pair) for pair in part_types(args[0], result) or ()]
+    parts = [cast_steps(*pair) for pair in part_types(args[0], result) or ()]
 
     def array(environment: Environment | None, value: Any) -> Any:
-        return value.map(partial(_convert, parts[0], environment))
+        return value.map(partial(converted, parts[0], environment))
 
     def record(environment: Environment | None, value: Any) -> Any:
-        return tuple(_convert(steps, environment, part) for steps, part in zip(parts, value, strict=True))
+        return tuple(converted(steps, environment, part) for steps, part in zip(parts, value, strict=True))
 
     row = array if definition(result).element else record
     volatility = max((step.volatility for steps in parts for step in steps), default=Volatility.IMMUTABLE)
