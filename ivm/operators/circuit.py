@@ -16,6 +16,7 @@ from ivm.operators.recursion.once import RecursionOnce
 from ivm.operators.scan import Scan, Seek, Values
 from ivm.operators.sort import Sort
 from ivm.operators.step import NewTrace, Operator, Step, positions_of, raise_first
+from ivm.operators.threshold import Threshold
 from ivm.operators.top_n import Limit, TopN
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
@@ -93,6 +94,8 @@ class Circuit:
                 return self._shared[plan]
             case nodes.Join():
                 inputs = self.build(plan.left), self.build(plan.right)
+                if plan.threshold:
+                    return Threshold(plan, inputs, new_trace)
                 maintained = self._maintained or self._is_invariant(plan.left)  # Each round needs it again.
                 return Join(plan, inputs, self._catalog, new_trace, maintained=maintained)
             case nodes.Aggregate():

@@ -72,17 +72,17 @@ class Seek(Scan):
             if sum(rows.weights.tolist()) < _FEW:
                 return (rows,) if rows else ()
         start = prefix = key[0][0]
-        stop = _after(prefix)
+        stop = after_prefix(prefix)
         if self._from or self._to:
             start, stop = prefix + b"\x01", prefix + b"\xff"  # Between the two places for nulls.
         if self._from:
             if (key := self._from[0].encode(step)) is None:
                 return ()
-            start = key[0][0] if self._from[1] else _after(key[0][0]) or b""
+            start = key[0][0] if self._from[1] else after_prefix(key[0][0]) or b""
         if self._to:
             if (key := self._to[0].encode(step)) is None:
                 return ()
-            stop = _after(key[0][0]) if self._to[1] else key[0][0]
+            stop = after_prefix(key[0][0]) if self._to[1] else key[0][0]
         if self._walk is nodes.Walk.FORWARD:
             return _forward(trace, start, stop, step)
         if self._walk is nodes.Walk.BACKWARD:
@@ -161,7 +161,7 @@ def _prefix_layout(types: tuple[SqlType, ...], key: tuple[Key, ...]) -> Layout:
     return layout(types, tuple(key[at]._replace(position=at) for at in range(len(types))))
 
 
-def _after(prefix: bytes) -> bytes | None:
+def after_prefix(prefix: bytes) -> bytes | None:
     """The first bytes past all that start with the prefix."""
     stem = prefix.rstrip(b"\xff")
     return stem[:-1] + bytes([stem[-1] + 1]) if stem else None

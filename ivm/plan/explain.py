@@ -139,6 +139,9 @@ class _Printer:
         yield f"Key: ({', '.join(pairs)})"
         if join.condition is not None:
             yield f"Condition: {self.expr(join.condition)}"
+        if join.threshold:
+            yield "State: the rows of the first input in order, and the one row of the second"
+            return
         sides = [("second", join.right, join.right_index)]
         if self._maintained or join.kind is JoinKind.FULL:
             sides.insert(0, ("first", join.left, join.left_index))

@@ -136,6 +136,8 @@ class Join(_Node, frozen=True):
     mark: Column | None = None
     left_index: int | None = None
     right_index: int | None = None
+    # A semi join to at most one row, whose condition is an inequality with a left column on its left.
+    threshold: bool = False
 
     @property
     def columns(self) -> Columns:

@@ -40,6 +40,7 @@ from ivm.plan.rewrites.prune import prune_columns
 from ivm.plan.rewrites.rounds import number_rounds
 from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
+from ivm.plan.rewrites.thresholds import order_by_threshold
 from ivm.plan.rewrites.top_n import bound_row_numbers
 from ivm.plan.tree import expressions, nodes
 from ivm.system.relations import READ, unfollowable
@@ -71,6 +72,7 @@ _PASSES = (
     _Pass(walk_indexes, (TopN, Aggregate)),
     _Pass(choose_seeks, (Filter, *_JOINS)),
     _Pass(prune_columns),
+    _Pass(order_by_threshold, _JOINS),
     _Pass(inline_single_uses, (Shared, Apply)),
     _Pass(merge_projects),
     _Pass(drop_needless_checks, (Apply,)),

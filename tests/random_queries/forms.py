@@ -209,6 +209,8 @@ def scalar_subquery(g, type, scope, depth):
 def predicate_subquery(g, type, scope, depth):
     tested = g.choice(scope)
     rows = column_of(g, tested.type, scope, depth)
+    if type == "boolean" and tested.type != "boolean" and g.chance(0.2):
+        return f"({tested.sql} {g.choice(['<', '<=', '>', '>='])} (SELECT max(c0) FROM ({rows}) s))"
     prefixes = ["IN", "NOT IN", "< ANY", ">= ALL", "<> ANY"]
     test = (
         g.choice(["EXISTS", "NOT EXISTS", *(f"{tested.sql} {prefix}" for prefix in prefixes)]) + f" ({rows})"

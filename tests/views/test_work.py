@@ -20,9 +20,9 @@ from ivm.types import INT8
 from ivm.zset import ZSet, as_list
 from storage.workspace import Workspace
 
-INDEX = Index(1001, None, (IndexKey(0), IndexKey(1)))
-TABLE = Relation(1000, "t", RelationKind.TABLE, (Attribute("a", INT8), Attribute("b", INT8)), (INDEX,))
-ERRORS = 1002
+INDEX = Index(20001, None, (IndexKey(0), IndexKey(1)))
+TABLE = Relation(20000, "t", RelationKind.TABLE, (Attribute("a", INT8), Attribute("b", INT8)), (INDEX,))
+ERRORS = 20002
 ROWS = 20_000
 
 
@@ -139,3 +139,10 @@ def test_a_walk_round_a_cycle_is_stopped_sooner_than_a_counter(monkeypatch):
         View(walk.format("")).change(insert=cycle)
     assert View(walk.format("WHERE depth < 99")).change(insert=cycle) == {(100,): 1}
     assert View(walk.format("")).change(insert=[(n, n + 1) for n in range(1, 100)]) == {(100,): 1}
+
+
+def test_a_new_average_costs_the_rows_that_it_passes():
+    view = View("SELECT a FROM t WHERE b > (SELECT avg(b) FROM t)")
+    view.change(insert=[(a, a) for a in range(ROWS)])
+    change = view.change(insert=[(-1, 5 * ROWS // 2)], pace=Allowance(50))
+    assert change == {(-1,): 1, (ROWS // 2,): -1, (ROWS // 2 + 1,): -1}

@@ -5,10 +5,16 @@ from functools import cached_property
 from ivm.catalog import Catalog, Index
 from ivm.expr.nodes import Column
 from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Query
+from ivm.plan.nodes import Plan, Query, RecursiveInput
 from ivm.plan.properties import Analysis
+from ivm.plan.tree import PerNode, children
 
 _FIRST_ID = 1 << 32  # Beyond any that the binder reaches, so the plan need not be searched for the highest.
+
+
+class _ReadsPreviousRound(PerNode[bool]):
+    def derive(self, plan: Plan) -> bool:
+        return isinstance(plan, RecursiveInput) or any(map(self, children(plan)))
 
 
 class Context:
@@ -25,6 +31,10 @@ class Context:
     @cached_property
     def facts(self) -> Analysis:
         return Analysis(self.catalog, self.maintained)
+
+    @cached_property
+    def reads_previous_round(self) -> PerNode[bool]:
+        return _ReadsPreviousRound()
 
     def indexes(self, relation: int) -> list[Index]:
         """One that was dropped stays, with no name, only for the views that already use it."""

@@ -16,7 +16,6 @@ from ivm.plan.nodes import (
     JoinKind,
     Plan,
     Project,
-    RecursiveInput,
     Scan,
     TopN,
 )
@@ -35,7 +34,7 @@ from ivm.plan.scalars import (
     operate,
     substitute,
 )
-from ivm.plan.tree import nodes, project, transform
+from ivm.plan.tree import project, transform
 
 
 class _Fit(NamedTuple):
@@ -137,14 +136,10 @@ def _nested_loop(join: Join, context: Context) -> Plan:
         values = Aggregate(join.right, tuple(dict.fromkeys(key.right for key in join.keys)), ())
         options.append(_swapped(replace(join, kind=JoinKind.INNER, right=values)))
     # What a recursive step joins to its previous round is stored once, for all rounds.
-    options = [each for each in options if not _reads_previous_round(each.right)] or options[:1]
+    options = [each for each in options if not context.reads_previous_round(each.right)] or options[:1]
     indexed = [found for each in options if (found := _by_index(each, context))]
     best = min(indexed, key=lambda each: context.facts(each.left).rows, default=options[0])
     return project(best, join.columns)
-
-
-def _reads_previous_round(plan: Plan) -> bool:
-    return any(isinstance(node, RecursiveInput) for node in nodes(plan))
 
 
 def _by_index(join: Join, context: Context) -> Join | None:

@@ -89,9 +89,14 @@ class _Pruner:
     def _join(self, join: Join, wanted: set[Column]) -> Plan:
         if join.kind is JoinKind.MARK and join.mark not in wanted:
             return self.prune(join.left, wanted)
-        unread = join.kind is JoinKind.LEFT and wanted.isdisjoint(join.right.columns)
-        if unread and self._context.facts.at_most_one_match(join)[1]:
+        facts, unread = self._context.facts, wanted.isdisjoint(join.right.columns)
+        if unread and join.kind is JoinKind.LEFT and facts.at_most_one_match(join)[1]:
             return self.prune(join.left, wanted)
+        is_test = unread and join.kind is JoinKind.INNER and join.condition is not None and not join.keys
+        if is_test and self._context.maintained and facts(join.right).unique_on(()):
+            join = replace(
+                join, kind=JoinKind.SEMI
+            )  # It need not repeat its rows when the right one changes.
         return self._inputs(join, wanted)
 
     def _inputs(self, plan: Plan, wanted: set[Column]) -> Plan:
