@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ivm.access import PUBLIC_SCHEMA, Access
+from ivm.access import PUBLIC_SCHEMA, Access, Acl
 from ivm.environment import Locale
 from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Query
@@ -329,6 +329,19 @@ class Privileges(BaseEntry, frozen=True):
         return "roles and privileges"
 
 
+class FirstAcl(BaseEntry, frozen=True):
+    """An object's owner and grants until `Privileges` has them, so that creating one need not lock that."""
+
+    subject: int
+    acl: Acl
+
+    def describe(self) -> str:
+        return "an object's privileges"
+
+    def part_of(self) -> int:
+        return self.subject
+
+
 class RoutineParameter(Struct, frozen=True, omit_defaults=True):
     name: str | None
     type: SqlType
@@ -414,7 +427,16 @@ class Job(Subscription, frozen=True):
 
 
 Entry: TypeAlias = (
-    Relation | Job | Subscription | Privileges | Routine | UserType | Schema | ForeignKey | SequenceGenerator
+    Relation
+    | Job
+    | Subscription
+    | Privileges
+    | FirstAcl
+    | Routine
+    | UserType
+    | Schema
+    | ForeignKey
+    | SequenceGenerator
 )
 Edits: TypeAlias = Mapping[int, Entry | None]  # None drops the entry.
 E = TypeVar("E", bound=BaseEntry)
@@ -491,7 +513,11 @@ class Catalog:
     @cached_property
     def access(self) -> Access:
         entry = self.entries.get(PRIVILEGES_ID)
-        return entry.access if isinstance(entry, Privileges) else Access()
+        access = entry.access if isinstance(entry, Privileges) else Access()
+        first = {
+            each.subject: each.acl for each in self.of_type(FirstAcl).values() if each.subject in self.entries
+        }
+        return replace(access, acls=first | access.acls) if first else access
 
     @cached_property
     def transient(self) -> list[Relation]:

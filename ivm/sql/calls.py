@@ -20,7 +20,7 @@ from ivm.sql.names import builtin_name, find_routines
 from ivm.sql.scope import Clause, Level, Scope, named_columns
 from ivm.sql.selection import comparable
 from ivm.sql.sorting import Sort, as_sorts, sort_direction
-from ivm.sql.tree import Node, bodies, error_at, strings
+from ivm.sql.tree import Node, bodies, error_at, placed_at, strings
 from ivm.types import UNKNOWN, definition
 
 LATERAL_HINT = "You might be able to move the set-returning function into a LATERAL FROM item."
@@ -84,7 +84,8 @@ def plain_call(name: str, body: Node, scope: Scope) -> Expr | RoutineCall:
     args, names = _arguments(body.get("args", ()), scope)
     if name in windows.FUNCTIONS:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"window function {name} requires an OVER clause")
-    routines = find_routines(binder, strings(body["funcname"]))
+    with placed_at(body.get("location")):
+        routines = find_routines(binder, strings(body["funcname"]))
     found = (routines and choose_routine(binder, name, routines, args, names, packed)) or (
         _unpacked_call(binder, name, args) if packed else binder.function(name, args, names)
     )

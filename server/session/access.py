@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ivm.access import SUPERUSER
-from ivm.catalog import PRIVILEGES_ID, Privileges
+from ivm.catalog import PRIVILEGES_ID, FirstAcl, Privileges
 from ivm.securables import Securable
 from ivm.sql import access_statements as sql
 from ivm.sql.statements import CreateSchema, Drop, Target
@@ -35,19 +35,39 @@ _EDITS: dict[type, Callable[[Editor, Any], None]] = {
 }
 
 
+def _editor(session: Session, draft: Draft) -> Editor:
+    values = session.settings.values
+    session_roles = values.session_role, session.login.role
+    return Editor(draft.catalog, values.role, session_roles, draft.new_id, draft.notices)
+
+
 async def _edit(session: Session, transaction: Transaction, step: Callable[[Editor], None]) -> None:
     def edit(draft: Draft) -> str:
-        values = session.settings.values
-        session_roles = values.session_role, session.login.role
-        editor = Editor(draft.catalog, values.role, session_roles, draft.new_id, draft.notices)
+        editor, before = _editor(session, draft), draft.catalog.access
         grants.forget_dropped(editor)
         step(editor)
-        if editor.access != draft.catalog.access:
+        if editor.access != before:
             draft.locks[PRIVILEGES_ID] = True
+            draft.locks.update(
+                (("role", id), True) for id in before.roles.keys() - editor.access.roles.keys()
+            )
             draft.put(Privileges(PRIVILEGES_ID, "", editor.access))
         return "a change of privileges"
 
     await run_draft(transaction, None, edit, session.invocation(()))
+
+
+def _adopt(session: Session, created: Sequence[int], named: sql.RoleName | None, draft: Draft) -> str:
+    editor = _editor(session, draft)
+    grants.adopt(editor, created, named)
+    for id in created:
+        if (acl := editor.access.acls.get(id)) is not None:
+            draft.put(FirstAcl(draft.new_id(), "", id, acl))
+            roles = (acl.owner, *(grant.grantee for grant in acl.grants))
+            draft.locks.update(
+                (("role", role), False) for role in roles
+            )  # DROP ROLE has to wait, and see it.
+    return "a change of privileges"
 
 
 async def define(session: Session, transaction: Transaction, plan: Plan, params: Sequence[Any]) -> Outcome:
@@ -61,7 +81,9 @@ async def define(session: Session, transaction: Transaction, plan: Plan, params:
             if entry and id not in plan.catalog.entries
         ]
         if created:
-            await _edit(session, transaction, partial(grants.adopt, created=created, named=named))
+            await run_draft(
+                transaction, None, partial(_adopt, session, created, named), session.invocation(())
+            )
     return outcome
 
 

@@ -190,3 +190,15 @@ def test_sequence_repeats_nothing_across_sessions_or_a_crash(tidewell_server, ti
     tidewell_server.restart(kill=True)
     with tidewell_server.connect() as client:
         assert drawn[-1] < value(client, "SELECT nextval('s')") <= drawn[-1] + 33
+
+
+def test_roles_create_objects_side_by_side(tidewell_server, tidewell):
+    tidewell.execute("CREATE ROLE ann; CREATE ROLE bob; GRANT CREATE ON SCHEMA public TO PUBLIC")
+    with tidewell_server.connect() as ann, tidewell_server.connect() as bob:
+        ann.execute("BEGIN; SET ROLE ann; CREATE TABLE hers (n serial)")
+        bob.execute("SET lock_timeout = '5s'; SET ROLE bob; CREATE TABLE his (); GRANT ALL ON his TO PUBLIC")
+        dropping = in_background(outcome, tidewell, "DROP ROLE ann")
+        assert not wait([dropping], timeout=0.05).done
+        ann.execute("COMMIT; INSERT INTO hers DEFAULT VALUES")
+        assert dropping.result().sqlstate == "2BP01"
+        assert outcome(bob, "TABLE hers").sqlstate == "42501"
