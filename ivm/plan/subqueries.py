@@ -62,7 +62,8 @@ class Subqueries:
         source = plan
         expr: Expr = column
         while isinstance(source, Project) and isinstance(expr, Column) and expr in source.columns:
-            source, expr = source.input, source.exprs[source.columns.index(expr)]
+            expr = source.exprs[source.columns.index(expr)]
+            source = source.input
         inner = set(source.columns)
         parts: dict[Expr, Column] = {}
 

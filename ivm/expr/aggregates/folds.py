@@ -98,7 +98,7 @@ class Folds:
 
     def _fold(self, fold: Fold, type: SqlType, args: Sequence[Expr], function: str | None = None) -> Column:
         work = self.work
-        condition = self.filter and work.column(self.filter)
+        condition = work.column(self.filter) if self.filter else None
         output = Column(type, 0, display_name(function) if function else fold.value)
         order = self.order if function else ()
         columns = tuple(map(work.column, args))

@@ -25,7 +25,7 @@ MEAN = family.add_generic("mean(any, any) -> any", "A total over its count.", _d
 
 def _declare_field(place: int, name: str) -> str:
     def vector(values: pa.Array) -> pa.Array:
-        return column(interval.fields(values)[place], values)  # type: ignore[arg-type]
+        return column(interval.fields(values)[place], values)
 
     return family.add(f"{name}(interval) -> int8", "One field.", itemgetter(place), vector, can_raise=False)
 

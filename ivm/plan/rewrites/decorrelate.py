@@ -136,7 +136,8 @@ class _Decorrelator:
         aggregate = apply.right
         values: dict[Column, Expr] = {column: column for column in aggregate.columns}
         if isinstance(aggregate, Project):
-            aggregate, values = aggregate.input, dict(zip(aggregate.columns, aggregate.exprs, strict=True))
+            values = dict(zip(aggregate.columns, aggregate.exprs, strict=True))
+            aggregate = aggregate.input
         if not isinstance(aggregate, Aggregate) or aggregate.keys:
             return None
         empty: dict[Column, Expr] = {

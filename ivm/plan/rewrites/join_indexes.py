@@ -38,7 +38,7 @@ from ivm.plan.tree import project, transform
 
 
 class _Fit(NamedTuple):
-    index: int
+    id: int  # The index's.
     keys: tuple[JoinKey, ...]  # Those that the index starts with, in its order.
     whole: bool  # Whether it has no others. A lookup can then skip runs by their filters.
     unique: bool  # Whether they find at most one row.
@@ -114,12 +114,12 @@ def _share_indexes(join: Join, context: Context) -> Join:
 
     if not (counts and join.kind is JoinKind.FULL):
         for fit in complete(_fits(join.right, join.keys, context))[:1]:
-            join = replace(join, keys=fit.keys, right_index=fit.index)
+            join = replace(join, keys=fit.keys, right_index=fit.id)
     if not (counts and join.kind is not JoinKind.INNER):
         for fit in complete(_fits(join.left, _swapped(join).keys, context)):
             keys = _swapped(replace(join, keys=fit.keys)).keys
             if join.right_index is None or keys == join.keys:
-                return replace(join, keys=keys, left_index=fit.index)
+                return replace(join, keys=keys, left_index=fit.id)
     return join
 
 
@@ -144,9 +144,8 @@ def _nested_loop(join: Join, context: Context) -> Plan:
 
 def _by_index(join: Join, context: Context) -> Join | None:
     """The right side's filter, and the keys that the index lacks, are then tested on the rows found."""
-    scan, tests = join.right, []
-    if isinstance(scan, Filter):
-        scan, tests = scan.input, operands(scan.predicate)
+    right = join.right
+    scan, tests = (right.input, operands(right.predicate)) if isinstance(right, Filter) else (right, [])
     fits = _fits(scan, join.keys, context)
     if not fits or any(map(is_volatile, tests)):
         return None
@@ -162,4 +161,4 @@ def _by_index(join: Join, context: Context) -> Join | None:
         if key not in fit.keys
     ]
     condition = connect([*others, *tests, *operands(join.condition)])
-    return replace(join, right=scan, keys=fit.keys, condition=condition, right_index=fit.index)
+    return replace(join, right=scan, keys=fit.keys, condition=condition, right_index=fit.id)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ivm.catalog import Index
+from ivm.catalog import Index, IndexKey
 from ivm.expr.nodes import Column, Const, Expr, Param, columns_in
 from ivm.plan.nodes import Aggregate, Bound, Filter, Fold, Plan, Project, Scan, Seek, SortKey, TopN, Walk
 from ivm.plan.restrictions import AMONG, Restriction, prefix_range, restriction
@@ -20,7 +20,7 @@ class _Choice(NamedTuple):
     seek: Seek
     used: list[Restriction]
     rest: list[Expr]
-    index: Index
+    keys: tuple[IndexKey, ...]
 
 
 def choose_seeks(plan: Plan, context: Context) -> Plan:
@@ -110,7 +110,7 @@ def _match(
     chosen = Seek(index.id, values, _bound(lower), _bound(upper), among.value if among else None)
     used = fixed + bounds
     rest = [each for each, restricted in zip(predicates, found, strict=True) if restricted not in used]
-    return _Choice(merit, chosen, used, rest, index)
+    return _Choice(merit, chosen, used, rest, index.keys)
 
 
 def _bound(limit: Restriction | None) -> Bound | None:
@@ -149,7 +149,7 @@ def _walk(
     """The direction in which the seek gives rows in this order."""
     fixed = {each.column for each in choice.used if each.operator == "="}
     wanted = [key for key in order if key.column not in fixed]
-    given = choice.index.keys[len(choice.seek.equal) :]
+    given = choice.keys[len(choice.seek.equal) :]
     if choice.seek.among or not 0 < len(wanted) <= len(given):
         return None
     positions = dict(zip(scan.columns, scan.positions, strict=True))
