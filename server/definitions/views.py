@@ -85,6 +85,7 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
         if old.id in reader.depends_on and reader.query and old.id not in scanned(reader.query):
             hint = "Drop the view with CASCADE, and create both again."
             raise unsupported(f"replacing a view with ORDER BY that {reader.describe()} reads", hint=hint)
+    draft.locks.update((reader.id, True) for reader in readers)  # No view may be made over them meanwhile.
     draft.weakened.add(old.id)
 
 
