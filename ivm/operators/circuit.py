@@ -22,7 +22,7 @@ from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
 from ivm.plan import nodes
 from ivm.plan.postponing import around_sort
-from ivm.plan.properties import insert_only
+from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.tree import nodes as walk
 from ivm.zset import Sizes, ZSet
 
@@ -96,7 +96,8 @@ class Circuit:
                 inputs = self.build(plan.left), self.build(plan.right)
                 if plan.threshold:
                     return Threshold(plan, inputs, new_trace)
-                maintained = self._maintained or self._is_invariant(plan.left)  # Each round needs it again.
+                changes = self._maintained and (bool(self._loops) or not never_changes(plan.right))
+                maintained = changes or self._is_invariant(plan.left)  # Each round needs it again.
                 return Join(plan, inputs, self._catalog, new_trace, maintained=maintained)
             case nodes.Aggregate():
                 return Aggregate(

@@ -32,7 +32,7 @@ from ivm.plan.nodes import (
     Window,
     WindowCall,
 )
-from ivm.plan.properties import insert_only, is_distinct
+from ivm.plan.properties import insert_only, is_distinct, never_changes
 from ivm.plan.tree import children, nodes
 from ivm.types import BOOL, definition, describe
 
@@ -143,7 +143,7 @@ class _Printer:
             yield "State: the rows of the first input in order, and the one row of the second"
             return
         sides = [("second", join.right, join.right_index)]
-        if self._maintained or join.kind is JoinKind.FULL:
+        if (self._maintained and not never_changes(join.right)) or join.kind is JoinKind.FULL:
             sides.insert(0, ("first", join.left, join.left_index))
         copied = [name for name, _, index in sides if index is None]
         for name, side, index in sides:

@@ -222,6 +222,13 @@ def exactly_one_row(plan: Plan) -> bool:
     return False
 
 
+def never_changes(plan: Plan) -> bool:
+    """A view's join need not keep its left side for a right one like this."""
+    if isinstance(plan, Project | Filter | Expand | Union):
+        return all(map(never_changes, children(plan)))
+    return isinstance(plan, Values)
+
+
 def is_distinct(plan: TopN) -> bool:
     only_one = plan.limit == bigint(1) and not (plan.offset or plan.number)
     return only_one and set(plan.partition) == set(plan.columns)
@@ -247,7 +254,7 @@ class _InsertOnly(PerNode[bool]):
             case Aggregate() | TopN() | Window() | Recursive() | RecursiveInput():
                 return not self._maintained
             case Join(kind=JoinKind.LEFT | JoinKind.ANTI | JoinKind.MARK) if self._maintained:
-                return False
+                return never_changes(plan.right) and self(plan.left)
         return all(map(self, children(plan)))
 
 
