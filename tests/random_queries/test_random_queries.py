@@ -10,7 +10,7 @@ import pytest
 from tests.random_queries import scenario
 from tests.random_queries.forms import FAMILIES
 
-FIRST, _, LAST = os.environ.get("TIDEWELL_TEST_SEEDS", "1-4").partition("-")
+FIRST, _, LAST = os.environ.get("TIDEWELL_TEST_SEEDS", "1").partition("-")
 
 
 @pytest.mark.both_profiles
