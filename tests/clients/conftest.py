@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from tests.clients.pair import Pair
-from tests.support.postgres import empty
 from tests.support.server import Server
 
 collect_ignore = ["installed"]  # `make clients` names it.
@@ -13,21 +12,20 @@ SCHEMA = (Path(__file__).parent / "schema.sql").read_text()
 
 @contextmanager
 def loaded(cluster, directory):
+    """PostgreSQL gets a new database, since a catalog shows whatever other tests have left."""
     with Server(directory / "tidewell") as server, cluster.connect() as postgres:
-        pair = Pair(f"postgresql://postgres@{server.host}:{server.port}/postgres", cluster.dsn)
-        empty(postgres)
-        postgres.execute(
-            "GRANT USAGE ON SCHEMA public TO PUBLIC; COMMENT ON SCHEMA public IS 'standard public schema'"
+        pair = Pair(
+            *(f"postgresql://postgres@{each.host}:{each.port}/tidewell" for each in (server, cluster))
         )
-        with pair.connect() as connections:
-            for connection in connections:
-                connection.execute(SCHEMA)
+        postgres.execute("CREATE DATABASE tidewell")
         try:
+            with pair.connect() as connections:
+                for connection in connections:
+                    connection.execute(SCHEMA)
             yield pair
         finally:
-            postgres.execute(
-                'DROP SCHEMA "Back office" CASCADE; DROP OWNED BY ann, analysts; DROP ROLE ann, analysts'
-            )
+            postgres.execute("DROP DATABASE tidewell WITH (FORCE)")
+            postgres.execute("DROP ROLE IF EXISTS ann, analysts")
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ SAME = r"""
 \dp
 \ddp
 \dd
-\l postgres
+\l tidewell
 \dx none
 \dD
 \dE
@@ -85,7 +85,7 @@ def test_lists_of_schemas_and_databases(pair):
         "tidewell|postgres",
     ]
     assert re.search(
-        r"^postgres\|postgres\|UTF8\|C\|.*\d+ (bytes|kB)\|pg_default",
+        r"^tidewell\|postgres\|UTF8\|C\|.*\d+ (bytes|kB)\|pg_default",
         psql(pair.tidewell, r"\a", r"\l+"),
         re.M,
     )

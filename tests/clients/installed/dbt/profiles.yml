@@ -7,6 +7,6 @@ shop:
       port: "{{ env_var('SHOP_PORT') | int }}"
       user: postgres
       password: ""
-      dbname: postgres
+      dbname: tidewell
       schema: marts
       threads: 2

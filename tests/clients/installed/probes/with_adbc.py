@@ -7,7 +7,7 @@ from adbc_driver_postgresql import dbapi
 with dbapi.connect(sys.argv[1]) as connection, connection.cursor() as cursor:
     print(connection.adbc_get_info()["vendor_name"], connection.adbc_get_table_types())
     (database,) = (
-        connection.adbc_get_objects(catalog_filter="postgres", db_schema_filter="public")
+        connection.adbc_get_objects(catalog_filter="tidewell", db_schema_filter="public")
         .read_all()
         .to_pylist()
     )
