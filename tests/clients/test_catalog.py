@@ -62,9 +62,8 @@ def test_every_relation_can_be_read_and_has_postgres_s_columns(connections):
     ours, theirs = connections
     other_types = {"attmissingval", "client_addr"}  # anyarray and inet.
     abridged = {"routines", "parameters", "triggers", "domains"}
-    listing = (
-        "SELECT oid::regclass::text, relname FROM pg_class WHERE oid < 16384 AND relname NOT LIKE '\\_%'"
-    )
+    listing = """SELECT oid::regclass::text, relname FROM pg_class
+        WHERE relnamespace::regnamespace IN ('pg_catalog', 'information_schema') AND relname !~ '^_'"""
     for spelled, name in ours.execute(listing).fetchall():
         got, want = (
             outcome(ours, f"SELECT * FROM {spelled}"),
