@@ -4,7 +4,16 @@ import sys
 
 import click
 
-from bench import bulk_load, feeds, large_groups, large_reads, small_statements, stored_size
+from bench import (
+    against_flink,
+    bounded_state,
+    bulk_load,
+    feeds,
+    large_groups,
+    large_reads,
+    small_statements,
+    stored_size,
+)
 from bench.harness import Bench
 from bench.results import print_table
 from bench.tpch import refresh
@@ -26,24 +35,29 @@ BENCHMARKS = {
     "moving-average": large_groups.change_under_a_moving_average,
     "running-sum": large_groups.append_to_a_running_sum,
     "recursion": large_groups.move_a_leaf,
+    "bounded-state": bounded_state.endless_stream,
 }
+ONLY_BY_NAME = {"flink": against_flink.windowed_queries}  # It needs what `make bench-flink` installs.
 # fsync and synchronous commit stay on. The rest gives PostgreSQL the room that a real installation has.
 POSTGRES_SETTINGS = {"shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size": "8GB"}
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(BENCHMARKS)))
+@click.argument("names", nargs=-1, type=click.Choice([*BENCHMARKS, *ONLY_BY_NAME]))
 @click.option("--quick", is_flag=True, help="Little data and one repeat: shows that they work, not how fast.")
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--query", "queries", type=click.IntRange(1, 22), multiple=True, help="Only this TPC-H query.")
-def main(names, quick, repeats, queries):
+@click.option("--scale", type=click.FloatRange(0.1), default=0.1, show_default=True, help="Of TPC-H.")
+def main(names, quick, repeats, queries, scale):
     """Run the named benchmarks, or all. Fails if an answer is wrong, or a full run misses a target."""
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, fsync on")
     results = []
     for name in names or BENCHMARKS:
         print(f"\n{name}", flush=True)
         with Postgres(**POSTGRES_SETTINGS) as postgres:
-            for result in BENCHMARKS[name](Bench(postgres, quick, 1 if quick else repeats, queries)):
+            for result in (BENCHMARKS | ONLY_BY_NAME)[name](
+                Bench(postgres, quick, 1 if quick else repeats, queries)
+            ):
                 print(f"  {result}", flush=True)
                 results.append(result)
     print_table(results)

@@ -21,6 +21,7 @@ class Bench:
     quick: bool
     repeats: int
     queries: tuple[int, ...]
+    scale: float
 
     def size(self, full, quick):
         return quick if self.quick else full

@@ -3,7 +3,6 @@
 For a longer search, set the seeds: TIDEWELL_TEST_SEEDS=100-400 make test ARGS=tests/random_queries
 """
 
-
 import pytest
 
 from tests.random_queries import scenario
