@@ -5,9 +5,10 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.11 python3.12 python3.13 py
 	$(shell $(name) -c 'import sys; assert sys.version_info >= (3, 11); print(sys.executable)' 2>/dev/null)))
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
+export FLINK_ENV ?= $(CURDIR)/.venv/flink
 KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: run test clients lint format bench asan postgres clean
+.PHONY: run test flink bench-flink clients lint format bench asan postgres clean
 
 run: .venv/kernels.stamp
 	@$(BIN)/tidewell demo $(ARGS)
@@ -18,6 +19,13 @@ test: .venv/kernels.stamp .venv/tools.stamp postgres
 # Drivers and tools that take a while to install, each run against Tidewell and PostgreSQL.
 clients: .venv/kernels.stamp .venv/tools.stamp .venv/clients.stamp postgres
 	$(BIN)/pytest -q -n 2 --dist worksteal tests/clients/installed $(ARGS)
+
+# The same SQL on Apache Flink, which needs Java 17: first the answers, then the speed.
+flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp
+	$(BIN)/python -m tests.flink.comparison $(ARGS)
+
+bench-flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
+	$(BIN)/python -m bench flink $(ARGS)
 
 lint: .venv/tools.stamp
 	$(BIN)/ruff format --check
@@ -67,4 +75,11 @@ $(BIN)/python:
 
 .venv/clients.stamp: $(addprefix tests/clients/installed/,install requirements.txt package-lock.json) | $(BIN)/python
 	bash tests/clients/installed/install $(CURDIR)/.venv/clients $(CURDIR)/$(BIN)/python
+	@touch $@
+
+# PyFlink needs an older pyarrow than Tidewell does, so it has an environment of its own.
+$(FLINK_ENV)/stamp: | $(BIN)/python
+	@command -v java >/dev/null || { echo "Flink needs Java 17 (Debian: openjdk-17-jre-headless)" >&2; exit 1; }
+	$(BIN)/python -m venv $(FLINK_ENV)
+	$(FLINK_ENV)/bin/python -m pip --disable-pip-version-check --quiet install apache-flink==2.3.0
 	@touch $@

@@ -10,13 +10,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-SCHEMA = """
-CREATE TABLE person (id bigint, name text, email text, credit_card text, city text, state text,
-                     date_time timestamp, extra text);
-CREATE TABLE auction (id bigint, item_name text, description text, initial_bid bigint, reserve bigint,
-                      date_time timestamp, expires timestamp, seller bigint, category bigint, extra text);
-CREATE TABLE bid (auction bigint, bidder bigint, price bigint, channel text, url text,
-                  date_time timestamp, extra text)"""
+COLUMNS = {
+    "person": "id bigint, name text, email text, credit_card text, city text, state text,"
+    " date_time timestamp, extra text",
+    "auction": "id bigint, item_name text, description text, initial_bid bigint, reserve bigint,"
+    " date_time timestamp, expires timestamp, seller bigint, category bigint, extra text",
+    "bid": "auction bigint, bidder bigint, price bigint, channel text, url text,"
+    " date_time timestamp, extra text",
+}
+SCHEMA = ";".join(f"CREATE TABLE {table} ({columns})" for table, columns in COLUMNS.items())
+# In words that Flink knows too.
+STREAMS = {
+    table: columns.replace(" text", " string").replace(" timestamp", " timestamp(3)")
+    + ", WATERMARK FOR date_time AS date_time - INTERVAL '4' SECOND"
+    for table, columns in COLUMNS.items()
+}
 
 # The mean closing price in each category.
 Q4 = """
@@ -50,6 +58,27 @@ URLS = [
 ]
 
 
+def create_streams(connection):
+    for table, columns in STREAMS.items():
+        connection.execute(f"CREATE TABLE {table} ({columns}) WITH (retention = '0')")
+
+
+def end_streams(connection):
+    for table in STREAMS:
+        connection.execute(f"CALL tidewell.advance_watermark('{table}', 'infinity')")
+
+
+def as_csv(tables):
+    files = {}
+    for name, table in tables.items():
+        file = io.BytesIO()
+        pyarrow.csv.write_csv(
+            table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+        )
+        files[name] = file.getvalue()
+    return files
+
+
 class Events:
     """The events numbered from `first`, a multiple of 50, as one table for each kind."""
 
@@ -57,20 +86,15 @@ class Events:
         self.random = np.random.default_rng(first)
         self.rounds = np.arange(first // ROUND, (first + count) // ROUND)
 
+    def tables(self):
+        values = {"person": self.people(), "auction": self.auctions(), "bid": self.bids()}
+        return {
+            table: pa.table(values[table], names=[column.split()[0] for column in columns.split(", ")])
+            for table, columns in COLUMNS.items()
+        }
+
     def csv(self):
-        files = {}
-        for name, columns in {
-            "person": self.people(),
-            "auction": self.auctions(),
-            "bid": self.bids(),
-        }.items():
-            table = pa.table(columns, names=list(map(str, range(len(columns)))))
-            file = io.BytesIO()
-            pyarrow.csv.write_csv(
-                table, file, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-            )
-            files[name] = file.getvalue()
-        return files
+        return as_csv(self.tables())
 
     def people(self):
         rounds, times = self.slots(0, 1)

@@ -265,6 +265,8 @@ _UNSUPPORTED_STATEMENTS = (
 _UNSUPPORTED_CLAUSES = {
     "add watermark for": "ALTER TABLE ... ADD WATERMARK",
     "match_recognize (": "MATCH_RECOGNIZE",
+    "ml_predict (": "ML_PREDICT",
+    "=> table (": "a TABLE argument of this function",
     "metadata from": "a METADATA column",
     "= secret": "SECRET",
 }

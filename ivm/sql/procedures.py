@@ -21,7 +21,7 @@ def _advance_watermark(args: Sequence[Node], scope: Scope) -> AdvanceWatermark:
     given = binder.require(name, REGCLASS, "advance_watermark")
     oid = given.value.oid if isinstance(given, Const) and given.stored is not None else 0
     table = binder.catalog.relations.get(oid)
-    watermark = table and next((each for each in table.watermarks if each.expr), None)
+    watermark = next((each for each in table.watermarks if each.expr), None) if table else None
     if table is None or watermark is None:
         hint = "Only a table that was created with WATERMARK FOR has one to advance."
         message = f'"{name.stored}" has no watermark of its own'

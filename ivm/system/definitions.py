@@ -53,7 +53,8 @@ class Definitions:
     def constraint(self, table: Relation, part: Index | Check | ForeignKey) -> str:
         if isinstance(part, Index):
             columns = _columns(table, (key.position for key in part.keys))
-            return f"{part.constraint}{_nulls(part)} {columns}{_included(table, part)}"
+            enforcement = " NOT ENFORCED" * part.replaces
+            return f"{part.constraint}{_nulls(part)} {columns}{_included(table, part)}{enforcement}"
         if isinstance(part, Check):
             text = f"CHECK ({self.deparser(table).text(part.condition)})"
         else:

@@ -16,7 +16,7 @@ _PART = re.compile(r"(?P<run>([a-zA-Z])\2*)|'(?P<quoted>(?:[^']|'')*+)'|[^a-zA-Z
 
 class Part(NamedTuple):
     letter: str  # Empty for literal text. A bracket marks a section that may be left out.
-    count: int = 0
+    width: int = 0
     text: str = ""
 
 

@@ -44,7 +44,7 @@ def _names(names: tuple[str, ...]) -> str:
 
 
 def _is_number(part: Part) -> bool:
-    return bool(part.letter) and part.letter in _NUMBERS and (part.letter not in "ML" or part.count < 3)
+    return bool(part.letter) and part.letter in _NUMBERS and (part.letter not in "ML" or part.width < 3)
 
 
 class Reader:

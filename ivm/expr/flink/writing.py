@@ -78,9 +78,9 @@ def _offset(part: Part, offset: int) -> str:
         return "Z"
     hours, minutes = divmod(abs(offset) // MINUTE, 60)
     start = f"{'-' if offset < 0 else '+'}{hours:02}"
-    if part.letter != "Z" and part.count == 1 and not minutes:
+    if part.letter != "Z" and part.width == 1 and not minutes:
         return start
-    return f"{start}{':' * (part.letter != 'Z' and part.count in (3, 5))}{minutes:02}"
+    return f"{start}{':' * (part.letter != 'Z' and part.width in (3, 5))}{minutes:02}"
 
 
 def _field(part: Part, at: _Moment, legacy: bool) -> Any:

@@ -89,11 +89,11 @@ family.add(
     with_constants(partial(_formatted_column, UTC_ZONE)),
 )
 _zoned("date_format(timestamptz, text) -> text", _WRITTEN, _formatted, _formatted_column)
-_zoned(
+family.add(
     "date_format(text, text) -> text",
     _WRITTEN,
-    lambda zone, *args: _rewritten(zone, zone, *args),
-    lambda zone, *args: _rewritten_column(zone, zone, *args),
+    partial(_rewritten, UTC_ZONE, UTC_ZONE),
+    with_constants(partial(_rewritten_column, UTC_ZONE, UTC_ZONE)),
 )
 family.add(
     "convert_tz(text, text, text) -> text",

@@ -153,11 +153,12 @@ def _from_numeric(count: Decimal, precision: int) -> int | None:
     return _from_count(int(count), precision) if count.is_finite() and count.adjusted() < 30 else None
 
 
-for _type, _row, _vector in (
-    *((_each, _from_count, with_constants(_from_counts)) for _each in ("int4", "int8")),
-    ("float8", _from_float, None),
-    ("numeric", _from_numeric, None),
-):
+_FROM_NUMBERS: dict[str, tuple[Form, Form | None]] = {
+    **dict.fromkeys(("int4", "int8"), (_from_count, with_constants(_from_counts))),
+    "float8": (_from_float, None),
+    "numeric": (_from_numeric, None),
+}
+for _type, (_row, _vector) in _FROM_NUMBERS.items():
     family.add(
         f"to_timestamp_ltz({_type}, int4=3) -> timestamptz",
         "From a count since 1970: of seconds at precision 0, of milliseconds at 3. Null after 9999.",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.sql.limits import MAX_QUERY_BLOCKS, too_complex
 from ivm.sql.tokens import Source, Tokens
 from ivm.sql.tree import Node, descendants
 
@@ -17,6 +18,8 @@ _PAIR = re.compile(r"\s*+(?:'((?:[^']|'')*+)'|`([^`]*+)`|(\w++))\s*+=\s*+'([^']*
 
 def attach_hints(body: Node, tokens: Tokens, source: Source) -> None:
     """A SelectStmt with a STATE_TTL hint gets "stateTtl": a duration for each name in its FROM."""
+    if source.original.find(OPENING, tokens[0].start, tokens.end) < 0:
+        return
     selects: dict[int, Node] | None = None
     for index, hint in _hints(tokens, source.original):
         position = hint.start() + 1
@@ -42,7 +45,9 @@ def _hints(tokens: Tokens, text: str) -> Iterator[tuple[int, re.Match[str]]]:
 
 def _selects(body: Node, source: Source) -> dict[int, Node]:
     """By where their select lists begin."""
-    found = (each for each in descendants(body) if "targetList" in each and "limitOption" in each)
+    found = [each for each in descendants(body) if "targetList" in each and "limitOption" in each]
+    if len(found) > MAX_QUERY_BLOCKS:
+        raise too_complex(f"It has more than {MAX_QUERY_BLOCKS} queries.")
     return {source.locate(each["targetList"][0]["ResTarget"].get("location", 0)): each for each in found}
 
 

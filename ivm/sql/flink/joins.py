@@ -7,7 +7,7 @@ from ivm.expr.nodes import Call, Column, Expr
 from ivm.expr.registry import display_name
 from ivm.options import duration, in_milliseconds
 from ivm.plan.nodes import JoinKind, Lifetime, Plan, TemporalJoin
-from ivm.plan.time.windowing import TIME_OIDS
+from ivm.plan.time.offsets import TIME_OIDS
 from ivm.sql.flink.query_syntax import SYSTEM_TIME
 from ivm.sql.scope import Clause, Scope
 from ivm.sql.sources import Source
@@ -20,9 +20,9 @@ _KINDS = {"JOIN_INNER": JoinKind.INNER, "JOIN_LEFT": JoinKind.LEFT}
 def as_of(node: Node) -> tuple[Node, Node | None]:
     """Something in FROM without its FOR SYSTEM_TIME AS OF, and the time."""
     match node:
-        case {"RangeTableSample": {"method": [{"String": {"sval": method}}], "args": [time], **rest}}:
+        case {"RangeTableSample": {"method": [{"String": {"sval": method}}], "args": [time]}}:
             if method == SYSTEM_TIME:
-                return rest["relation"], time
+                return node["RangeTableSample"]["relation"], time
     return node, None
 
 

@@ -109,19 +109,20 @@ def emit(rewrite: Rewrite) -> None:
 
 
 def expressions(rewrite: Rewrite) -> None:
-    """TRY_CAST(x AS t) => try_cast(CAST(x AS t));  MAP[k, v] => map(k, v)"""
+    """TRY_CAST(x AS t) => (try_cast(CAST(x AS t)));  MAP[k, v] => (map(k, v))
+
+    The outer parentheses allow a subscript.
+    """
     tokens = rewrite.tokens
-    for index in tokens.places("try_cast", "map"):
-        end = tokens.after_group(index + 1)
-        if end > len(tokens):
+    for index in tokens.places("try_cast", "map", "parse_json", "try_parse_json"):
+        name, end = tokens.word(index), tokens.after_group(index + 1)
+        if end > len(tokens) or tokens.word(index + 1) != ("[" if name == "map" else "("):
             continue
         words = [tokens.word(place) for place in tokens.outermost(index + 2, end - 1)]
-        if tokens.match(index, "try_cast (") and "as" in words:
-            rewrite.replace(index + 1, index + 2, "(CAST(")
-            rewrite.replace(end - 1, end, "))")
-        elif tokens.match(index, "map [") and "," in words:
-            rewrite.replace(index + 1, index + 2, "(")
-            rewrite.replace(end - 1, end, ")")
+        casts = name == "try_cast"
+        if "as" in words if casts else "," in words if name == "map" else tokens.word(end) == "[":
+            rewrite.replace(index, index + 2, f"({name}(" + "CAST(" * casts)
+            rewrite.replace(end - 1, end, "))" + ")" * casts)
 
 
 def statement_set(rewrite: Rewrite) -> None:

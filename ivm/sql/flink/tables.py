@@ -15,7 +15,7 @@ from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.analysis import volatility
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Column, Expr, columns_in
-from ivm.plan.time.windowing import TIME_OIDS
+from ivm.plan.time.offsets import TIME_OIDS
 from ivm.plan.tree import map_columns
 from ivm.sql import tables
 from ivm.sql.assignments import assign, attribute_position, check_attributes
