@@ -56,7 +56,7 @@ def main(names, quick, repeats, queries, scale):
         print(f"\n{name}", flush=True)
         with Postgres(**POSTGRES_SETTINGS) as postgres:
             for result in (BENCHMARKS | ONLY_BY_NAME)[name](
-                Bench(postgres, quick, 1 if quick else repeats, queries)
+                Bench(postgres, quick, 1 if quick else repeats, queries, scale)
             ):
                 print(f"  {result}", flush=True)
                 results.append(result)

@@ -22,7 +22,7 @@ def milliseconds(batch, tidewell, postgres):
 
 
 def against_refresh(bench):
-    scale = bench.size(0.1, 0.01)
+    scale = bench.size(bench.scale, 0.01)
     results = []
     with new_tidewell() as server, server.connect() as tidewell, bench.postgres.connect() as postgres:
         dataset.load(scale, tidewell, postgres)
