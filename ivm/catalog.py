@@ -99,6 +99,7 @@ class Watermark(Struct, frozen=True, omit_defaults=True):
     column: int  # A position.
     expr: Expr | None  # Over `Relation.row`; it rises to the greatest so far. None follows the clock.
     trace: int
+    locale: Locale = Locale()
     supplied: bool = False  # Whoever writes the rows also raises it, and they do not.
 
 
@@ -112,6 +113,7 @@ class Maintenance(Struct, frozen=True, omit_defaults=True):
     failure: int  # A trace that is empty, unless it says why the view is no longer maintained.
     skip_errors: bool = False
     progress: tuple[Progress | None, ...] = ()  # For each column, if any has a watermark.
+    ttl: int | None = None  # Microseconds.
     late: int | None = None  # The trace of the last rows that came too late.
 
 
@@ -159,6 +161,7 @@ class Commented(BaseEntry, frozen=True, kw_only=True):
 
 class Schema(Commented, frozen=True):
     temporary: bool = False  # It is one session's, and is dropped when that ends.
+    mirror: bool = False  # CREATE SOURCE made it.
 
     def describe(self) -> str:
         return f"schema {self.name}"
@@ -425,6 +428,9 @@ class Job(Subscription, frozen=True):
     def part_of(self) -> int | None:
         return None if self.named else self.target
 
+    def traces(self) -> Iterable[int]:
+        return (self.delivered,)
+
 
 Entry: TypeAlias = (
     Relation
@@ -458,7 +464,21 @@ class Catalog:
         self.entries = {entry.id: entry for entry in sorted(entries, key=lambda each: each.id)}
 
     def edited(self, edits: Edits) -> Catalog:
-        return Catalog(filter(None, {**self.entries, **edits}.values())) if edits else self
+        if not edits:
+            return self
+        catalog = Catalog(())
+        catalog.entries = _edited(self.entries, edits)
+        # Finding these again would make each definition take time for all the others.
+        catalog.relations = _edited(
+            self.relations, {id: each if isinstance(each, Relation) else None for id, each in edits.items()}
+        )
+        catalog.named = named = self.named.copy()
+        for entry in filter(None, map(self.entries.get, edits)):
+            for name in entry.names():
+                if named.get(name) is entry:
+                    del named[name]
+        named.update((name, entry) for entry in edits.values() if entry for name in entry.names())
+        return catalog
 
     def of_type(self, kind: type[E]) -> dict[int, E]:
         return {id: entry for id, entry in self.entries.items() if isinstance(entry, kind)}
@@ -543,5 +563,23 @@ class Catalog:
             found.setdefault(routine.name, []).append(routine)
         return found
 
-    def dependants(self, id: int) -> list[Entry]:
-        return [entry for entry in self.entries.values() if id in entry.needs() or id == entry.part_of()]
+    @cached_property
+    def dependants(self) -> dict[int | None, list[Entry]]:
+        """By the entry that they need, or are part of."""
+        found: dict[int | None, list[Entry]] = {}
+        for entry in self.entries.values():
+            for id in {*entry.needs(), entry.part_of()}:
+                found.setdefault(id, []).append(entry)
+        return found
+
+
+def _edited(entries: dict[int, E], edits: Mapping[int, E | None]) -> dict[int, E]:
+    """In order of id."""
+    edited, in_order = entries.copy(), True
+    for id, entry in edits.items():
+        if entry is None:
+            edited.pop(id, None)
+        else:
+            in_order &= id in edited or id > next(reversed(edited), 0)
+            edited[id] = entry
+    return edited if in_order else dict(sorted(edited.items()))

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from graphlib import TopologicalSorter
+from operator import lt
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from ivm.catalog import Catalog, Index, Maintenance, Relation
 from ivm.changes import Changes
 from ivm.environment import Environment
+from ivm.errors import SqlError
+from ivm.late import note_late
 from ivm.layout import index_layout
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile, batches_of
-from ivm.plan.nodes import Query, Scan
+from ivm.plan.nodes import Lifetime, Passed, Query, Scan, Windows
+from ivm.plan.time.frontiers import Clock, sources, value_of
+from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import nodes
+from ivm.watermarks import Stamp, behind, in_order_of_arrival, stamp_commits, watermark_in
 from ivm.zset import Sizes
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
@@ -57,28 +64,105 @@ class View:
         self.relation = relation
         self.maintenance = maintenance
         self.inputs = scanned(maintenance.query)
-        self._catalog = catalog
+        self._catalog = Catalog(catalog.relations[id] for id in self.inputs)
         self._environment = Environment(maintenance.locale)
         self._layouts = [index_layout(relation, index) for index in relation.indexes]
+        frontiers = [getattr(node, "frontier", None) for node in nodes(maintenance.query.plan)]
+        self.waits_for = frozenset(trace for each in frontiers if each for trace in sources(each))
+        # The columns that may be behind their frontiers, and the watermarks that it has anything to do with.
+        self._loose = {
+            at: each.frontier for at, each in enumerate(maintenance.progress) if each and not each.strict
+        }
+        self._watermarks = self.waits_for.union(*map(sources, self._loose.values()))
+        self._watermarks |= {
+            each.trace
+            for id in self.inputs
+            for each in catalog.relations[id].watermarks
+            if not catalog.relations[id].append_only and self.waits_for
+        }
+        self.follows_clock = any(
+            isinstance(node, Passed | Lifetime) for node in nodes(maintenance.query.plan)
+        )
 
     @cached_property
-    def _circuit(self) -> Circuit:
+    def circuit(self) -> Circuit:
         query, new_trace = self.maintenance.query, iter(self.maintenance.state).__next__
         return Circuit(query, self._catalog, maintained=True, new_trace=new_trace)
 
+    @staticmethod
+    def of(relation: Relation, maintenance: Maintenance, catalog: Catalog) -> View:
+        """Catalogs share it for as long as it and its inputs stay the same."""
+        view = _VIEWS.get(relation.id)
+        if (
+            view is None
+            or view.relation is not relation
+            or any(catalog.entries[id] is not input for id, input in view._catalog.entries.items())
+        ):
+            view = _VIEWS[relation.id] = View(relation, maintenance, catalog)
+        return view
+
     def input_traces(self) -> Iterator[int]:
         relations = self._catalog.relations
-        return (index.id for id in self.inputs for index in relations[id].indexes)
+        yield from (index.id for id in self.inputs for index in relations[id].indexes)
+        yield from (*self._watermarks, *filter(None, (relations[id].stragglers for id in self.inputs)))
 
-    def step(self, inputs: Inputs, state: Workspace, pace: Pace) -> Pile:
+    def step(self, inputs: Inputs, state: Workspace, pace: Pace, now: int) -> Pile:
         """Updates its operators' state and its errors. Returns the change to its rows, not yet stored."""
-        step = Step(inputs, state, pace, self._environment)
-        output, encode = step.pile(), self._layouts[0].encode
-        for batch in self._circuit.changes(step):
-            output.add(encode(batch))
-        for rows in step.errors or ():
-            state.add(self.maintenance.errors, rows)
+        output = Pile(state.spill)
+        late: list[tuple[str, str]] = []
+        for part, clock, stamp in self._parts(inputs, now):
+            step = Step(part, state, pace, self._environment)
+            step.clock, step.late = clock, late
+            for batch in self.circuit.changes(step):
+                output.add(rows := self._layouts[0].encode(batch))
+                if stamp is not None and self.relation.stragglers:
+                    limits = [value_of(each, clock.before) for each in self._loose.values()]
+                    if len(found := behind(batch.select(list(self._loose)), limits).nonzero()[0]):
+                        stamp.record(state, self.relation.stragglers, rows.take(found))
+            for rows in step.errors or ():
+                state.add(self.maintenance.errors, rows)
+        if late and self.maintenance.late:
+            note_late(state, self.maintenance.late, late, now)
         return output
+
+    def _parts(self, inputs: Inputs, now: int) -> list[tuple[Inputs, Clock, Stamp | None]]:
+        if not self._watermarks:
+            return [(inputs, Clock({}, {}, now), None)]
+        before = {id: watermark_in(inputs.earlier(id)) for id in self._watermarks}
+        after = {id: watermark_in(inputs.after[id]) for id in self._watermarks}
+        parts, timed = in_order_of_arrival(inputs, [self._catalog.relations[id] for id in self.inputs]), []
+        for (part, stamp), (_, following) in zip(parts, [*parts[1:], (None, None)], strict=True):
+            reached = after
+            if following is not None:
+                reached = {id: max(time, following.watermarks.get(id, time)) for id, time in before.items()}
+            timed.append((part, Clock(before, reached, now), stamp))
+            before = reached
+        return timed
+
+    def is_due(self, traces: Mapping[int, Trace], now: int) -> bool:
+        """Whether the clock has given it work."""
+        state = Workspace(traces)
+        step = Step(Inputs(state), state, Pace(), self._environment)
+        step.clock = Clock({}, {}, now)
+        try:
+            return not state[self.maintenance.failure].runs and any(
+                each.is_due(step) for each in self.circuit.timed
+            )
+        except SqlError:
+            return True  # The step will fail too, and say why.
+
+    def awaits(self, traces: Mapping[int, Trace], watermark: int, time: int) -> bool:
+        """Whether raising a watermark this far may close anything."""
+        before = {id: watermark_in(traces.get(id, EMPTY)) for id in self._watermarks}
+        clock = Clock(before, {**before, watermark: time}, 0)
+        frontiers = (
+            getattr(node, "frontier", None)
+            for node in nodes(self.maintenance.query.plan)
+            if not isinstance(node, Windows) or node.shape.kind is WindowKind.SESSION
+        )
+        return any(id in traces for id in self.maintenance.state) and any(
+            lt(*clock.span(each)) for each in frontiers if each
+        )
 
     def store(self, output: Iterable[Rows], state: Workspace, apart_from: Collection[int] = ()) -> bool:
         """Returns whether anything changed."""
@@ -93,6 +177,9 @@ class View:
                     if index.id not in apart_from:
                         state.add(index.id, layout.encode(batch))
         return changed
+
+
+_VIEWS: WeakValueDictionary[int, View] = WeakValueDictionary()
 
 
 class Sources(NamedTuple):
@@ -115,7 +202,7 @@ class Dataflow:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
         views = {
-            id: View(relation, relation.maintenance, catalog)
+            id: View.of(relation, relation.maintenance, catalog)
             for id, relation in catalog.relations.items()
             if relation.maintenance is not None
         }
@@ -126,6 +213,26 @@ class Dataflow:
         for place, view in enumerate(self._ordered):
             for id in view.inputs:
                 self._readers.setdefault(catalog.relations[id].indexes[0].id, []).append(place)
+            for trace_id in view.waits_for:
+                self._readers.setdefault(trace_id, []).append(place)
+        self._following_clock = [place for place, view in enumerate(self._ordered) if view.follows_clock]
+        timed = [each for each in catalog.relations.values() if each.watermarks]
+        self._timed = {
+            id: table
+            for table in timed
+            for id in (table.indexes[0].id, *(each.trace for each in table.watermarks))
+        }
+        self.clocks = [
+            (table.id, each.trace) for table in timed for each in table.watermarks if not each.expr
+        ]
+        # The tables whose every commit a temporal join must see by itself.
+        self.versioned = frozenset(
+            catalog.relations[node.relation].indexes[0].id
+            for view in self._ordered
+            if view.waits_for
+            for node in nodes(view.maintenance.query.plan)
+            if isinstance(node, Scan) and node.overwritten
+        )
         self.alarms = {
             id for each in views.values() for id in (each.maintenance.errors, each.maintenance.failure)
         }
@@ -146,6 +253,15 @@ class Dataflow:
             pending += [(input, strict) for input in view.inputs]
         return Sources(frozenset(id for id, _ in seen), tuple(alarms.items()))
 
+    def due(self, traces: Mapping[int, Trace], now: int) -> list[int]:
+        """The views, by place, that must be stepped though no input has changed."""
+        return [place for place in self._following_clock if self._ordered[place].is_due(traces, now)]
+
+    def awaits(self, traces: Mapping[int, Trace], watermark: int, time: int) -> bool:
+        return any(
+            self._ordered[at].awaits(traces, watermark, time) for at in self._readers.get(watermark, ())
+        )
+
     def advance(
         self,
         committed: Mapping[int, Trace],
@@ -153,18 +269,27 @@ class Dataflow:
         pace: Pace,
         spill: Spill | None,
         *,
+        now: int,
+        commits: Sequence[Changes],
+        timers: bool = False,
         only: Collection[int] | None = None,
         on_failure: Callable[[View, Exception], Rows] | None = None,
     ) -> tuple[Workspace, Deltas]:
         """Applies changes to the tables, and steps each view whose input then differs.
 
+        `commits` are what the changes are the sum of. With `timers`, the views that are `due` step too.
         `on_failure` may turn a view's exception into the row that marks it failed, so that the rest go on.
         """
         before = {**committed, **changes.bases} if changes.bases else committed
         state = Workspace(before, spill, MAX_RUNS)
-        deltas = self._apply(changes, state)
+        deltas = self._apply(changes, state, keep_none=only is None)
         inputs = Inputs(state, before, deltas)
         due = {place for trace_id in deltas for place in self._readers.get(trace_id, ())}
+        if timed := self._timed and not self._timed.keys().isdisjoint(changes.added):
+            moved = stamp_commits(self._timed, commits, state, now, pace)
+            due.update(place for trace_id in moved for place in self._readers.get(trace_id, ()))
+        if timers:
+            due.update(self.due(before, now))
         if changes.fills:
             due.update(
                 place
@@ -177,7 +302,7 @@ class Dataflow:
             if only is not None and view.relation.id not in only:
                 continue
             try:
-                output = self._step(view, inputs, changes, pace)
+                output = self._step(view, inputs, changes, pace, now)
             except Exception as error:
                 if on_failure is None:
                     raise
@@ -193,14 +318,23 @@ class Dataflow:
                     if place not in due:
                         due.add(place)
                         heapq.heappush(queue, place)
+        for trace_id in self._timed.keys() & changes.added.keys() if timed else ():
+            state.changed.pop(self._timed[trace_id].versions or 0, None)
         return state, deltas
 
-    def _apply(self, changes: Changes, state: Workspace) -> Deltas:
+    def _apply(self, changes: Changes, state: Workspace, keep_none: bool) -> Deltas:
         deltas: Deltas = {}
         for trace_id in changes.emptied:
             state.changed[trace_id] = EMPTY
         for trace_id, added in changes.added.items():
-            state.add_trace(trace_id, added)
+            # Rows that no table keeps are only passed on, so they never reach a page.
+            if (
+                changes.fills
+                or not (relation := self.by_trace.get(trace_id))
+                or relation.retention != 0
+                or not keep_none
+            ):
+                state.add_trace(trace_id, added)
             if trace_id in self.by_trace and added.runs:
                 deltas[trace_id] = (added.rows(),) if added.is_tiny else _Difference(added, EMPTY)
         for trace_id in changes.emptied.intersection(self.by_trace):
@@ -208,12 +342,19 @@ class Dataflow:
         return deltas
 
     @staticmethod
-    def _step(view: View, inputs: Inputs, changes: Changes, pace: Pace) -> Iterable[Rows] | None:
+    def _step(view: View, inputs: Inputs, changes: Changes, pace: Pace, now: int) -> Iterable[Rows] | None:
         state, fills, (first, *others) = inputs.after, changes.fills, view.relation.indexes
         output: Iterable[Rows] = ()
         if not state[view.maintenance.failure].runs:
-            output = view.step(Inputs(state, fills[first.id]) if first.id in fills else inputs, state, pace)
+            output = view.step(
+                Inputs(state, fills[first.id]) if first.id in fills else inputs, state, pace, now
+            )
+        if view.relation.owner and first.id not in fills:  # A job's rows only go to its changelog.
+            return output if next(iter(output), None) else None
         changed = view.store(output, state, apart_from=fills)
+        if view.relation.owner:
+            output, state.changed[first.id] = _Difference(state[first.id], EMPTY), EMPTY
+            return output
         for index in others:
             if index.id in fills:
                 add_to_index(

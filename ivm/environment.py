@@ -12,7 +12,10 @@ from msgspec import Struct
 if TYPE_CHECKING:
     from ivm.catalog import SequenceGenerator
     from ivm.namespace import Namespace
+    from ivm.operators.step import Pace
     from ivm.zset import Mask, Vector
+    from storage.trace import Trace
+    from storage.workspace import Spill
 
 
 class Locale(Struct, frozen=True):
@@ -80,6 +83,7 @@ class SessionFacts(Protocol):
     def send_notification(self, channel: str, payload: str) -> None: ...
     def signal(self, backend_pid: int, terminate: bool) -> bool: ...
     def live_rows(self, relation: str) -> Iterable[Mapping[str, Any]]: ...
+    def preview(self, table: int, most: int | None, pace: Pace, spill: Spill | None) -> dict[int, Trace]: ...
     def stored_bytes(self, traces: Iterable[int]) -> int: ...
 
 

@@ -15,6 +15,7 @@ from ivm.catalog import (
     Entry,
     ForeignKey,
     Member,
+    Relation,
     Routine,
     Schema,
     UserType,
@@ -107,6 +108,8 @@ class Namespace:
         return f"{quoted(self.catalog.schemas[member.schema].name)}.{spelled}"
 
     def describe(self, entry: Entry) -> str:
+        if isinstance(entry, Relation) and entry.owner:
+            return entry.describe()
         if isinstance(entry, ForeignKey):
             return f"{entry.describe()} on {self.describe(self.catalog.relations[entry.table])}"
         return (replace(entry, name=self.qualified(entry)) if isinstance(entry, Member) else entry).describe()

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ivm.access import DATABASE, Acl, ObjectKind
-from ivm.catalog import Catalog, Relation, Routine, Schema, SequenceGenerator, Subscription, UserType
+from ivm.catalog import Catalog, Job, Relation, Routine, Schema, SequenceGenerator, Subscription, UserType
 
 
 class Securable(NamedTuple):
@@ -23,6 +23,8 @@ class Securable(NamedTuple):
 def securable(catalog: Catalog, id: int) -> Securable | None:
     """None for a system object."""
     match catalog.entries.get(id):
+        case Job() | Relation(owner=int()):
+            return None
         case Relation(kind=kind, name=name, schema=schema):
             return Securable(id, ObjectKind.TABLE, kind, name, schema)
         case SequenceGenerator(name=name, schema=schema):

@@ -12,23 +12,27 @@ import threading
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
 from ivm.catalog import FIRST_ID, Catalog
 from ivm.changes import NO_CHANGES, Changes, Layers
+from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Allowance, Pace, TooMuchWork
 from server.compaction import Compactor, Merge
+from server.connectors.runtime import Runtime
 from server.counters import Counters
 from server.feeds.changelog import Changelogs
 from server.locks import Locks
-from server.retention import expired
+from server.retention import expired, filling_from
 from server.sequences import Sequences
 from server.snapshot import Snapshot
 from server.stored_catalog import CATALOG_TRACE, load_catalog
 from server.tick import Tick
 from server.transaction import Transaction
+from server.watermarks import clock_advances
 from server.workers import Workers, storage_error
 from storage.store import Store, StoreError
 from storage.trace import EMPTY, Trace
@@ -38,7 +42,7 @@ logger = logging.getLogger(__name__)
 _INLINE_TICK_ROWS = 4000
 _STATEMENT_THREADS = 256  # Made as needed. A long query must not keep a short one waiting for a thread.
 _FEED_THREADS = 3  # A large tick wakes every subscriber at once, and each needs memory to work through it.
-_HEARTBEAT_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.1
 # No time is handed out above the stored ceiling, and a restart begins there, whatever the clock then says.
 _CEILING = "clock"
 _CEILING_LEAD = 3_000_000
@@ -46,7 +50,7 @@ _LEAST_CEILING_LEAD = 100_000
 
 
 class Database:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *, paused: bool = False) -> None:
         self._store = store = Store(directory)
         self.counters = Counters(store.counters)
         self._stored_version = self.counters.version
@@ -62,6 +66,7 @@ class Database:
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
         self.feed_workers = Workers(store.spill, _FEED_THREADS)
         self.changelogs = Changelogs(self.counters, catalog)
+        self.connectors = Runtime(self, directory, paused)
         self._ticks: deque[Tick] = deque()  # Only the first may have started.
         self._to_write: SimpleQueue[tuple[Tick, bool] | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="writer", daemon=True)
@@ -71,9 +76,13 @@ class Database:
         self._loop = asyncio.get_running_loop()
         self._writer.start()
         self._compactor.start()
-        self._heartbeat = self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)
+        self._beat()
+        if self._ticks:  # What fell due while it was stopped is done before anyone reads.
+            await asyncio.gather(self._ticks[-1].new_waiter(), return_exceptions=True)
+        self.connectors.follow(self.catalog)
 
     async def close(self) -> None:
+        await self.connectors.close()
         self._heartbeat.cancel()
         await asyncio.gather(*(asyncio.to_thread(each.close) for each in (self.workers, self.feed_workers)))
         await asyncio.to_thread(self._compactor.close)
@@ -118,7 +127,10 @@ class Database:
             return self._ticks[-1].new_waiter() if self.pending else None
         self.accepted += 1
         # A change of definitions has a tick to itself, so that all of a tick's rows fit one catalog.
-        tick = self._open_tick() if changes.only_rows else self._new_tick()
+        versioned = dataflow_of(self.catalog).versioned
+        shares = changes.only_rows and (not versioned or versioned.isdisjoint(changes.added))
+        tick = self._open_tick() if shares else self._new_tick()
+        tick.commits.append(changes)
         tick.changes = changes if tick.changes is NO_CHANGES else tick.changes.plus_rows(changes)
         tick.open = changes.only_rows
         self._note_pending()
@@ -127,6 +139,12 @@ class Database:
     def sync(self) -> asyncio.Future[None]:
         """Done after a tick that starts later than now."""
         return self._open_tick().new_waiter()
+
+    async def caught_up(self) -> None:
+        """Returns once the commits that are accepted by now have been published, or lost."""
+        if self.pending:
+            with suppress(SqlError):
+                await self._ticks[-1].new_waiter()
 
     def _open_tick(self) -> Tick:
         return self._ticks[-1] if self._ticks and self._ticks[-1].open else self._new_tick()
@@ -147,8 +165,8 @@ class Database:
         tick.before, tick.now, tick.time = self.published, now, max(now, self.published.time + 1)
         if tick.time > (self.counters.get(_CEILING) or 0):
             self.counters.set(_CEILING, max(now + _CEILING_LEAD, tick.time + _LEAST_CEILING_LEAD))
-        # A new index must not be built from rows that then leave only the old ones.
-        tick.expiring = [table for table in tick.expiring if not self.locks.is_exclusive(table)]
+        tick.keeps_rows = self._keeps_rows
+        tick.expiring = [table for table in tick.expiring if not self._keeps_rows(table)]
         tick.logs = self.changelogs.work_for(tick.before, tick.changes, tick.time, now)
         try:
             computed = self._compute_if_small(tick)
@@ -159,6 +177,10 @@ class Database:
             self._finish_tick(tick, None)
         else:
             self._to_write.put((tick, computed))
+
+    def _keeps_rows(self, table: int) -> bool:
+        """A new index or view must not be built from rows that then leave without its hearing of it."""
+        return self.locks.is_exclusive(table) or bool(self.locks.holders(filling_from(table)))
 
     @staticmethod
     def _compute_if_small(tick: Tick) -> bool:
@@ -200,6 +222,7 @@ class Database:
             merge.applied = True
         self._compactor.consider(tick.written)
         self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
+        self.connectors.follow(tick.after.catalog, tick.logs.counts)
         if tick.changes.entries:
             self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
         for waiter in tick.waiters:
@@ -241,3 +264,8 @@ class Database:
         ]
         if self.changelogs.tend(snapshot, now) or expiring:
             self._open_tick().expiring = expiring
+        if dataflow_of(snapshot.catalog).due(snapshot.traces, max(now, snapshot.time + 1)):
+            self._open_tick().timers = True
+        if not self.redefining and (advances := clock_advances(snapshot, self.locks, now)).added:
+            if (durable := self.accept(advances)) is not None:
+                durable.add_done_callback(asyncio.Future.exception)  # A failure has been logged.

@@ -32,7 +32,12 @@ OTHER_FILES = 256
 
 
 def serve(
-    data: Path, host: str, port: int, on_ready: Callable[[str, int], None], admission: Admission
+    data: Path,
+    host: str,
+    port: int,
+    on_ready: Callable[[str, int], None],
+    admission: Admission,
+    paused: bool = False,
 ) -> None:
     """Blocks until SIGINT or SIGTERM. Port 0 picks a free one."""
     host = "127.0.0.1" if host == "localhost" else host
@@ -51,7 +56,7 @@ def serve(
         signal.signal(number, request_stop)
     # The event loop binds statements, so it too needs a large stack, which the main thread cannot be given.
     with _listen(host, port) as listening, ThreadPoolExecutor(1, "event-loop") as thread:
-        thread.submit(uvloop.run, _run(data, listening, admission, stop, on_ready)).result()
+        thread.submit(uvloop.run, _run(data, listening, admission, stop, on_ready, paused)).result()
 
 
 def _allow_files(count: int) -> None:
@@ -77,9 +82,10 @@ async def _run(
     admission: Admission,
     stop: Future[None],
     on_ready: Callable[[str, int], None],
+    paused: bool,
 ) -> None:
     try:
-        database = Database(data)
+        database = Database(data, paused=paused)
     except StoreError as error:
         raise StartError(str(error)) from error
     await database.start()

@@ -15,7 +15,7 @@ from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Call, Const, walk
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Allowance, Inputs, Pace, Step, TooMuchWork
-from ivm.plan.nodes import Project, Query, Values
+from ivm.plan.nodes import Plan, Project, Query, Scan, TopN, Values
 from ivm.plan.optimize import optimize
 from ivm.plan.tree import expressions, nodes
 from ivm.sql.statements import Select
@@ -38,6 +38,7 @@ class Reading:
         self.query = optimize(query, catalog, maintained=False)
         self._circuit = Circuit(self.query, catalog, maintained=False)
         self._sources = dataflow_of(catalog).sources(self._circuit.relations)
+        self.needs = {*self._circuit.relations, *self._sources.views}
         plan = self.query.plan
         parts = (part for node in nodes(plan) for expr in expressions(node) for part in walk(expr))
         calls = [part for part in parts if isinstance(part, Call)]
@@ -49,7 +50,10 @@ class Reading:
         # Starting again on a worker would repeat the effects of such functions as nextval().
         is_values = isinstance(plan.input if isinstance(plan, Project) else plan, Values)
         self.has_effects = volatile > len(locks)
-        self.may_start_twice = is_values or not self.has_effects
+        self._previews = [
+            id for id in self._circuit.relations if id in catalog.linked and not catalog.linked[id].position
+        ]
+        self.may_start_twice = is_values or not (self.has_effects or self._previews)
 
     def rows_for(self, transaction: Transaction, instant: Instant, edit: Edit) -> Iterator[ZSet]:
         """As part of a write, which then holds the locks of any FOR UPDATE."""
@@ -69,6 +73,10 @@ class Reading:
     ) -> Iterator[ZSet]:
         circuit = self._circuit
         inputs = Inputs(instant.open(self._sources, pace, spill))
+        for table in self._previews:
+            assert environment.session is not None
+            most = _rows_wanted(self.query.plan)
+            inputs.after.changed.update(environment.session.preview(table, most, pace, spill))
         state = Workspace(_NO_STATE, spill)
         return circuit.rows(Step(inputs, state, pace, environment, params, errors_stand=circuit.errors_stand))
 
@@ -77,6 +85,14 @@ class Reading:
             return self.rows(instant, pace, spill, invocation.environment, invocation.params)
 
         return stream(produce, invocation.interrupt, workers, self.may_start_twice)
+
+
+def _rows_wanted(plan: Plan) -> int | None:
+    """Where any so many rows of one table will do."""
+    match [node for node in nodes(plan) if not isinstance(node, Project)]:
+        case [TopN(partition=(), order=(), limit=Const(stored=int(limit)), offset=None), Scan(seek=None)]:
+            return limit
+    return None
 
 
 def stream(
@@ -134,6 +150,7 @@ class CompiledSelect(Compiled):
         super().__init__(statement, catalog)
         self.columns = statement.query.columns
         self._reading = Reading(statement.query, catalog)
+        self.needs = self._reading.needs
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
         if self._reading.locked:

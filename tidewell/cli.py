@@ -45,7 +45,8 @@ def main() -> None:
 @option("--tls-key", type=click.Path(path_type=Path), help="The certificate's PEM key.")
 @option("--max-connections", type=click.IntRange(1), default=2000, help="The most sessions at one time.")
 @option("--startup-timeout", type=click.FloatRange(0.01), default=60, help="Seconds in which to log in.")
-def serve(data: Path, host: str, port: int, **rules: Any) -> None:
+@option("--paused", is_flag=True, help="Start no source or job, as for a restored copy.")
+def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
     """Run the server until SIGINT or SIGTERM.
 
     With TIDEWELL_PASSWORD set, that is the password of the superuser, tidewell, and every login needs one.
@@ -57,7 +58,9 @@ def serve(data: Path, host: str, port: int, **rules: Any) -> None:
 
     try:
         admission = Admission(os.environ.get("TIDEWELL_PASSWORD"), **rules)
-        listener.serve(data, host, port, lambda *address: click.echo(READY_PREFIX + url(*address)), admission)
+        listener.serve(
+            data, host, port, lambda *address: click.echo(READY_PREFIX + url(*address)), admission, paused
+        )
     except (StartError, OSError) as error:
         raise click.ClickException(str(error)) from None
 

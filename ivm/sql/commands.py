@@ -17,6 +17,7 @@ from ivm.sql import (
     enums,
     feeds,
     indexes,
+    jobs,
     limits,
     maintenance,
     objects,
@@ -34,7 +35,7 @@ from ivm.sql.insert import bind_insert
 from ivm.sql.modify import bind_delete, bind_update
 from ivm.sql.options import boolean_option, option_text
 from ivm.sql.origins import Origin, origins_of
-from ivm.sql.parser import Parsed
+from ivm.sql.parser import Parsed, parse
 from ivm.sql.prepared import execute, prepare
 from ivm.sql.procedures import call
 from ivm.sql.queries import bind_query
@@ -121,6 +122,8 @@ def bind(
 ) -> Bound:
     """`param_types` has None for those to infer. `clock` is the time that the literal 'now' stands for."""
     types = [None if type == UNKNOWN else type for type in param_types]
+    if parsed.kind == "VariableShowStmt" and parsed.body["name"] == "jobs":
+        (parsed,) = parse(jobs.SHOW_JOBS)
     try:
         if parsed.kind in CONTROL:
             return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))
@@ -131,7 +134,9 @@ def bind(
         binder.keeps_views = is_view
         binder.stores_query = is_view or bool(parsed.extension.subscribe)
         binder.may_write = None if binder.stores_query else parsed.body
-        statement = _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0)))
+        statement = jobs.command(parsed, binder) or jobs.completed(
+            _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0))), parsed, binder
+        )
         if binder.writes and isinstance(statement, Select | Write):
             statement = WritingWith(tuple(binder.writes), statement)
         for param in binder.untyped_params:

@@ -10,6 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.identifiers import quoted
+from ivm.secrets import SECRET_MARK
+from ivm.sql import job_syntax
 from ivm.sql.flink import interval_syntax, query_syntax, table_syntax, type_syntax
 from ivm.sql.limits import MAX_NAME_BYTES
 from ivm.sql.tokens import Edit, Tokens
@@ -33,6 +36,7 @@ class Extension:
     replace: bool = False
     options: dict[str, str] = field(default_factory=dict)  # Of SUBSCRIBE or FETCH.
     emit_on_close: bool = False
+    jobs: job_syntax.JobClauses = field(default_factory=job_syntax.JobClauses)
     table: table_syntax.TableClauses | None = None  # If CREATE TABLE may use Flink's forms.
 
 
@@ -101,8 +105,10 @@ class Rewrite:
             options[key] = "true"
             if tokens.word(end) not in (",", ")"):
                 end += tokens.word(end) == "="
-                options[key] = self.atom(end)
-                end += 1
+                secret = job_syntax.secret_name(self, end)
+                sign = "-" * (tokens.word(end) == "-")
+                options[key] = SECRET_MARK + secret if secret else sign + self.atom(end + len(sign))
+                end += 1 + bool(secret or sign)
             if tokens.word(end) == ")":
                 self.replace(start, end + 1)
                 return end + 1
@@ -219,7 +225,7 @@ def _option_keys(rewrite: Rewrite) -> None:
     start = _explained(tokens)
     if tokens.word(start) in ("set", "reset", "show") and tokens.word(start + 1).startswith("'"):
         rewrite.quote_name(start + 1)
-    if tokens.word(start) not in ("create", "alter"):
+    if tokens.word(start) not in ("create", "alter") or rewrite.extension.options:
         return
     index = min(tokens.find(word, start) for word in ("with", "set", "reset", "as"))
     if tokens.word(index) == "as" or tokens.word(index + 1) != "(":
@@ -227,6 +233,8 @@ def _option_keys(rewrite: Rewrite) -> None:
     for place in range(index + 1, min(tokens.after_group(index + 1), len(tokens))):
         if tokens.word(place) in ("(", ","):
             rewrite.quote_name(place + 1)
+        elif secret := job_syntax.secret_name(rewrite, place):
+            rewrite.replace(place, place + 2, f"{quoted(job_syntax.SECRET)}.{quoted(secret)}")
 
 
 _RULES: tuple[Callable[[Rewrite], None], ...] = (
@@ -235,11 +243,13 @@ _RULES: tuple[Callable[[Rewrite], None], ...] = (
     _fetch_options,
     _explain_view,
     _replace_view,
+    job_syntax.statements,
     _option_keys,
     interval_syntax.units,
     interval_syntax.precisions,
     type_syntax.types,
     table_syntax.create_table,
+    job_syntax.metadata_columns,
     table_syntax.unenforced_key,
     query_syntax.table_functions,
     query_syntax.system_time,
@@ -257,18 +267,15 @@ def rewrite_statement(tokens: Tokens, *, as_postgres: bool) -> Rewrite:
     return rewrite
 
 
-_STREAMING_OBJECTS = ("source", "sink", "job", "model")
 _UNSUPPORTED_STATEMENTS = (
-    *(f"{verb} {kind}" for verb in ("create", "alter", "drop") for kind in _STREAMING_OBJECTS),
-    *("start job", "stop job", "flush"),
+    *(f"alter {kind}" for kind in ("source", "sink", "job")),
+    *(f"{verb} model" for verb in ("create", "alter", "drop")),
 )
 _UNSUPPORTED_CLAUSES = {
     "add watermark for": "ALTER TABLE ... ADD WATERMARK",
     "match_recognize (": "MATCH_RECOGNIZE",
     "ml_predict (": "ML_PREDICT",
     "=> table (": "a TABLE argument of this function",
-    "metadata from": "a METADATA column",
-    "= secret": "SECRET",
 }
 
 

@@ -35,7 +35,8 @@ def _times(select: Node, clauses: list[str], scope: Scope) -> list[Expr]:
 
 
 def _named(name: str | None, scope: Scope) -> Subscription | None:
-    return next((each for each in scope.binder.catalog.subscriptions.values() if each.name == name), None)
+    found = scope.binder.catalog.named.get(("subscription", name))
+    return found if isinstance(found, Subscription) else None
 
 
 def _max_lag(extension: Extension) -> int:

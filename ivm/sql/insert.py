@@ -83,7 +83,9 @@ def _positions(
             raise duplicate_column(target["name"], target.get("location"))
         positions[position] = None
     given = list(positions) or [
-        at for at, each in enumerate(table.attributes) if not (each.computed and each.generated)
+        at
+        for at, each in enumerate(table.attributes)
+        if not (each.virtual or (each.computed and each.generated))
     ]
     available = len(given)
     if width > available:

@@ -6,6 +6,8 @@ import difflib
 from collections.abc import Collection, Sequence
 
 from ivm.errors import SqlError, SqlState
+from ivm.secrets import SECRET_MARK
+from ivm.sql.job_syntax import SECRET
 from ivm.sql.tree import Node, bodies, error_at, strings, unwrap
 
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
@@ -26,7 +28,8 @@ def option_text(option: Node) -> str:
         case "Boolean":
             return "true" if body else "false"
         case "TypeName":
-            return ".".join(strings(body["names"]))
+            names = strings(body["names"])
+            return SECRET_MARK + names[-1] if names[0] == SECRET else ".".join(names)
     raise error_at(option, SqlState.SYNTAX_ERROR, f"{option['defname']} requires a single value")
 
 

@@ -11,7 +11,15 @@ from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
 from ivm.sql.access_statements import AccessChange, RoleName
 from ivm.sql.parser import Parsed
-from ivm.sql.table_statements import AlterSequence, AlterTable, CreateSequence, CreateTable, Options, Place
+from ivm.sql.table_statements import (
+    AlterSequence,
+    AlterTable,
+    CreateSequence,
+    CreateTable,
+    Options,
+    Origin,
+    Place,
+)
 from ivm.types import SqlType
 
 DEFAULT_MAX_LAG = 7 * 86_400_000_000  # Microseconds.
@@ -48,6 +56,7 @@ class Insert:
     source: Query  # One column for each attribute, with defaults filled in and cast to its type.
     on_conflict: OnConflict | None = None
     returning: Returning | None = None
+    origin: Origin | None = None  # If it reads tables or writes to a connector, and so may need a job.
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,8 +264,34 @@ class AddEnumLabel:
     if_not_exists: bool
 
 
+@dataclass(frozen=True, slots=True)
+class CreateJob:
+    name: str
+    insert: Insert
+    options: Options
+    if_not_exists: bool
+
+
+@dataclass(frozen=True, slots=True)
+class SwitchJobs:
+    entries: tuple[int, ...]  # Jobs, and tables that ingest.
+    stopped: bool
+
+
+@dataclass(frozen=True, slots=True)
+class CreateMirror:
+    """CREATE SOURCE without columns."""
+
+    name: str
+    options: Options
+    if_not_exists: bool
+
+
 Definition: TypeAlias = (
-    CreateFunction
+    CreateJob
+    | SwitchJobs
+    | CreateMirror
+    | CreateFunction
     | CreateSubscription
     | CreateEnum
     | AddEnumLabel
@@ -374,6 +409,11 @@ class Vacuum:
     tag: str
 
 
+@dataclass(frozen=True, slots=True)
+class Flush:
+    """Waits for sources and jobs."""
+
+
 FEED_PREFIX = "tidewell."  # A channel so named carries a relation's changes.
 
 
@@ -420,6 +460,7 @@ Control: TypeAlias = (
     | LockTables
     | SetConstraints
     | Vacuum
+    | Flush
     | AccessChange
 )
 Statement: TypeAlias = (

@@ -202,6 +202,15 @@ Alteration: TypeAlias = (
 )
 
 
+class Origin(NamedTuple):
+    """What a job would need to know of the statement that makes it."""
+
+    text: str
+    types: tuple[int, ...]  # The enums that it names.
+    has_params: bool
+    on_close: bool
+
+
 @dataclass(frozen=True, slots=True)
 class CreateTable:
     place: Place
@@ -214,6 +223,8 @@ class CreateTable:
     tag: str = "CREATE TABLE"
     watermarks: dict[int, Expr | None] = field(default_factory=dict)  # By position. See `Watermark.expr`.
     comment: str | None = None
+    origin: Origin | None = None  # With a `source`.
+    read_only: bool = False  # CREATE SOURCE
 
 
 @dataclass(frozen=True, slots=True)

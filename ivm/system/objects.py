@@ -105,7 +105,7 @@ class Objects:
     @cached_property
     def classes(self) -> dict[int, Class]:
         found = list(map(Class, self.catalog.sequences.values()))
-        for relation in self.catalog.relations.values():
+        for relation in self.catalog.listed.values():
             found += [Class(relation), *(Class(relation, each) for each in relation.all_indexes if each.name)]
         return dict(sorted((each.id, each) for each in found))
 
@@ -126,7 +126,7 @@ class Objects:
         found = {form.oid: NamedType(SqlType(form.oid)) for form in built_in}
         for enum in self.catalog.of_type(UserType).values():
             found |= {type.oid: NamedType(type, enum) for type in (enum.type, array_of(enum.type))}
-        for id, relation in self.catalog.relations.items():
+        for id, relation in self.catalog.listed.items():
             row = record_of((each.name, each.type) for each in relation.attributes)
             found[Derived.ROW_TYPE + id] = NamedType(row, relation)
         return found

@@ -19,7 +19,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from ivm.catalog import CATALOG_SCHEMA, INFORMATION_SCHEMA, SYSTEM_SCHEMAS, Attribute, Relation, RelationKind
+from ivm.catalog import CATALOG_SCHEMA, SYSTEM_SCHEMAS, Attribute, Relation, RelationKind
 from ivm.environment import Locale
 from ivm.errors import SqlError, unsupported
 from ivm.expr.nodes import Const
@@ -45,7 +45,7 @@ class Declaration(NamedTuple):
 
 @cache
 def _file(schema: int) -> dict[str, Any]:
-    if schema not in (CATALOG_SCHEMA, INFORMATION_SCHEMA):
+    if schema not in SYSTEM_SCHEMAS:
         return {}
     return tomllib.loads(files(__package__).joinpath(f"{SYSTEM_SCHEMAS[schema].name}.toml").read_text())
 

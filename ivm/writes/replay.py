@@ -9,23 +9,18 @@ import numpy as np
 from ivm.catalog import Catalog, Relation
 from ivm.layout import keys_at, layout
 from ivm.pile import batches_of
-from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
 from ivm.writes.integrity import Links
+from ivm.writes.replace import replace_rows
 from ivm.writes.table import Table
-from ivm.zset import Ints, Mask, ZSet, concat, take
+from ivm.writes.upsert import stored_rows
+from ivm.zset import Mask, ZSet, concat, take
 from storage.kernel.rows import Rows
 
 
 def identifying(relation: Relation) -> list[int]:
     """The attributes that a retraction repeats."""
     return [at for at, each in enumerate(relation.attributes) if not each.generated and not each.metadata]
-
-
-def last_rows(groups: Ints, count: int) -> Ints:
-    lasts = np.zeros(count, np.int64)
-    np.maximum.at(lasts, groups, np.arange(len(groups)))
-    return lasts
 
 
 class Replay:
@@ -49,35 +44,28 @@ class Replay:
         if not self.relation.numbered:
             self._upsert(edit, batch)
         elif batch.weights.min() > 0:
-            self._insert(edit, self.table.stored(edit, batch))
+            self.table.insert(edit, stored := self.table.numbered(edit, batch))
+            self._links.note(edit, None, stored)
         else:
             self.apply(edit, batch.filter(batch.weights > 0))
             self._retract(edit, batch.filter(batch.weights < 0))
-
-    def _insert(self, edit: Edit, stored: ZSet) -> None:
-        # Nobody else writes to a source, and its primary key has just been made free.
-        self.table.insert(edit, stored, keys_are_new=self.relation.link is None)
-        if self._links.exist:
-            self._links.note(edit, None, stored)
 
     def _delete(self, edit: Edit, stored: ZSet) -> None:
         self.table.delete(edit, stored)
         self._links.note(edit, stored, None)
 
     def _upsert(self, edit: Edit, batch: ZSet) -> None:
-        first = self.table.first
-        keys, groups, _ = first.layout.encode_keys(batch).group()
-        found, starts = edit.current(first.id).lookup(keys, limit=1)
-        lasts = last_rows(groups, len(keys))
-        stays, existed = batch.weights[lasts] > 0, starts[1:] > starts[:-1]
-        if found:
-            edit.yield_to_rivals(first.id, Mode.UPDATE, found.keys())
-            self.table.delete(edit, old := first.layout.decode(found))
-            if self._links.exist:
-                self._links.note(edit, old.filter(~stays[existed]), None)
-                self._links.note(edit, old.filter(stays[existed]), batch.take(lasts[stays & existed]))
-        if stays.any():
-            self._insert(edit, batch.take(lasts[stays]))
+        key = self.table.unique_keys[self.table.first.id]
+        if batch.weights.min() < 0:
+            keys, groups, _ = key.layout.encode_keys(batch).group()
+            last = np.zeros(len(keys), np.int64)
+            np.maximum.at(last, groups, np.arange(len(groups)))
+            stays = batch.weights[last] > 0
+            if found := stored_rows(edit, key, keys.take(np.flatnonzero(~stays)))[0]:
+                self._delete(edit, key.layout.decode(found))
+            batch = batch.filter(stays[groups] & (batch.weights > 0))
+        if batch:
+            replace_rows(self.table, self._links, key, edit, batch)
 
     def _retract(self, edit: Edit, batch: ZSet) -> None:
         wanted = self._identities(batch)
@@ -140,3 +128,11 @@ class Replay:
             pool = concat([columns[at], stored.columns[at], [None]], batch.kinds[at])
             columns[at] = take(pool, np.array(sources, np.int64), batch.kinds[at])
         return ZSet(columns, batch.kinds, batch.weights)
+
+    def moved(self, batch: ZSet, former: ZSet) -> ZSet:
+        """With the deletion of each row's former key before it."""
+        columns, count = list(batch.columns), len(batch)
+        for at, column in zip(self._key, former.columns, strict=True):
+            columns[at] = column
+        both = ZSet.concat([ZSet(columns, batch.kinds, np.full(count, -1)), batch])
+        return both.take(np.arange(2 * count).reshape(2, count).T.ravel())

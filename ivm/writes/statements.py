@@ -26,6 +26,12 @@ def refuse_if_append_only(relation: Relation, command: str) -> None:
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
 
 
+def refuse_if_linked(relation: Relation) -> None:
+    if relation.link is not None:
+        message = f'cannot change the rows of connector table "{relation.name}" with this statement'
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, message, hint="Only a plain INSERT writes to a connector.")
+
+
 class Writer:
     def __init__(self, catalog: Catalog, table: int, changing: Collection[int] | None = None) -> None:
         self.table = Table(catalog.relations[table])
@@ -141,6 +147,7 @@ class _Copier(Writer):
 
 
 def writer_for(statement: Insert | Update | Delete | CopyFrom, catalog: Catalog) -> Writer:
+    refuse_if_linked(catalog.relations[statement.table])
     match statement:
         case Insert(table=table, on_conflict=clause):
             return Writer(catalog, table) if clause is None else _Upserter(catalog, table, clause)

@@ -56,8 +56,10 @@ class Table:
         """New rows, from just the attributes."""
         if self._generation is not None:
             batch = self.regenerated(edit, batch)
-        if not self.relation.numbered:
-            return batch
+        return self.numbered(edit, batch) if self.relation.numbered else batch
+
+    @staticmethod
+    def numbered(edit: Edit, batch: ZSet) -> ZSet:
         count = len(batch)
         first = edit.take_row_numbers(count)
         numbers = [first] if count == 1 else from_numbers(np.arange(first, first + count))
@@ -86,6 +88,8 @@ class Table:
             edit.added.add(index.id, rows.negated())
             if index is self.first:
                 edit.lock(index.id, Mode.UPDATE, rows.keys())
+            elif index.id in self.unique_keys:
+                edit.give_up(index.id, rows)
 
     def check_values(self, edit: Edit, batch: ZSet) -> None:
         """The constraints that look at one row alone."""

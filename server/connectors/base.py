@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from ivm.catalog import Relation
 from ivm.environment import Locale
 from ivm.errors import unsupported
 from ivm.layout import kinds_of
@@ -37,6 +38,11 @@ class Mode(StrEnum):
     APPEND = "append"  # All are +1.
     UPSERT = "upsert"  # +1 sets the row under its key, and -1 deletes whatever is under its key.
     RETRACT = "retract"  # +1 adds a copy of the row, and -1 takes one away.
+
+    @staticmethod
+    def of_table(table: Relation) -> Mode:
+        """One that has no connector."""
+        return Mode.APPEND if table.append_only else Mode.RETRACT if table.numbered else Mode.UPSERT
 
 
 class Field(NamedTuple):
@@ -78,7 +84,8 @@ class Rows(NamedTuple):
     table: int = 0
     partitions: Ints | None = None  # Each row's, if the source has `partitions`.
     unchanged: Mapping[int, Mask] | None = None  # By field: the rows that keep the value under their key.
-    former_keys: ZSet | None = None  # With `unchanged`: the key to look under for each row, if not its own.
+    former_keys: ZSet | None = None  # The key that each row had: it moves from there, and leaves nothing.
+    origin: Callable[[int], tuple[str, bytes]] | None = None  # A row's place and message, if it is refused.
 
 
 class Rejected(NamedTuple):
@@ -153,7 +160,7 @@ class Source:
 
 
 class Sink:
-    """It gets `write` for one or more ticks, then `commit`, and so on. Closing abandons what is uncommitted."""
+    """It gets `write` for one or more ticks, then `commit`, and so on. Closing abandons the uncommitted."""
 
     def delivered(self) -> int | None:
         """The time of the last `commit` that took effect, if the other side stores it. Called once, first.
@@ -173,6 +180,9 @@ class Sink:
     def commit(self, time: int) -> None:
         """Returns once all that was written is safely on the other side."""
         raise NotImplementedError
+
+    def hurry(self) -> None:
+        """The job is stopping, so a call that is stuck may give up. This alone comes from another thread."""
 
     def close(self) -> None:
         pass
@@ -195,15 +205,21 @@ class Connector:
     writes: ClassVar[tuple[Mode, ...]] = ()
     metadata: ClassVar[Mapping[str, SqlType]] = {}
     writable_metadata: ClassVar[tuple[str, ...]] = ()
-    # A lookup table. The statement that first reads it loads it, as a preview would, before any row is joined.
-    preloads: ClassVar[bool] = False
+    takes_old_rows: ClassVar[bool] = False  # Even in upsert mode. `Table.key` is then any key of the query.
     commit_interval: ClassVar[float] = 0.0  # The least seconds between a sink's commits, unless FLUSH waits.
 
     def check(self, table: Table) -> None:
         """Raises a SqlError for a definition that cannot work. It runs on the event loop, and asks nobody."""
 
+    def check_sink(self, table: Table) -> None:
+        """Likewise, when something is to write to it."""
+
     def signs_rows(self, options: Options) -> bool:
         """Whether it can tell retractions by itself. A format's `carries_changes` counts without this."""
+        return False
+
+    def preloads(self, options: Options) -> bool:
+        """For a lookup table: the statement that first reads it loads it, before any row is joined."""
         return False
 
     def group(self, table: Table) -> Hashable | None:
@@ -217,7 +233,7 @@ class Connector:
     def open_source(self, tables: Sequence[Table], positions: Sequence[Position], preview: bool) -> Source:
         """A table's position is that of the last delivery since it joined, or None.
 
-        A preview must leave no mark on the other side. It gets no `stored`, and is closed once it has caught up.
+        A preview must leave no mark on the other side. It gets no `stored`, and ends once it has caught up.
         """
         raise NotImplementedError
 

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 from ivm import options as values
 from ivm.errors import SqlError, SqlState
-from ivm.secrets import HIDDEN, SECRET_MARK, secret_parts, shown_value
+from ivm.secrets import HIDDEN, SECRET_MARK, secret_parts
 
 
 class Options:
@@ -83,7 +83,7 @@ class Options:
 
     def invalid(self, name: str, expected: str) -> SqlError:
         name = self._prefix + name
-        return values.invalid_option(name, shown_value(name, self._stored.get(name, "")), expected)
+        return values.invalid_option(name, self._stored.get(name, ""), expected)
 
     def check_known(self, patterns: Iterable[str]) -> None:
         """A pattern may have a `*`, as in "properties.*"."""

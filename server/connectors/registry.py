@@ -8,7 +8,14 @@ from ivm.errors import unsupported
 from server.connectors.base import Connector
 from server.connectors.options import Options
 
-_MODULES: dict[str, str] = {}
+_MODULES = {
+    "blackhole": "blackhole",
+    "datagen": "datagen",
+    "kafka": "kafka.plain",
+    "print": "printing",
+    "python": "python",
+    "upsert-kafka": "kafka.upsert",
+}
 
 
 def connector_for(options: Options) -> Connector:

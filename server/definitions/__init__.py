@@ -12,6 +12,9 @@ from server.definitions import (
     drop,
     enums,
     indexes,
+    jobs,
+    links,
+    mirrors,
     objects,
     routines,
     sequences,
@@ -37,6 +40,9 @@ _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
     sql.CreateEnum: enums.create_enum,
     sql.AddEnumLabel: enums.add_label,
     sql.CreateSubscription: subscriptions.create_subscription,
+    sql.CreateJob: jobs.create_job,
+    sql.SwitchJobs: jobs.switch_jobs,
+    sql.CreateMirror: mirrors.create_mirror,
     sql.Drop: drop.drop,
     sql.CreateSchema: objects.create_schema,
     sql.Rename: objects.rename,
@@ -56,5 +62,7 @@ class CompiledDefinition(Compiled):
 
     def _make(self, draft: Draft) -> str:
         tag = self._handler(self.statement, draft)
+        jobs.follow_targets(draft)
         views.follow_changes(draft)
+        links.follow_links(draft)
         return tag

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ivm.catalog import Catalog, Entry, Relation
+from ivm.catalog import Edits, Entry, Relation
 from ivm.changes import Changes
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
@@ -83,6 +83,7 @@ class Draft:
 
     def __init__(self, transaction: Transaction, invocation: Invocation) -> None:
         self.original = self.catalog = transaction.catalog
+        self.database = transaction.database
         self.invocation = invocation
         self.environment = invocation.environment
         self.locale = invocation.environment.locale
@@ -142,13 +143,13 @@ class Draft:
             self.locks[entry.id] = True
         self.locks.update(dict.fromkeys(set(entry.names()).difference(old.names() if old else ()), True))
         self.share(entry.needs())
-        self._edit(entry.id, entry)
+        self._edit({entry.id: entry})
 
-    def remove(self, id: int) -> None:
-        self.locks[id] = True
-        self._edit(id, None)
+    def remove(self, *ids: int) -> None:
+        self.locks.update(dict.fromkeys(ids, True))
+        self._edit(dict.fromkeys(ids))
 
-    def share(self, ids: Iterable[int]) -> None:
+    def share(self, ids: Iterable[Hashable]) -> None:
         """Keeps these entries as they are until the transaction ends."""
         for id in ids:
             self.locks.setdefault(id, False)
@@ -165,9 +166,9 @@ class Draft:
         for severity, notice in self.notices:
             self.invocation.notify(severity, notice)
 
-    def _edit(self, id: int, entry: Entry | None) -> None:
-        self.edits[id] = entry
-        self.catalog = self.catalog.edited({id: entry})
+    def _edit(self, edits: Edits) -> None:
+        self.edits.update(edits)
+        self.catalog = self.catalog.edited(edits)
 
 
 async def run_draft(
@@ -189,7 +190,7 @@ async def run_draft(
         for resource, exclusive in draft.locks.items():
             await transaction.lock(resource, invocation, exclusive=exclusive)
         if draft.jobs:
-            await database.sync()  # What the former holders of those locks wrote is then published.
+            await transaction.at_rest()
         await transaction.settled(None)
         if transaction.catalog is draft.original:
             break
@@ -208,7 +209,7 @@ async def run_draft(
             return workshop.changes
 
         changes = await database.workers.run(work, invocation.interrupt, may_be_small=False)
-    transaction.redefine(_without_dropped(changes, draft.original, draft.catalog))
+    transaction.redefine(_without_dropped(changes, draft))
     draft.send_notices()
     return Outcome(draft.tag or tag if draft.follow_up is None else await draft.follow_up(transaction))
 
@@ -218,9 +219,10 @@ def _locked_traces(draft: Draft) -> list[int]:
     return [trace for entry in entries for trace in entry.traces()]
 
 
-def _without_dropped(changes: Changes, before: Catalog, after: Catalog) -> Changes:
-    gone = {trace for entry in before.entries.values() for trace in entry.traces()}
-    gone.difference_update(trace for entry in after.entries.values() for trace in entry.traces())
+def _without_dropped(changes: Changes, draft: Draft) -> Changes:
+    before = filter(None, map(draft.original.entries.get, draft.edits))
+    gone = {trace for entry in before for trace in entry.traces()}
+    gone.difference_update(trace for entry in draft.edits.values() if entry for trace in entry.traces())
     return replace(
         changes,
         added={id: trace for id, trace in changes.added.items() if id not in gone},

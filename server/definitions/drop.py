@@ -73,8 +73,7 @@ def drop_targets(draft: Draft, targets: Sequence[Target], cascade: bool) -> None
     doomed = [each for each in causes if each.part is None or Target(each.entry) not in causes]
     _report(draft, targets, [(each, cause) for each in doomed if (cause := causes[each])], cascade)
     keys = [key for each in doomed if (key := draft.catalog.foreign_keys.get(each.entry))]
-    for id in sorted(each.entry for each in doomed if each.part is None):
-        draft.remove(id)
+    draft.remove(*sorted(each.entry for each in doomed if each.part is None))
     draft.touch(id for key in keys for id in key.needs() if id in draft.catalog.entries)
     drop_unused_indexes(draft)
     for part in _PARTS:
@@ -117,7 +116,7 @@ def _dependants(catalog: Catalog, target: Target) -> Iterator[tuple[Target, bool
     """Each with whether it goes along even without CASCADE."""
     entry = catalog.entries[target.entry]
     if target.part is None:
-        for other in catalog.dependants(entry.id):
+        for other in catalog.dependants.get(entry.id, ()):
             if (
                 isinstance(other, Relation)
                 and other.kind is RelationKind.TABLE

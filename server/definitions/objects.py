@@ -39,12 +39,12 @@ def skip(statement: Skip, draft: Draft) -> str:
 def create_schema(statement: CreateSchema, draft: Draft) -> str:
     session = draft.environment.session
     assert session is not None
-    if _claim_schema(draft, name := statement.name or session.user, statement.if_not_exists):
+    if claim_schema(draft, name := statement.name or session.user, statement.if_not_exists):
         draft.put(Schema(draft.new_id(), name))
     return "CREATE SCHEMA"
 
 
-def _claim_schema(draft: Draft, name: str, if_not_exists: bool = False) -> bool:
+def claim_schema(draft: Draft, name: str, if_not_exists: bool = False) -> bool:
     if name.startswith("pg_"):
         detail = 'The prefix "pg_" is reserved for system schemas.'
         raise SqlError(SqlState.RESERVED_NAME, f'unacceptable schema name "{name}"', detail=detail)
@@ -74,7 +74,7 @@ def rename(statement: Rename, draft: Draft) -> str:
 
 def _rename_entry(draft: Draft, entry: Entry, name: str) -> None:
     if isinstance(entry, Schema):
-        _claim_schema(draft, name)
+        claim_schema(draft, name)
     elif isinstance(entry, Routine):
         _require_free(draft, replace(entry, name=name))
     elif isinstance(entry, UserType):

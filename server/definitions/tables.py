@@ -16,8 +16,8 @@ from ivm.plan.nodes import Query
 from ivm.sql import table_statements as sql
 from ivm.sql.statements import Insert, Target, Truncate
 from ivm.writes.integrity import ACTIVE
-from ivm.writes.statements import refuse_if_append_only
-from server.definitions import columns, constraints, views
+from ivm.writes.statements import refuse_if_append_only, refuse_if_linked
+from server.definitions import columns, constraints, jobs, links, views
 from server.definitions.draft import Draft
 from server.definitions.drop import drop_targets
 from server.definitions.indexes import row_number_index
@@ -27,6 +27,8 @@ from server.definitions.watermarks import with_watermarks
 from server.execution import Invocation
 from server.transaction import Transaction
 from server.writes import CompiledWrite
+
+_OPTIONS = ("append_only", "retention", "history", "fillfactor")
 
 
 def create_table(statement: sql.CreateTable, draft: Draft) -> str:
@@ -46,14 +48,25 @@ def create_table(statement: sql.CreateTable, draft: Draft) -> str:
         schema=place.schema,
         comment=statement.comment,
     )
-    draft.put(table := _with_options(table, statement.options, draft))
+    is_linked = "connector" in statement.options
+    given = {k: v for k, v in statement.options.items() if not (statement.source and k in jobs.JOB_OPTIONS)}
+    own, outside = _split_options(given, is_linked)
+    draft.put(table := _with_options(table, own, draft))
     for position, column in enumerate(statement.columns):
         table = columns.with_default(draft, table, position, column)
     draft.put(table)
     _alter(draft, table.id, statement.constraints)
-    draft.put(table := with_watermarks(draft.catalog.relations[table.id], statement.watermarks, draft.new_id))
+    if is_linked:
+        if key := jobs.inferred_key(statement, draft):
+            _alter(draft, table.id, [sql.AddKey(None, key, primary=True)])
+        draft.put(links.with_link(draft.catalog.relations[table.id], outside, statement.read_only, draft))
+    draft.put(
+        table := with_watermarks(
+            draft.catalog.relations[table.id], statement.watermarks, draft.new_id, draft.locale
+        )
+    )
     _check_retention(table)
-    if statement.source is not None:
+    if statement.source is not None and not jobs.create_filler(statement, table, draft):
         draft.share(scanned(statement.source).intersection(draft.catalog.entries))
         draft.follow_up = partial(_insert_all, table.id, statement.source, draft.invocation)
     return statement.tag
@@ -65,8 +78,14 @@ async def _insert_all(table: int, source: Query, invocation: Invocation, transac
     return f"SELECT {count}"
 
 
+def _split_options(options: sql.Options, is_linked: bool) -> tuple[sql.Options, sql.Options]:
+    """The table's own, and its connector's."""
+    own = {name: value for name, value in options.items() if name in _OPTIONS or not is_linked}
+    return own, {name: value for name, value in options.items() if name not in own}
+
+
 def _with_options(table: Relation, options: sql.Options, draft: Draft, *, reset: bool = False) -> Relation:
-    check_known(options, ("append_only", "retention", "history", "fillfactor"))
+    check_known(options, _OPTIONS)
     given = {} if reset else options
     _check_fill_factor(given, draft)
     if "append_only" in options:
@@ -100,7 +119,9 @@ def _set_options(alteration: sql.SetOptions, old: Relation, draft: Draft) -> Non
     if old.kind is not RelationKind.TABLE:
         draft.put(views.with_options(old, alteration.options, reset=alteration.reset))
         return
-    draft.put(table := _with_options(old, alteration.options, draft, reset=alteration.reset))
+    own, outside = _split_options(alteration.options, old.link is not None)
+    table = links.with_link_options(old, outside, alteration.reset, draft) if outside else old
+    draft.put(table := _with_options(table, own, draft, reset=alteration.reset))
     _check_retention(table)
     if old.watermarks and old.append_only != table.append_only:
         raise unsupported("changing append_only on a table that has a watermark")
@@ -201,6 +222,7 @@ def truncate(statement: Truncate, draft: Draft) -> str:
                 hint=f'Truncate table "{child}" at the same time, or use TRUNCATE ... CASCADE.',
             )
     for table in tables:
+        refuse_if_linked(table)
         refuse_if_append_only(table, "TRUNCATE")
         draft.refuse_if_in_doubt(table, "TRUNCATE")
         draft.locks[table.id] = True

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ivm.catalog import Attribute, Catalog, Index, Maintenance, Relation, RelationKind
 from ivm.dataflow import Sources, dataflow_of, scanned
+from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs
@@ -16,6 +17,9 @@ from ivm.options import check_known, duration, invalid_option
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Query
 from ivm.plan.optimize import optimize
+from ivm.plan.properties import insert_only
+from ivm.plan.time.frontiers import NEVER
+from ivm.plan.time.progress import Watermarked
 from ivm.plan.views import inlined
 from ivm.sql.statements import CreateView, Refresh
 from ivm.sql.table_statements import Options
@@ -23,6 +27,8 @@ from ivm.types import describe
 from server.definitions.draft import Draft, Workshop
 from server.definitions.indexes import drop_unused_indexes
 from server.definitions.names import claim, settled
+from server.retention import filling_from
+from server.settings.flink import STATE_TTL
 
 
 def create_view(statement: CreateView, draft: Draft) -> str:
@@ -53,10 +59,15 @@ def create_view(statement: CreateView, draft: Draft) -> str:
     if old is not None:
         _check_replacement(old, view, draft)
     if statement.materialized:
-        view = _materialized(view, draft)
-        draft.jobs.append(partial(_fill, view.id, draft))
-    draft.put(with_options(view, statement.options))
+        put_materialized(view, statement.options, draft)
+    else:
+        draft.put(with_options(view, statement.options))
     return f"CREATE {kind.upper()}"
+
+
+def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
+    draft.put(with_options(_materialized(view, draft), options))
+    draft.jobs.append(partial(_fill, view.id, draft))
 
 
 def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
@@ -89,32 +100,62 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
     draft.weakened.add(old.id)
 
 
-def _planned(view: Relation, catalog: Catalog) -> Query:
+def _planned(view: Relation, catalog: Catalog, locale: Locale, ttl: int | None) -> Query:
     assert view.query is not None
-    return optimize(inlined(view.query, catalog, ColumnIds()), catalog, maintained=True)
+    return optimize(
+        inlined(view.query, catalog, ColumnIds()), catalog, maintained=True, locale=locale, ttl=ttl
+    )
 
 
-def _state_for(query: Query, draft: Draft) -> tuple[int, ...]:
+def _running(view: Relation, maintenance: Maintenance, draft: Draft) -> Relation:
+    """With new traces for the plan's state, and what its readers may know of its watermarks."""
+    query, catalog = maintenance.query, draft.catalog
     state: list[int] = []
 
     def new_trace() -> int:
         state.append(draft.new_id())
         return state[-1]
 
-    Circuit(query, draft.catalog, maintained=True, new_trace=new_trace)
+    Circuit(query, catalog, maintained=True, new_trace=new_trace)
     draft.share(scanned(query))
-    return tuple(state)
+    known = Watermarked(catalog, maintenance.locale, followed=True)(query.plan)
+    progress = tuple(map(known.get, query.columns)) if not known.keys().isdisjoint(query.columns) else ()
+    moving = [each for each in progress if each and each.frontier != NEVER]
+    has_timed_input = any(
+        each.watermarks or (each.maintenance and each.maintenance.progress)
+        for each in map(catalog.relations.__getitem__, scanned(query))
+    )
+    return replace(
+        view,
+        append_only=bool(moving) and insert_only(query.plan, catalog, maintained=True),
+        stragglers=None if all(each.strict for each in moving) else draft.new_id(),
+        maintenance=replace(
+            maintenance,
+            state=tuple(state),
+            progress=progress,
+            late=draft.new_id() if has_timed_input else None,
+        ),
+    )
 
 
-def _materialized(view: Relation, draft: Draft) -> Relation:
-    query = _planned(view, draft.catalog)
+def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
+    default = (
+        {"state_ttl": draft.invocation.environment.session.get_setting(STATE_TTL)}
+        if draft.invocation.environment.session
+        else {}
+    )
+    ttl = duration({**default, **options}, "state_ttl")
+    query = _planned(view, draft.catalog, draft.locale, ttl)
     for table in map(draft.catalog.relations.__getitem__, scanned(query)):
         if table.retention is not None and table.id in draft.published.catalog.entries:
             detail = "Rows that have already left the table will never be in the view."
             draft.warn(f'table "{table.name}" has a retention', detail)
-    maintenance = Maintenance(query, draft.locale, _state_for(query, draft), draft.new_id(), draft.new_id())
-    indexes = (Index(draft.new_id(), None, ()),)
-    return replace(view, indexes=indexes, changelog=draft.new_id(), maintenance=maintenance)
+    view = replace(view, indexes=(Index(draft.new_id(), None, ()),), changelog=draft.new_id())
+    view = _running(
+        view, Maintenance(query, draft.locale, (), draft.new_id(), draft.new_id(), ttl=ttl), draft
+    )
+    draft.put(with_options(view, {name: value for name, value in options.items() if name != "state_ttl"}))
+    draft.jobs.append(partial(_fill, view.id, draft))
 
 
 def with_options(view: Relation, options: Options, *, reset: bool = False) -> Relation:
@@ -123,7 +164,7 @@ def with_options(view: Relation, options: Options, *, reset: bool = False) -> Re
         return view
     check_known(options, ("on_error", "history", "state_ttl"))
     if "state_ttl" in options:
-        raise unsupported("state_ttl")
+        raise unsupported("changing state_ttl", hint="Drop the view, and create it again.")
     if "history" in options:
         view = replace(view, history=None if reset else duration(options, "history"))
     if (choice := options.get("on_error")) is None:
@@ -136,7 +177,7 @@ def with_options(view: Relation, options: Options, *, reset: bool = False) -> Re
 def _fill(id: int, draft: Draft, shop: Workshop) -> None:
     view = dataflow_of(draft.catalog).views[id]
     inputs, built = shop.read(view.inputs), shop.scratch()
-    rows = view.step(Inputs(inputs), built, shop.pace)
+    rows = view.step(Inputs(inputs), built, shop.pace, shop.instant.now)
     view.store(rows, built)
     if id not in draft.original.entries:
         draft.tag = f"SELECT {sum(int(batch.weights.sum()) for batch in rows)}"
@@ -149,6 +190,8 @@ def _fill(id: int, draft: Draft, shop: Workshop) -> None:
 
 
 def _refill(draft: Draft, view: Relation) -> None:
+    if view.owner:
+        raise unsupported(f"a change that rebuilds {view.describe()}", hint="Drop the job first.")
     draft.locks[view.id] = True
     traces = [trace for trace in view.traces() if trace != view.changelog]
     draft.jobs += [partial(Workshop.empty, traces=traces), partial(_fill, view.id, draft)]
@@ -158,9 +201,11 @@ def refresh(statement: Refresh, draft: Draft) -> str:
     """A view that has not failed is current already."""
     dataflow = dataflow_of(draft.catalog)
     upstream = dataflow.sources([statement.view]).views
+    timed: set[int] = set()  # Their readers have closed what the net change would touch.
     for id, view in dataflow.views.items():
-        if id in upstream and view.maintenance.failure in draft.published.traces:
+        if (id in upstream and view.maintenance.failure in draft.published.traces) or timed & view.inputs:
             _refill(draft, view.relation)
+            timed.update([id] if view.maintenance.progress else [])
     return "REFRESH MATERIALIZED VIEW"
 
 
@@ -178,13 +223,13 @@ def follow_changes(draft: Draft) -> None:
             if affected:
                 draft.weakened.add(id)
             continue
-        query = _planned(view, draft.catalog) if affected else old.query
+        query = _planned(view, draft.catalog, old.locale, old.ttl) if affected else old.query
         if query != old.query or id in draft.outdated:
             if any(relations[each].retention is not None for each in scanned(old.query)):
                 raise unsupported(f"a change that rebuilds {view.describe()}, whose input has a retention,")
-            draft.put(
-                view := replace(view, maintenance=replace(old, query=query, state=_state_for(query, draft)))
-            )
+            draft.put(view := _running(view, replace(old, query=query), draft))
+            if old.progress:
+                draft.outdated.update(each.id for each in relations.values() if id in each.depends_on)
             _refill(draft, view)
         elif view.indexes[0].id in draft.changes.fills and not draft.rewritten.isdisjoint(scanned(query)):
             _refill(draft, view)  # It would catch up from rows in their former layout.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ivm.catalog import Catalog, Relation, Subscription
+from ivm.catalog import Catalog, Job, Relation, Subscription
 from ivm.changes import Changes
 from ivm.dataflow import Dataflow, Deltas, dataflow_of
 from ivm.errors import SqlError, SqlState
@@ -104,6 +104,11 @@ class Changelogs:
             self._start(log, before.time)
             self._renew(log, now)
         self._unstarted.clear()
+        for job in changes.entries.values():
+            if isinstance(job, Job) and job.id not in before.catalog.entries:
+                view = changes.entries[job.relation]  # The rows that it was filled with are its first change.
+                assert isinstance(view, Relation) and view.changelog is not None
+                self._start(view.changelog, time - 1)
         work = LogWork(self._logged, self._trims)
         self._trims = {}
         if changes.entries:
@@ -122,7 +127,7 @@ class Changelogs:
     def _follow_definitions(self, before: Catalog, after: Catalog, time: int) -> None:
         named = after.subscriptions
         for id in named.keys() - before.entries.keys():
-            self._counters.set(f"subscription.{id}.created", time)
+            self._counters.set(f"subscription.{id}.created", time - (id in after.jobs))
         subscribed = {subscription.relation for subscription in named.values()}
         for relation in after.relations.values():
             if relation.changelog is not None and (relation.history or relation.id in subscribed):

@@ -98,6 +98,11 @@ class Guard:
                     self.use(table, *(() if any(self.has(table, each) for each in enough) else enough))
             case sql.Subscribe(subscription=int(id)) | sql.Acknowledge(subscription=id):
                 self.own(id)
+            case sql.Flush() | sql.Drop(kind="job" | "source" | "sink"):
+                if not self._access.is_superuser(self._role):
+                    raise denied("must be superuser to run this statement")
+            case sql.AdvanceWatermark():
+                self.use(statement.table, Privilege.INSERT)
             case sql.CreateSubscription():
                 pass  # Whoever may read the relation may keep a place in it.
             case _ if not isinstance(statement, sql.Select | sql.Subscribe | sql.Control):

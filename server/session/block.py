@@ -11,6 +11,7 @@ from typing import Any
 
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import TransactionMode
+from server.connectors.waits import settle
 from server.database import Database
 from server.execution import Invocation
 from server.session.ending import before_commit, has_duties
@@ -121,6 +122,7 @@ class Block:
             try:
                 if self.transaction.has_written and has_duties(self.transaction):
                     await before_commit(self.transaction, self._invocation(()))
+                defined = self.transaction.changes.entries
                 durable = self.transaction.commit()
                 self.transaction = None
                 if durable is not None:
@@ -131,6 +133,8 @@ class Block:
                 raise
             values = self._settings.values
             self._settings.values = values.lasting or values
+            if defined:
+                await settle(self._database, defined, self._invocation(()))
         self._finish(committed=True)
 
     def rollback(self) -> None:

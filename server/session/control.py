@@ -12,6 +12,7 @@ from ivm.sql.statements import (
     Declare,
     End,
     Fetch,
+    Flush,
     Listen,
     LockTables,
     Notify,
@@ -25,6 +26,7 @@ from ivm.sql.statements import (
     Vacuum,
 )
 from ivm.zset import ZSet
+from server.connectors.waits import flush
 from server.constraints import set_constraints
 from server.execution import Interrupt, Outcome
 from server.results import RowReader, row_encoder
@@ -91,11 +93,26 @@ async def run_control(
                 session.warn(outside_block("SET CONSTRAINTS"))
             await set_constraints(block.open(session.statement_time), statement, session.invocation(()))
             return Outcome("SET CONSTRAINTS")
+        case Flush():
+            return await _flush(session)
         case Vacuum(tag):
             if tag == "VACUUM":
                 _refuse_in_block(session, tag)
             return Outcome(tag)
     raise AssertionError(f"{statement} does not act on the session")
+
+
+async def _flush(session: Session) -> Outcome:
+    """It commits the statements before it in a script, since it is their rows that it waits for."""
+    block = session.block
+    if block.transaction is not None and block.transaction.has_written:
+        if block.explicit:
+            raise SqlError(
+                SqlState.ACTIVE_SQL_TRANSACTION, "FLUSH cannot run in a transaction that has written"
+            )
+        await block.commit()
+    await flush(session.shared.database, session.invocation(()))
+    return Outcome("FLUSH")
 
 
 def _in_block(session: Session) -> bool:
@@ -247,7 +264,7 @@ async def _release(session: Session, statement: Release) -> str:
 
 
 async def _drop_temporary_objects(session: Session) -> None:
-    ids = [each.id for each in session.catalog.dependants(session.namespace.path.temporary)]
+    ids = [each.id for each in session.catalog.dependants.get(session.namespace.path.temporary, ())]
     await drop_quietly(session.block.open(session.statement_time), ids, session.invocation(()))
 
 

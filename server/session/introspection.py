@@ -18,6 +18,7 @@ from ivm.types.arrays import Array
 from ivm.types.calendar import DAY
 from ivm.types.object_names import ObjectName
 from ivm.types.zones import database_names, find_zone
+from server.connectors import introspection as connectors
 from server.settings import checks
 from server.settings.definitions import SETTINGS
 from storage.trace import Trace
@@ -146,7 +147,7 @@ def _time_zones(session: Session) -> Iterator[Row]:
 def _table_statistics(session: Session) -> Iterator[Row]:
     """Rows that have been deleted, and not yet merged away, count too."""
     catalog = session.catalog
-    for id, relation in catalog.relations.items():
+    for id, relation in catalog.listed.items():
         if relation.indexes:
             yield {
                 "relid": id,
@@ -164,4 +165,7 @@ LIVE_ROWS: dict[str, Callable[[Session], Iterable[Row]]] = {
     "pg_catalog.pg_cursors": _cursors,
     "pg_catalog.pg_timezone_names": _time_zones,
     "pg_catalog.pg_stat_user_tables": _table_statistics,
+    "tidewell.jobs": lambda session: connectors.jobs(session.shared.database),
+    "tidewell.sources": lambda session: connectors.sources(session.shared.database),
+    "tidewell.subscriptions": lambda session: connectors.subscriptions(session.shared.database),
 }

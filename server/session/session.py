@@ -12,10 +12,13 @@ from ivm.catalog import Catalog
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.namespace import Namespace, SearchPath, temporary_schema_name
+from ivm.operators.step import Pace
 from ivm.plan.nodes import Columns
 from ivm.sql.statements import Execute, Fetch, Subscribe, TransactionMode
 from ivm.system.rows import Row
 from server.channel import Channel
+from server.connectors.preview import Preview
+from server.connectors.tables import Linked
 from server.database import Database
 from server.execution import Interrupt, Invocation, Outcome
 from server.reports import report
@@ -31,6 +34,8 @@ from server.session.sequences import SessionSequences
 from server.settings.checks import schema_names
 from server.settings.definitions import NO_ROLE
 from server.settings.values import Settings, Values
+from storage.trace import Trace
+from storage.workspace import Spill
 from wire.text import decode_text
 
 _MICROSECONDS_BEFORE_2000 = 946_684_800_000_000
@@ -141,13 +146,16 @@ class Session:
             raise in_failed_block()
         return prepared.current_plan(self.namespace, self.settings.values.locale)
 
-    async def replan(self, prepared: Prepared) -> Plan:
+    async def replan(self, prepared: Prepared, *, overtaken: bool = False) -> Plan:
+        """One that a definition has overtaken is planned on the event loop, where no other can."""
         now = self.statement_time if self.block.transaction is None else self.block.start_time
         while True:
-            plan = await prepared.replan(self.namespace, self.settings.values.locale, now)
+            plan = await prepared.replan(self.namespace, self.settings.values.locale, now, at_once=overtaken)
+            self.shared.statements.note_plan(prepared, plan.catalog)
             self.interrupt.check()
-            if plan.catalog is self.catalog:  # It may have changed while a worker was planning.
+            if plan.catalog is self.catalog or (plan.compiled and plan.compiled.fits(self.catalog)):
                 return plan
+            overtaken = True
 
     def columns(self, plan: Plan) -> Columns | None:
         statement = plan.statement
@@ -228,6 +236,15 @@ class Session:
 
     def live_rows(self, relation: str) -> Iterable[Row]:
         return LIVE_ROWS[relation](self)
+
+    def preview(self, table: int, most: int | None, pace: Pace, spill: Spill | None) -> dict[int, Trace]:
+        database, catalog = self.shared.database, self.catalog
+        linked = Linked(catalog.relations[table], database.connectors.site)
+        preview = Preview(linked, catalog, database.take_row_numbers)
+        traces = preview.read(pace, spill, most)
+        if preview.warning is not None:
+            self.channel.loop.call_soon_threadsafe(self.warn, preview.warning)
+        return traces
 
     def stored_bytes(self, traces: Iterable[int]) -> int:
         return sum(trace.size for trace in stored(self, traces))

@@ -174,3 +174,7 @@ def isolation(name: str, text: str) -> str:
     if level == "serializable":
         raise unsupported("the SERIALIZABLE isolation level", hint="Use REPEATABLE READ.")
     return level
+
+
+def auto_or_boolean(name: str, text: str) -> str:
+    return "auto" if text.lower() == "auto" else boolean(name, text)

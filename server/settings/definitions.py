@@ -82,6 +82,7 @@ _SETTINGS = (
         "A commit is on disk before it is answered.",
         only(one_of("local", "remote_write", "remote_apply", "on", "off"), "on", "local"),
     ),
+    Setting("tidewell.continuous", "auto", "Whether INSERT ... SELECT starts a job.", checks.auto_or_boolean),
     Setting("tidewell.list_materialized_views", "on", "Whether information_schema has them.", boolean),
     Setting(flink.STATE_TTL, "0", "The state_ttl of new views and jobs. 0 is never.", flink.state_ttl),
     Setting(

@@ -39,13 +39,14 @@ def run_child(directory, host, profile, rules, log, ready):
     from server.listener import serve
     from server.security.admission import Admission
 
+    paused = rules.pop("paused", False)
     if profile == "stressed":
         shrink_sizes()
-    serve(directory, host, 0, lambda _, port: ready.send(port), Admission(**rules))
+    serve(directory, host, 0, lambda _, port: ready.send(port), Admission(**rules), paused)
 
 
 class Server:
-    """A context manager. The port, and so `dsn`, changes at each start. `rules` are for Admission."""
+    """A context manager. The port, and so `dsn`, changes at each start. `rules`: Admission's, and paused."""
 
     def __init__(self, directory, profile="default", **rules):
         assert profile in PROFILES

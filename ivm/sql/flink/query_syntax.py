@@ -101,7 +101,8 @@ def emit(rewrite: Rewrite) -> None:
     tokens = rewrite.tokens
     for index in tokens.places("emit"):
         if tokens.match(index, "emit on window close"):
-            if index + 4 < len(tokens) or tokens.find("materialized") > tokens.find("as") - 1:
+            is_view = index + 4 == len(tokens) and tokens.find("materialized") < tokens.find("as")
+            if not is_view and rewrite.extension.jobs.command not in ("create sink", "create job"):
                 message = "EMIT ON WINDOW CLOSE may only end the definition of a materialized view"
                 raise SqlError(SqlState.SYNTAX_ERROR, message, position=tokens[index].start + 1)
             rewrite.replace(index, index + 4)

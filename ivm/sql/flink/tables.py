@@ -84,6 +84,10 @@ def create_table(body: Node, parsed: Parsed, scope: Scope) -> CreateTable:
     columns = [_described(each, additions) for each in statement.columns]
     if model is not None and strategies["generated"] == "excluding":
         columns = [each for each, old in zip_longest(columns, model.attributes) if not (old and old.computed)]
+    if model is not None and "connector" in _merged(
+        _options_of(model), statement.options, strategies["options"]
+    ):
+        columns = _with_outside_names(columns, model, strategies["metadata"] != "excluding")
     watermarks: dict[int, Expr | None] = {}
     for position, column in enumerate(columns):
         if (node := additions.computed.get(column.attribute.name)) is not None:
@@ -99,6 +103,18 @@ def create_table(body: Node, parsed: Parsed, scope: Scope) -> CreateTable:
     return changed(
         statement, columns=tuple(columns), options=options, watermarks=watermarks, comment=clauses.comment
     )
+
+
+def _with_outside_names(columns: list[AddColumn], model: Relation, keeps_metadata: bool) -> list[AddColumn]:
+    olds, kept = {each.name: each for each in model.attributes}, []
+    for column in columns:
+        old = olds.get(column.attribute.name, column.attribute)
+        if keeps_metadata or not old.metadata:
+            attribute = replace(
+                column.attribute, spelling=old.spelling, metadata=old.metadata, virtual=old.virtual
+            )
+            kept.append(changed(column, attribute=attribute))
+    return kept
 
 
 def _draft(statement: CreateTable, columns: Sequence[AddColumn]) -> Relation:
@@ -179,6 +195,8 @@ def _inherited(model: Relation, table: Relation, strategy: str, has_own: bool) -
 def _options_of(table: Relation) -> Options:
     durations = {"retention": table.retention, "history": table.history}
     options = {name: f"{length} microseconds" for name, length in durations.items() if length is not None}
+    if table.link is not None:
+        return options | dict(table.link.options)
     implied = table.numbered and table.retention is None and any(each.expr for each in table.watermarks)
     return options | {"append_only": "true"} if table.append_only and not implied else options
 

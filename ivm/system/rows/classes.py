@@ -7,6 +7,7 @@ from ivm.access import ObjectKind
 from ivm.catalog import FIRST_ID, Attribute, Check, ForeignKey, Index, Relation
 from ivm.environment import Locale
 from ivm.expr.nodes import Column, walk
+from ivm.secrets import shown_value
 from ivm.system.acls import ownership
 from ivm.system.objects import Derived, Objects
 from ivm.system.rows.source import Row, rows_of
@@ -28,6 +29,8 @@ def _options(relation: Relation) -> Array | None:
     for name, length in (("retention", relation.retention), ("history", relation.history)):
         if length is not None:
             options.append(f"{name}={definition(INTERVAL).format(Interval(0, 0, length), Locale())}")
+    if relation.link is not None:
+        options += (f"{name}={shown_value(name, value)}" for name, value in relation.link.options)
     if relation.maintenance and relation.maintenance.skip_errors:
         options.append("on_error=skip")
     return Array.of(options) if options else None
@@ -96,7 +99,7 @@ def pg_attribute(objects: Objects) -> Iterator[Row]:
 @rows_of("pg_attrdef")
 def pg_attrdef(objects: Objects) -> Iterator[Row]:
     oids = count(Derived.COUNTED)
-    for id, relation in objects.catalog.relations.items():
+    for id, relation in objects.catalog.listed.items():
         for at, attribute in enumerate(relation.attributes):
             if _has_default(id, attribute):
                 yield {
@@ -190,7 +193,7 @@ def pg_sequence(objects: Objects) -> Iterator[Row]:
 
 @rows_of("pg_rewrite")
 def pg_rewrite(objects: Objects) -> Iterator[Row]:
-    for id, relation in objects.catalog.relations.items():
+    for id, relation in objects.catalog.listed.items():
         if relation.query is not None:
             yield {"oid": Derived.RULE + id, "ev_class": id}
 

@@ -50,7 +50,7 @@ def _links(objects: Objects) -> Iterator[tuple[Address, Iterable[Address], str]]
     for address in _entries(catalog, catalog.entries):
         if isinstance(member := catalog.entries[address.oid], Member):
             yield address, [Address("pg_namespace", member.schema)], "n"
-    for id, relation in catalog.relations.items():
+    for id, relation in catalog.listed.items():
         whole, rule = Address("pg_class", id), Address("pg_rewrite", Derived.RULE + id)
         yield Address("pg_type", Derived.ROW_TYPE + id), [whole], "i"
         for number, attribute in enumerate(relation.attributes, 1):
