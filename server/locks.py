@@ -19,9 +19,10 @@ NO_CLAIMS = Claims({}, {})
 class Owner:
     """A transaction, to the extent that others can see it."""
 
-    __slots__ = ("awaited", "claims", "gives_way", "resources", "signal", "waiters")
+    __slots__ = ("awaited", "began", "claims", "gives_way", "resources", "signal", "waiters")
 
-    def __init__(self) -> None:
+    def __init__(self, began: int = 0) -> None:
+        self.began = began  # Microseconds since 1970. It has written nothing earlier.
         self.claims = NO_CLAIMS  # Replaced whole, because workers read it.
         self.resources: dict[Hashable, bool] = {}  # True where it is exclusive.
         self.awaited: Owner | None = None
@@ -53,7 +54,7 @@ class Locks:
         return list(self._holders.get(resource, ()))
 
     def is_exclusive(self, resource: Hashable) -> bool:
-        return any(self._holders.get(resource, {}).values())
+        return True in self._holders.get(resource, {}).values()
 
     def try_share(self, owner: Owner, resource: Hashable) -> bool:
         if resource in owner.resources:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from ivm.catalog import Relation
 from ivm.expr.evaluate import UNBOUND
 from ivm.layout import index_layout
+from ivm.watermarks import first_place
 from ivm.writes.indexes import Placement
 from ivm.zset import Sizes
 from storage.kernel.rows import Rows
@@ -17,9 +18,14 @@ from storage.workspace import Workspace
 _TIME = struct.Struct(">Q")
 
 
-def note_arrivals(state: Workspace, table: Relation, delta: Iterable[Rows], now: int) -> None:
+def filling_from(table: int) -> Hashable:
+    """The lock that keeps a table's rows in it until a new view has caught up with them."""
+    return "filling from", table
+
+
+def note_arrivals(state: Workspace, table: Relation, delta: Iterable[Rows], now: int, *, keep: bool) -> None:
     assert table.arrivals is not None
-    if table.retention == 0:
+    if table.retention == 0 and not keep:
         state.changed.update((index.id, EMPTY) for index in table.all_indexes)
         return
     for rows in delta:
@@ -43,3 +49,7 @@ def expire(state: Workspace, table: Relation, now: int) -> None:
     for index in others:
         state.add(index.id, Placement(table, index).encode(UNBOUND, index_layout(table, first).decode(gone)))
     state.add(table.arrivals, due.negated())
+    if table.stragglers and table.retention:
+        state.changed[table.stragglers] = state[table.stragglers].drop_before(
+            first_place(max(now - table.retention, 0))
+        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+from collections.abc import Callable
 
 from ivm.changes import NO_CHANGES, Changes
 from ivm.dataflow import Deltas, View, dataflow_of
@@ -30,6 +31,7 @@ class Tick:
     before: Snapshot
     time: int
     now: int  # By the wall clock, which `time` may be ahead of.
+    keeps_rows: Callable[[int], bool]  # Whether a table's retention is suspended.
     logs: LogWork
     after: Snapshot
     written: dict[int, Trace]
@@ -37,6 +39,8 @@ class Tick:
 
     def __init__(self) -> None:
         self.changes: Changes = NO_CHANGES
+        self.commits: list[Changes] = []  # What those are the sum of.
+        self.timers = False  # Some view has work that the clock has given it.
         self.merges: list[Merge] = []
         self.expiring: list[int] = []  # Tables.
         self.open = True
@@ -57,11 +61,20 @@ class Tick:
         before, changes = self.before, self.changes
         catalog = before.catalog.edited(changes.entries)
         dataflow = dataflow_of(catalog)
-        state, deltas = dataflow.advance(before.traces, changes, pace, spill, on_failure=_failure)
+        state, deltas = dataflow.advance(
+            before.traces,
+            changes,
+            pace,
+            spill,
+            now=self.time,
+            commits=self.commits,
+            timers=self.timers,
+            on_failure=_failure,
+        )
         self.logs.apply(state, before, dataflow, deltas, self.time)
         for trace_id, delta in deltas.items():
             if (table := dataflow.by_trace[trace_id]).retention is not None:
-                note_arrivals(state, table, delta, self.now)
+                note_arrivals(state, table, delta, self.now, keep=self.keeps_rows(table.id))
         for id in self.expiring:
             if id in catalog.relations:
                 expire(state, catalog.relations[id], self.now)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_INTEGRITY_CLASS = "23"
+
 
 class StalePlan(Exception):
     """The catalog changed while the statement waited. It has done nothing, and must be planned again."""
@@ -40,10 +42,19 @@ class Compiled:
     """A statement made ready for one catalog. It holds no state, so sessions share it."""
 
     columns: Columns | None = None  # Of its result.
+    needs: Collection[int] | None = (
+        None  # The entries that it relies on. None is all, and that there are no more.
+    )
 
     def __init__(self, statement: Statement, catalog: Catalog) -> None:
         self.statement = statement
         self.catalog = catalog
+
+    def fits(self, catalog: Catalog) -> bool:
+        """Whether a statement that has started may go on under a later catalog."""
+        if catalog is self.catalog or self.needs is None:
+            return catalog is self.catalog
+        return all(catalog.entries.get(id) is self.catalog.entries.get(id) for id in self.needs)
 
     def run(self, transaction: Transaction, invocation: Invocation) -> Awaitable[Outcome]:
         raise NotImplementedError
@@ -73,6 +84,7 @@ class Transaction:
     _snapshot: Snapshot | None = None  # Under REPEATABLE READ.
     _lost_ticks: int | None = None  # Set once it has seen commits that were not yet durable.
     _unspilled = 0
+    _locks_at_rest: Mapping[Hashable, bool] | None = None
     _private_catalog: tuple[Catalog, object, Catalog] | None = None
 
     def __init__(self, database: Database) -> None:
@@ -91,7 +103,7 @@ class Transaction:
     @property
     def owner(self) -> Owner:
         if self._owner is None:
-            self._owner = Owner()
+            self._owner = Owner(self.database.now())
         return self._owner
 
     def execute(self, compiled: Compiled, invocation: Invocation) -> Awaitable[Outcome]:
@@ -106,9 +118,13 @@ class Transaction:
 
     def instant(self) -> Instant:
         """What a statement that starts now sees. Once it has written, `await settled()` comes first."""
-        if self._snapshot is not None or self._lost_ticks is None:
-            return Instant(self.catalog, (self._snapshot or self.database.published).traces, (), self.changes)
-        return Instant(self.catalog, self.database.published.traces, self.database.pending, self.changes)
+        database = self.database
+        if self._lost_ticks is None:
+            return Instant(self.catalog, (self._snapshot or database.published).traces, (), self.changes)
+        snapshot, pending = (self._snapshot, ()) if self._snapshot else (database.published, database.pending)
+        return Instant(
+            self.catalog, snapshot.traces, pending, self.changes, max(database.now(), snapshot.time + 1)
+        )
 
     @property
     def has_written(self) -> bool:
@@ -122,8 +138,16 @@ class Transaction:
         if self._lost_ticks is None:
             self._lost_ticks = database.lost_ticks
         self._check_nothing_lost()
-        if compiled is not None and compiled.catalog is not self.catalog:
+        if compiled is not None and not compiled.fits(self.catalog):
             raise StalePlan
+
+    async def at_rest(self) -> None:
+        """Returns once all that the former holders of its locks wrote is published."""
+        entries = self.database.catalog.entries
+        locks = {id: exclusive for id, exclusive in self.owner.resources.items() if id in entries}
+        if locks != self._locks_at_rest:  # To wait again would let other definitions overtake it for ever.
+            await self.database.sync()
+            self._locks_at_rest = locks
 
     # Writing
 
@@ -167,6 +191,12 @@ class Transaction:
             except Blocked as blocked:
                 conflict: Conflict | None = Conflict(blocked, False, owner.claims.held)
                 hurried = False
+            except SqlError as error:
+                if error.state.startswith(_INTEGRITY_CLASS):
+                    await (
+                        database.caught_up()
+                    )  # The client's next read must show the row that was in its way.
+                raise
             else:
                 changes = replace(self.changes, added={**self.changes.added, **edit.added.changed})
                 if edit.new_doubts or edit.doubts is not changes.doubts:
@@ -187,6 +217,7 @@ class Transaction:
             owner.claims = Claims(conflict.held, self.changes.added)
             owner.wake_waiters()
             if conflict.rows_changed and self._snapshot is not None:
+                await database.caught_up()  # Or its next try would start from the same snapshot.
                 raise _concurrent("update")
             started = started or time.monotonic()
             while (
@@ -230,6 +261,7 @@ class Transaction:
     def restore(self, savepoint: object) -> None:
         assert isinstance(savepoint, _Savepoint)
         self.changes, self.owner.claims = savepoint.changes, savepoint.claims
+        self._locks_at_rest = None
         self.database.locks.release(self.owner, keep=savepoint.resources)
 
     def commit(self) -> asyncio.Future[None] | None:

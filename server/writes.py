@@ -27,6 +27,7 @@ class CompiledWrite(Compiled):
         self.source = Reading(statement.source, catalog)
         removes = not isinstance(statement, Insert) or statement.on_conflict is not None
         self.tables = tables_involved(catalog, statement.table, removes=removes) + self.source.locked
+        self.needs = {*self.tables, *self.source.needs}
         self._is_temporary = catalog.is_temporary(catalog.relations[statement.table])
         self._returning = None
         self._carried = 0  # How many of the source's columns are the result, and not for the table.

@@ -79,6 +79,11 @@ class Edit:
             pile = self.locked[index, mode] = self.pile()
         pile.add(keys)
 
+    def give_up(self, index: int, rows: Rows) -> None:
+        """Keys that cancel its own earlier writes stay claimed, since a savepoint may bring them back."""
+        if index in self._own.added:
+            self.held.add(slot(index, Mode.UPDATE), rows.keys())
+
     def introduce(self, index: int, keys: Rows) -> None:
         if (pile := self.introduced.get(index)) is None:
             pile = self.introduced[index] = self.pile()

@@ -119,7 +119,7 @@ def _change_scans(draft: Draft, table: int, change: Callable[[Scan], Plan]) -> l
         return replace(query, plan=transform(query.plan, rule))
 
     changed_views = []
-    for view in draft.catalog.relations.values():
+    for view in draft.catalog.relations.values() if table in draft.original.entries else ():
         maintenance = view.maintenance and replace(view.maintenance, query=changed(view.maintenance.query))
         if (new := replace(view, query=view.query and changed(view.query), maintenance=maintenance)) != view:
             draft.put(new)

@@ -21,7 +21,7 @@ def create_function(statement: CreateFunction, draft: Draft) -> str:
         raise SqlError(SqlState.DUPLICATE_FUNCTION, message)
     elif routine != old:
         # They hold its old body, and a view's rows came from it.
-        users = [each for each in draft.catalog.dependants(old.id) if isinstance(each, Relation)]
+        users = [each for each in draft.catalog.dependants.get(old.id, ()) if isinstance(each, Relation)]
         if users:
             raise SqlError(
                 SqlState.DEPENDENT_OBJECTS_STILL_EXIST,

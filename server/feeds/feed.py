@@ -151,8 +151,11 @@ class Feed:
         earlier = Workspace(traces, state.spill)
         for relation in self.relations:
             for _, tag, rows in entries.read(traces.get(relation.changelog or 0, EMPTY), time, now, pace):
-                if tag == Tag.ROWS:
-                    earlier.add(relation.indexes[0].id, rows.negated())
+                if tag != Tag.ROWS:
+                    continue
+                if relation.retention is not None:  # Some may have left already.
+                    rows = rows.take(earlier[relation.indexes[0].id].weights_of(rows).nonzero()[0])
+                earlier.add(relation.indexes[0].id, rows.negated())
         return earlier
 
     def follow(

@@ -178,10 +178,9 @@ class Conversation:
                 if channel.step():
                     await channel.give_way(session.interrupt)
                 session.interrupt.check()
-            answer = None
-            while answer is None:
-                plan = session.current_plan(prepared) or await session.replan(prepared)
-                answer = await self._run_simple(prepared, plan, [])
+            plan = session.current_plan(prepared) or await session.replan(prepared)
+            while (answer := await self._run_simple(prepared, plan, [])) is None:
+                plan = await session.replan(prepared, overtaken=True)
             completion = answer
         return completion
 
@@ -283,10 +282,11 @@ class Conversation:
             raise SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, message)
         else:
             answer = await self._run(portal, None, limit)
-        while answer is None:
+        if answer is None:
             assert portal.prepared is not None
             plan = session.current_plan(portal.prepared) or await session.replan(portal.prepared)
-            answer = await self._run(portal, plan, limit)
+            while (answer := await self._run(portal, plan, limit)) is None:
+                plan = await session.replan(portal.prepared, overtaken=True)
         self._send(answer)
 
     def _close(self, body: bytes) -> None:

@@ -7,6 +7,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 from ivm.catalog import FIRST_ID, Catalog, UserType
 from ivm.environment import Locale
@@ -80,7 +81,7 @@ def _in_parameter(error: SqlError, portal: bytes, number: int, binary: bool) -> 
     return error
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Prepared:
     """One parsed statement, and its latest plan."""
 
@@ -100,8 +101,8 @@ class Prepared:
             return plan
         return self._variants.get((namespace.path, locale))
 
-    async def replan(self, namespace: Namespace, locale: Locale, clock: int) -> Plan:
-        if self.large:
+    async def replan(self, namespace: Namespace, locale: Locale, clock: int, *, at_once: bool) -> Plan:
+        if self.large and not at_once:
             plan = await asyncio.to_thread(self._make_plan, namespace, locale, clock)
         else:
             plan = self._make_plan(namespace, locale, clock)
@@ -117,6 +118,10 @@ class Prepared:
             self._variants[self.plan.path, self.plan.locale] = self.plan
         self.plan = plan
         return plan
+
+    def forget_plans(self, catalog: Catalog) -> None:
+        if self.plan is not None and self.plan.catalog is catalog and not self.described:
+            self.plan, self._variants = None, {}
 
     def for_client(self, plan: Plan) -> Prepared:
         return Prepared(
@@ -189,6 +194,15 @@ class StatementCache:
         self._scripts: OrderedDict[tuple[bytes, tuple[int, ...] | None], list[Prepared]] = OrderedDict()
         self._size = 0
         self._liftable: dict[tuple[bytes, ...], list[int]] = {}  # By the text around the literals.
+        self._planned: dict[Catalog, WeakSet[Prepared]] = {}
+
+    def note_plan(self, prepared: Prepared, catalog: Catalog) -> None:
+        """Only the latest catalogs keep their plans, since each plan keeps a whole catalog in memory."""
+        self._planned.setdefault(catalog, WeakSet()).add(prepared)
+        if len(self._planned) > CACHED_VARIANTS:
+            oldest = next(iter(self._planned))
+            for each in self._planned.pop(oldest):
+                each.forget_plans(oldest)
 
     def find(self, text: bytes, param_oids: tuple[int, ...] | None) -> list[Prepared] | None:
         key = text, param_oids
