@@ -1,4 +1,4 @@
-"""Starts the given `tidewell` command, and checks that it maintains a view and stops cleanly."""
+"""Starts the given `tidewell` command, and checks that it maintains and lists a view, and stops cleanly."""
 
 import sys
 import tempfile
@@ -17,4 +17,5 @@ with tempfile.TemporaryDirectory() as data:
         connection.execute("CREATE MATERIALIZED VIEW total AS SELECT sum(n) FROM t")
         connection.execute("INSERT INTO t SELECT generate_series FROM generate_series(1, 1000)")
         assert connection.execute("SELECT * FROM total").fetchall() == [(500500,)]
+        assert connection.execute("SELECT matviewname FROM pg_matviews").fetchall() == [("total",)]
     assert server.process.returncode == 0
