@@ -22,12 +22,20 @@ JVM_OPTIONS = "-Xms8g -Xmx8g -Xmn1g -XX:+UseParallelGC"
 TUNING = {
     "parallelism.default": str(PARALLELISM),
     "pipeline.object-reuse": "true",
+    "state.backend.type": "rocksdb",
     "taskmanager.memory.managed.size": "3g",  # RocksDB gets too little otherwise.
     # As the Nexmark suite sets them.
     "table.exec.mini-batch.enabled": "true",
     "table.exec.mini-batch.allow-latency": "2s",
     "table.exec.mini-batch.size": "50000",
     "table.optimizer.distinct-agg.split.enabled": "true",
+}
+CHECKPOINTS = {
+    "execution.checkpointing.incremental": "true",
+    "execution.checkpointing.mode": "EXACTLY_ONCE",
+    "execution.checkpointing.interval": "30s",
+    # Otherwise a job that is done may sit waiting for its next checkpoint, on the clock.
+    "execution.checkpointing.checkpoints-after-tasks-finish": "false",
 }
 
 
@@ -82,28 +90,22 @@ def write_inputs(directory, commits):
             (directory / table / f"{task}.csv").write_bytes(b"".join(lines[task::PARALLELISM]))
 
 
-def flink_seconds(flink, name, inputs, sink="'connector' = 'blackhole'"):
+def flink_seconds(flink, name, inputs, output=None):
     columns, query = QUERIES[name]
     sources = [flink.csv_table(table, schema, inputs / table) for table, schema in nexmark.STREAMS.items()]
-    durable = {
-        "state.backend.type": "rocksdb",
-        "execution.checkpointing.dir": (flink.directory / "checkpoints").as_uri(),
-        "execution.checkpointing.incremental": "true",
-        "execution.checkpointing.mode": "EXACTLY_ONCE",
-        "execution.checkpointing.interval": "30s",
-    }
-    # With checkpoints, a job that has no input may wait for the first.
-    settings = TUNING if inputs.name == "empty" else TUNING | durable
+    settings = TUNING | {"execution.checkpointing.dir": (flink.directory / "checkpoints").as_uri()}
+    if output is None:
+        sink = "'connector' = 'blackhole'"
+        settings |= CHECKPOINTS
+    else:
+        sink = f"'connector' = 'filesystem', 'format' = 'csv', 'path' = '{output.as_uri()}'"
     statements = [*sources, f"CREATE TABLE answer ({columns}) WITH ({sink})", f"INSERT INTO answer {query}"]
     return flink.run(statements, settings)["seconds"]
 
 
 def flink_answer(flink, name, inputs):
     """This also warms the JVM up."""
-    output = flink.directory / name
-    flink_seconds(
-        flink, name, inputs, f"'connector' = 'filesystem', 'format' = 'csv', 'path' = '{output.as_uri()}'"
-    )
+    flink_seconds(flink, name, inputs, output := flink.directory / name)
     rows = (row for part in output.glob("part-*") for row in csv.reader(part.read_text().splitlines()))
     readers = [
         {"BIGINT": int, "STRING": str}.get(column.split()[1], datetime.fromisoformat)
