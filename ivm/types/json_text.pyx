@@ -17,16 +17,6 @@ cdef enum:
 
 MOST_LEVELS, MOST_BYTES = DEEPEST, LONGEST
 
-ctypedef const uint8_t* Bytes
-
-cdef struct Span:
-    Bytes start
-    Bytes end
-
-cdef struct Member:  # Offsets into a Reader's buffers. `name` is only set for sorting.
-    Bytes name
-    int64_t name_at, name_size, at, size
-
 cdef struct Step:
     Bytes key  # NULL if the step does not apply to objects.
     int64_t size, index
@@ -42,9 +32,6 @@ cdef int fail(const char* reason, int64_t at) except -1 with gil:
 
 
 cdef class Buffer:
-    cdef uint8_t* data
-    cdef int64_t size, capacity
-
     def __dealloc__(self):
         free(self.data)
 
@@ -70,12 +57,6 @@ cdef class Buffer:
 
     cdef bytes content(self):
         return self.data[:self.size] if self.size else b""
-
-
-cdef inline Bytes skip_space(Bytes at, Bytes end) noexcept nogil:
-    while at < end and at[0] in b" \t\n\r":
-        at += 1
-    return at
 
 
 cdef inline Bytes skip_digits(Bytes at, Bytes end) noexcept nogil:
@@ -204,11 +185,6 @@ cdef int compare_members(const void* left, const void* right) noexcept nogil:
 cdef class Reader:
     """Checks documents. If it `rewrites`, it also adds each to `out` as jsonb prints it."""
 
-    cdef Buffer out, names, members, scratch
-    cdef Bytes start, at, end
-    cdef int64_t limit
-    cdef bint rewrites
-
     def __cinit__(self, bint rewrites):
         self.out, self.names, self.members, self.scratch = Buffer(), Buffer(), Buffer(), Buffer()
         self.rewrites = rewrites
@@ -218,21 +194,6 @@ cdef class Reader:
         self.value(0)
         self.at = skip_space(self.at, self.end)
         return self.require(self.at == self.end)
-
-    cdef inline int require(self, bint holds) except -1 nogil:
-        return 0 if holds else fail("syntax", self.at - self.start)
-
-    cdef inline int write(self, const void* source, int64_t count) except -1 nogil:
-        return self.out.add(source, count) if self.rewrites else 0
-
-    cdef inline uint8_t peek(self) noexcept nogil:
-        self.at = skip_space(self.at, self.end)
-        return self.at[0] if self.at < self.end else 0
-
-    cdef inline bint takes(self, uint8_t byte) noexcept nogil:
-        cdef bint found = self.peek() == byte
-        self.at += found
-        return found
 
     cdef int value(self, int depth) except -1 nogil:
         cdef uint8_t first = self.peek()

@@ -7,7 +7,7 @@ from importlib import import_module
 from ivm.errors import unsupported
 from server.connectors.formats.base import Format
 
-_MODULES: dict[str, str] = {}
+_MODULES = {"json": "json", "raw": "raw"}
 
 
 def format_named(name: str) -> Format:
