@@ -27,13 +27,16 @@ def test_plans_are_as_recorded(path, tidewell, request):
 
 
 @pytest.mark.parametrize(
-    ("expression", "name", "reason"),
-    [("random()", "random", "from call to call"), ("now()", "now", "with the session or the time")],
+    ("call", "reason", "hint"),
+    [
+        ("random()", "from call to call", "Store the value in a table"),
+        ("now()", "with the session or the time", "may compare a column with it"),
+    ],
 )
-def test_view_that_cannot_be_maintained_is_refused(expression, name, reason, tidewell):
+def test_view_that_cannot_be_maintained_is_refused(call, reason, hint, tidewell):
     tidewell.execute("CREATE TABLE t (id int)")
     with pytest.raises(tidewell.NotSupportedError) as refusal:
-        tidewell.execute(f"CREATE MATERIALIZED VIEW v AS SELECT (SELECT {expression} FROM t) FROM t")
-    assert f"{name}()" in refusal.value.diag.message_primary
+        tidewell.execute(f"CREATE MATERIALIZED VIEW v AS SELECT (SELECT {call} FROM t) FROM t")
+    assert call in refusal.value.diag.message_primary
     assert reason in refusal.value.diag.message_detail
-    assert "Store the value in a table" in refusal.value.diag.message_hint
+    assert hint in refusal.value.diag.message_hint
