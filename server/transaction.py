@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from ivm.operators.step import Pace
 from ivm.plan.nodes import Columns
 from ivm.sql.statements import Statement
 from ivm.writes.claims import Claims, Mode
-from ivm.writes.edit import Edit
+from ivm.writes.edit import Edit, concurrent
 from ivm.zset import ZSet
 from server.contention import Blocked, Conflict, find_conflict, first_blocked
 from server.execution import Invocation, Outcome
@@ -31,7 +32,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_INTEGRITY_CLASS = "23"
+# Whether a write gets one of these depends on what others have written.
+_CLASHES = (SqlState.UNIQUE_VIOLATION, SqlState.FOREIGN_KEY_VIOLATION, SqlState.SERIALIZATION_FAILURE)
 
 
 class StalePlan(Exception):
@@ -68,10 +70,6 @@ class _Savepoint(NamedTuple):
     changes: Changes
     claims: Claims
     resources: dict[Hashable, bool]
-
-
-def _concurrent(what: str) -> SqlError:
-    return SqlError(SqlState.SERIALIZATION_FAILURE, f"could not serialize access due to concurrent {what}")
 
 
 class Transaction:
@@ -164,7 +162,7 @@ class Transaction:
         if self._snapshot is not None and isinstance(resource, int):
             then, now = self._snapshot.catalog, self.database.published.catalog
             if then.entries.get(resource) is not now.entries.get(resource):
-                raise _concurrent("change of a definition")
+                raise concurrent("change of a definition")
 
     async def write(
         self,
@@ -192,11 +190,12 @@ class Transaction:
                 conflict: Conflict | None = Conflict(blocked, False, owner.claims.held)
                 hurried = False
             except SqlError as error:
-                if error.state.startswith(_INTEGRITY_CLASS):
-                    await (
-                        database.caught_up()
-                    )  # The client's next read must show the row that was in its way.
-                raise
+                if error.state not in _CLASHES:
+                    raise
+                conflict, hurried = await self._excuse(attempt.edit, instant, tables, invocation), False
+                if conflict is None:
+                    await database.caught_up()  # The client's next read must show what was in its way.
+                    raise
             else:
                 changes = replace(self.changes, added={**self.changes.added, **edit.added.changed})
                 if edit.new_doubts or edit.doubts is not changes.doubts:
@@ -218,13 +217,27 @@ class Transaction:
             owner.wake_waiters()
             if conflict.rows_changed and self._snapshot is not None:
                 await database.caught_up()  # Or its next try would start from the same snapshot.
-                raise _concurrent("update")
+                raise concurrent("update")
             started = started or time.monotonic()
             while (
                 not hurried and conflict.blocked and (holder := conflict.blocked.holder(self.rivals(tables)))
             ):
                 await database.locks.wait(owner, holder, invocation, started)
             invocation.interrupt.check()
+
+    async def _excuse(
+        self, edit: Edit, instant: Instant, tables: Sequence[int], invocation: Invocation
+    ) -> Conflict | None:
+        """A clash does not count if the rows that led to it were not the statement's to change."""
+        claims = self.owner.claims
+        self.owner.claims = Claims({**edit.held.base, **edit.held.changed}, claims.added)
+        edit.introduced.clear()
+        edit.assumptions.clear()
+        try:
+            return await self._find_conflict(edit, instant, tables, invocation)
+        finally:
+            self.owner.claims = claims
+            self.owner.wake_waiters()
 
     def rivals(self, tables: Sequence[int]) -> list[Owner]:
         holders = self.database.locks.holders
@@ -245,9 +258,9 @@ class Transaction:
         """A definition cannot be based on an older catalog, nor rebuild traces from older rows."""
         then, now = self._snapshot, self.database.published
         if then is not None and then.catalog is not now.catalog:
-            raise _concurrent("change of a definition")
+            raise concurrent("change of a definition")
         if then is not None and any(then.traces.get(id) is not now.traces.get(id) for id in traces):
-            raise _concurrent("update")
+            raise concurrent("update")
 
     def redefine(self, changes: Changes) -> None:
         self.changes = changes
@@ -294,7 +307,7 @@ class Transaction:
 class _Attempt(Generic[T]):
     """All that a write needs, gathered on the event loop so that it can run anywhere."""
 
-    __slots__ = ("_held", "_instant", "_invocation", "_latest", "_tables", "_transaction", "_work")
+    __slots__ = ("_held", "_instant", "_invocation", "_latest", "_tables", "_transaction", "_work", "edit")
 
     def __init__(
         self,
@@ -314,7 +327,7 @@ class _Attempt(Generic[T]):
 
     def __call__(self, pace: Pace, spill: Spill | None) -> tuple[Edit, T]:
         transaction, instant, invocation = self._transaction, self._instant, self._invocation
-        edit = Edit(
+        edit = self.edit = Edit(
             self._latest,
             instant.own,
             self._held,
@@ -324,12 +337,17 @@ class _Attempt(Generic[T]):
             invocation.environment,
             invocation.params,
             transaction.database.take_row_numbers,
-            self._yield_to_rivals,
+            partial(_yield_to_rivals, transaction, self._tables),  # A method would make a cycle.
         )
         edit.added.unspilled = transaction._unspilled
+        if transaction.repeatable_read:
+            edit.snapshot = instant.traces
         return edit, self._work(instant, edit)
 
-    def _yield_to_rivals(self, index: int, mode: Mode, keys: Rows) -> None:
-        rivals = [(rival, rival.claims) for rival in self._transaction.rivals(self._tables)]
-        if (found := first_blocked(rivals, index, mode, keys)) is not None:
-            raise found[1]
+
+def _yield_to_rivals(
+    transaction: Transaction, tables: Sequence[int], index: int, mode: Mode, keys: Rows
+) -> None:
+    rivals = [(rival, rival.claims) for rival in transaction.rivals(tables)]
+    if (found := first_blocked(rivals, index, mode, keys)) is not None:
+        raise found[1]

@@ -1,0 +1,20 @@
+"""A write's rows are freed when it is done, not when the collector of cycles next happens to run."""
+
+import re
+from pathlib import Path
+
+ROWS = (b"x" * 999 + b"\n") * 4000
+
+
+def test_rows_that_are_not_kept_do_not_pile_up(tidewell_server, tidewell):
+    def megabytes_after(writes):
+        for _ in range(writes):
+            with tidewell.cursor().copy("COPY t FROM STDIN") as copy:
+                copy.write(ROWS)
+        status = Path(f"/proc/{tidewell_server.pid}/status").read_text()
+        return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1000
+
+    tidewell.execute("CREATE TABLE t (line text) WITH (append_only = true, retention = '0')")
+    tidewell.execute("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM t")
+    settled = megabytes_after(10)
+    assert megabytes_after(50) - settled < 100  # Half of what those writes brought.
