@@ -8,12 +8,12 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 export FLINK_ENV ?= $(CURDIR)/.venv/flink
 KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: run test flink bench-flink clients lint format bench asan postgres clean
+.PHONY: run test kafka bench-kafka flink bench-flink clients lint format bench asan postgres mariadb clean
 
 run: .venv/kernels.stamp
 	@$(BIN)/tidewell demo $(ARGS)
 
-test: .venv/kernels.stamp .venv/tools.stamp postgres
+test: .venv/kernels.stamp .venv/tools.stamp postgres mariadb
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
 # Drivers and tools that take a while to install, each run against Tidewell and PostgreSQL.
@@ -26,6 +26,13 @@ flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp
 
 bench-flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
 	$(BIN)/python -m bench flink $(ARGS)
+
+bench-kafka: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
+	$(BIN)/python -m bench kafka kafka-backlog $(ARGS)
+
+# The Kafka tests against a real broker, which needs Java 17 and Maven.
+kafka: .venv/kernels.stamp .venv/tools.stamp postgres
+	$(BIN)/pytest -q --kafka tests/kafka $(ARGS)
 
 lint: .venv/tools.stamp
 	$(BIN)/ruff format --check
@@ -47,6 +54,10 @@ asan: .venv/tools.stamp postgres
 # The reference that tests and benchmarks compare with.
 postgres: .venv/package.stamp
 	@$(BIN)/python -m tests.support.postgres
+
+# The other database that the jdbc connector is tested with.
+mariadb: .venv/package.stamp
+	@$(BIN)/python -m tests.support.mariadb
 
 clean:
 	rm -rf build dist .venv/kernels.stamp

@@ -9,6 +9,7 @@ from bench import (
     bounded_state,
     bulk_load,
     feeds,
+    kafka,
     large_groups,
     large_reads,
     small_statements,
@@ -37,7 +38,11 @@ BENCHMARKS = {
     "recursion": large_groups.move_a_leaf,
     "bounded-state": bounded_state.endless_stream,
 }
-ONLY_BY_NAME = {"flink": against_flink.windowed_queries}  # It needs what `make bench-flink` installs.
+ONLY_BY_NAME = {  # They need Java, and those with Flink also what `make bench-flink` installs.
+    "flink": against_flink.windowed_queries,
+    "kafka": kafka.against_flink,
+    "kafka-backlog": kafka.backlog,
+}
 # fsync and synchronous commit stay on. The rest gives PostgreSQL the room that a real installation has.
 POSTGRES_SETTINGS = {"shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size": "8GB"}
 

@@ -5,6 +5,7 @@ from tests.support.server import PROFILES, Server
 
 
 def pytest_addoption(parser):
+    parser.addoption("--kafka", action="store_true", help="run tests/kafka against a real broker")
     parser.addoption("--rewrite-plans", action="store_true", help="record the present plans in tests/plans")
 
 

@@ -18,7 +18,7 @@ def with_arrival_order(query: Query, catalog: Catalog, ids: ColumnIds) -> Query 
     """With a first column that says which rows came earlier, if each comes from one row of one table."""
     number = ids.new("tw_arrival", INT8)
     plan = _numbered(query.plan, number, catalog)
-    return plan and Query(plan, (number, *query.columns))
+    return None if plan is None else Query(plan, (number, *query.columns))
 
 
 def _numbered(plan: Plan, number: Column, catalog: Catalog) -> Plan | None:

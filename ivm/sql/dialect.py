@@ -90,10 +90,10 @@ class Rewrite:
     def name(self, first: int, end: int) -> str:
         return ".".join(self.atom(index) for index in range(first, end, 2))
 
-    def take_options(self, start: int) -> int:
+    def take_options(self, start: int, keyword: str = "with") -> int:
         """Moves `WITH (key [[=] value], ...)` into the extension, and returns the index after it."""
         tokens, options = self.tokens, self.extension.options
-        if tokens.word(start) != "with":
+        if tokens.word(start) != keyword:
             return start
         index = self.expect(start + 1, "(")
         while True:
@@ -268,7 +268,7 @@ def rewrite_statement(tokens: Tokens, *, as_postgres: bool) -> Rewrite:
 
 
 _UNSUPPORTED_STATEMENTS = (
-    *(f"alter {kind}" for kind in ("source", "sink", "job")),
+    *(f"alter {kind}" for kind in ("source", "sink")),
     *(f"{verb} model" for verb in ("create", "alter", "drop")),
 )
 _UNSUPPORTED_CLAUSES = {

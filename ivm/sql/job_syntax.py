@@ -33,6 +33,10 @@ def statements(rewrite: Rewrite) -> None:
         rewrite.replace(0, 1, "SELECT")
     elif command in ("drop source", "drop sink", "drop job", "stop job", "start job"):
         rewrite.replace(0, index + 1, "DROP TABLE")
+    elif command == "alter job":
+        rewrite.replace(0, index + 1, "DROP TABLE")
+        rewrite.expect(options := rewrite.after_name(index + 1), "set")
+        rewrite.expect(rewrite.take_options(options, "set"), "")
     elif command == "create source":
         rewrite.replace(index, index + 1, "TABLE")
         if tokens.word(end := rewrite.after_name(_after_condition(rewrite, index + 1))) == "with":
@@ -76,9 +80,16 @@ def metadata_columns(rewrite: Rewrite) -> None:
     tokens, opening = rewrite.tokens, min(rewrite.tokens.places("("), default=0)
     if rewrite.extension.table is None or "metadata" not in tokens.words or opening > tokens.find("with"):
         return
-    for first, end in tokens.members(opening) if opening < tokens.find("as") else ():
-        places = (at for at in tokens.outermost(first + 2, end) if tokens.word(at) == "metadata")
-        if tokens.word(first + 1) == "as" or (start := next(places, None)) is None:
+    first = depth = 0
+    for part, end in tokens.members(opening) if opening < tokens.find("as") else ():
+        first = first if depth else part  # A comma within MAP<k, v> ends no column.
+        words = [] if tokens.word(first + 1) == "as" else list(tokens.outermost(max(part, first + 2), end))
+        depth += sum(
+            tokens.word(at).count("<") - tokens.word(at).count(">")
+            for at in words
+            if not tokens[at].is_string
+        )
+        if (start := next((at for at in words if tokens.word(at) == "metadata"), None)) is None or depth:
             continue
         key, after = rewrite.atom(first), start + 1
         if tokens.word(after) == "from":

@@ -15,6 +15,7 @@ from ivm.sql.names import range_var_of
 from ivm.sql.objects import find_target
 from ivm.sql.parser import Parsed
 from ivm.sql.statements import (
+    AlterJob,
     CreateJob,
     CreateMirror,
     Drop,
@@ -43,7 +44,7 @@ def command(parsed: Parsed, binder: Binder) -> Statement | None:
         return Flush()
     found, missing, cascade = [], [], parsed.body["behavior"] == "DROP_CASCADE"
     for node in parsed.body["objects"]:
-        if (entry := _named(node, noun, verb != "drop", binder)) is not None:
+        if (entry := _named(node, noun, verb in ("stop", "start"), binder)) is not None:
             found.append(entry)
             continue
         missing.append(f'{noun} "{".".join(strings(items(node)))}" does not exist')
@@ -56,6 +57,8 @@ def command(parsed: Parsed, binder: Binder) -> Statement | None:
                 id for id, table in binder.catalog.listed.items() if table.schema == entry.id and table.link
             ]
         ids.append(entry.id)
+    if verb == "alter":
+        return AlterJob(ids[0], parsed.extension.options)
     if verb == "drop":
         return Drop(noun, tuple(map(Target, ids)), tuple(missing), cascade)
     return SwitchJobs(tuple(ids), stopped=verb == "stop")
@@ -64,7 +67,8 @@ def command(parsed: Parsed, binder: Binder) -> Statement | None:
 def _named(node: Node, noun: str, or_source: bool, binder: Binder) -> Job | Relation | Schema | None:
     """A schema stands for a source that mirrors several tables."""
     parts, catalog = strings(items(node)), binder.catalog
-    if noun == "job" and isinstance(job := catalog.named.get(("job", ".".join(parts))), Job):
+    jobs = (job for job in catalog.jobs.values() if noun == "job" and job.name == ".".join(parts))
+    if job := min(jobs, key=lambda each: each.once, default=None):
         return job
     if noun == "job" and not or_source:
         return None
@@ -140,13 +144,11 @@ def _table(statement: CreateTable, parsed: Parsed, binder: Binder) -> CreateTabl
 
 def _spellings(parsed: Parsed, binder: Binder) -> dict[str, str]:
     """From folded names to how they were written, here or in the connector tables that it reads."""
-    source, tables = parsed.source, map(binder.catalog.relations.get, binder.relations)
-    found = {
-        each.name: each.spelling
-        for table in filter(None, tables)
-        for each in table.attributes
-        if each.spelling
-    }
+    source, relations, found = parsed.source, binder.catalog.relations, dict[str, str]()
+    upstream = list(binder.relations)
+    for id in upstream:
+        upstream += [each for each in relations[id].depends_on if each in relations and each not in upstream]
+        found = {each.name: each.spelling for each in relations[id].attributes if each.spelling} | found
     columns = (each["ColumnDef"] for each in parsed.body.get("tableElts", ()) if "ColumnDef" in each)
     words = [_WORD.search(source.original, source.locate(each["location"])) for each in columns]
     written = [word[0] for word in words if word] or re.findall(r"(?i)\bas\s+`?(\w+)", parsed.text)

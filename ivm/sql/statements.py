@@ -273,6 +273,12 @@ class CreateJob:
 
 
 @dataclass(frozen=True, slots=True)
+class AlterJob:
+    job: int
+    options: Options
+
+
+@dataclass(frozen=True, slots=True)
 class SwitchJobs:
     entries: tuple[int, ...]  # Jobs, and tables that ingest.
     stopped: bool
@@ -289,6 +295,7 @@ class CreateMirror:
 
 Definition: TypeAlias = (
     CreateJob
+    | AlterJob
     | SwitchJobs
     | CreateMirror
     | CreateFunction

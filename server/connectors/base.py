@@ -11,7 +11,7 @@ and `as_list` in `ivm.zset`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -188,6 +188,17 @@ class Sink:
         pass
 
 
+class Lookup:
+    """Finds a table's rows by some of its fields."""
+
+    def find(self, fields: Sequence[int], types: Sequence[SqlType], keys: ZSet) -> Iterable[ZSet]:
+        """The rows with these values, each once. Others may come too. No key is null or repeated."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        pass
+
+
 class Mirrored(NamedTuple):
     """A table that `CREATE SOURCE` without columns makes, in a schema with the source's name."""
 
@@ -218,6 +229,10 @@ class Connector:
         """Whether it can tell retractions by itself. A format's `carries_changes` counts without this."""
         return False
 
+    def looks_up(self, options: Options) -> bool:
+        """Whether a join AS OF PROCTIME() asks `open_lookup` for each key, and does not ingest the table."""
+        return False
+
     def preloads(self, options: Options) -> bool:
         """For a lookup table: the statement that first reads it loads it, before any row is joined."""
         return False
@@ -238,6 +253,10 @@ class Connector:
         raise NotImplementedError
 
     def open_sink(self, table: Table) -> Sink:
+        raise NotImplementedError
+
+    def open_lookup(self, table: Table) -> Lookup:
+        """If it `looks_up`."""
         raise NotImplementedError
 
     def forget_source(self, table: Table, others: Sequence[Table]) -> None:

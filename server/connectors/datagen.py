@@ -154,7 +154,8 @@ class _Generator(Source):
         limit = options.integer("number-of-rows") if "number-of-rows" in options else math.inf
         self._total = min([limit, *(column.rows for column in self._columns)])
         seed = options.integer("seed", secrets.randbits(62), least=-(1 << 63))
-        self._seed, self._count = position or (seed, 0)
+        self._seed: int = position[0] if position else seed
+        self._count: int = position[1] if position else 0
         if preview:  # An endless one shows its first second.
             self._total, self._rate = (
                 min(self._total, self._rate) if self._total == math.inf else self._total,

@@ -13,6 +13,7 @@ from ivm.types.calendar import UNIX_EPOCH
 from server.connectors.base import Mode
 from server.connectors.delivery import Deliverer, changelog_of
 from server.connectors.ingestion import Ingestion
+from server.connectors.lookups import Answerer
 from server.connectors.records import load_bookmark, load_rejected
 from server.connectors.runner import Runner, State
 from server.connectors.runtime import is_stopped
@@ -64,6 +65,11 @@ def _by_inputs(database: Database, job: Job, catalog: Catalog, drained: bool) ->
     """A job is only as well as its own sources, and has finished when they all have."""
     query, runners = catalog.relations[job.relation].query, database.connectors.runners
     inputs = {id: runners.get(id) for id in scanned(query)} if query else {}
+    if isinstance(answerer := runners.get(job.relation), Answerer):
+        if answerer.state is State.RETRYING:
+            return _health(database, answerer, False)
+        drained = drained and not answerer.has_rows()
+        inputs = {id: runner for id, runner in inputs.items() if runner or id not in answerer.tables}
     for id, runner in inputs.items():
         if runner and runner.state in (State.FAILED, State.RETRYING) and catalog.relations[id].owner:
             return _health(database, runner, False)
@@ -96,6 +102,16 @@ def sources(database: Database) -> Iterator[Row]:
             "rejected": bookmark.rejected,
             **_health(database, runner, is_stopped(table, catalog)),
         }
+    for answerer in database.connectors.answerers:
+        for table in answerer.tables.values():
+            yield {
+                "name": table.name,
+                "schema": None if table.owner else catalog.schemas[table.schema].name,
+                "job": catalog.jobs[table.owner].name if table.owner else None,
+                "connector": dict(catalog.linked[table.id].options)["connector"],
+                "position": f"looked up by {answerer.view.relation.name}",
+                **_health(database, answerer, False),
+            }
 
 
 def subscriptions(database: Database) -> Iterator[Row]:

@@ -18,6 +18,7 @@ from server.connectors.base import Connector, Delivery, Mode, Position, Rejected
 from server.connectors.formats import format_named
 from server.connectors.options import Options
 
+_HOST = str(Path(__file__).with_name("python_host.py"))
 _CALL_SECONDS = 60.0
 _CLOSE_SECONDS = 1.0
 _POLL_SECONDS = 0.1
@@ -36,7 +37,7 @@ class _Child:
                 sys.executable,
                 "-P",
                 "-u",
-                Path(__file__).with_name("python_host.py"),
+                _HOST,
                 str(theirs.fileno()),
             ]
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])

@@ -46,8 +46,9 @@ class Host:
 
     def read(self) -> tuple[list[bytes], Any] | bool:
         """True if there is nothing now, and False if there will never be."""
-        if (step := next(self._steps, False)) is None or step is False:
-            return step is None
+        step: Any = next(self._steps, False)
+        if not step:
+            return step is not False
         rows, position = step
         return list(map(msgspec.json.encode, rows)), msgspec.json.decode(msgspec.json.encode(position))
 

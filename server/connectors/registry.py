@@ -11,7 +11,10 @@ from server.connectors.options import Options
 _MODULES = {
     "blackhole": "blackhole",
     "datagen": "datagen",
+    "filesystem": "filesystem",
+    "jdbc": "jdbc",
     "kafka": "kafka.plain",
+    "postgres-cdc": "cdc",
     "print": "printing",
     "python": "python",
     "upsert-kafka": "kafka.upsert",

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog, Relation
+from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError
 from server.connectors.delivery import Deliverer
 from server.connectors.ingestion import Ingestion
+from server.connectors.lookups import Answerer
 from server.connectors.options import Options
 from server.connectors.runner import Runner, State
 from server.connectors.tables import Linked, Site
@@ -48,6 +50,7 @@ class Runtime:
         self._database = database
         self._catalog = Catalog()
         self._by_view: dict[int, Runner] = {}
+        self.answerers: list[Answerer] = []  # They are among the runners, by view.
 
     def follow(self, catalog: Catalog, changed_views: Collection[int] = ()) -> None:
         """After each tick."""
@@ -55,6 +58,9 @@ class Runtime:
             before, self._catalog = self._catalog, catalog
             if catalog.linked or catalog.jobs or self.runners or before.linked:
                 self._reconcile(before)
+        for answerer in self.answerers:
+            if answerer.has_rows():
+                answerer.alarm.set()
         if self._by_view:
             for view in changed_views:
                 if runner := self._by_view.get(view):
@@ -96,6 +102,7 @@ class Runtime:
         self._clean_up(before)
         for _, runner in started:
             runner.start(self._predecessors(self._subjects(runner, self._catalog)))
+        self.answerers = [each for each in self.runners.values() if isinstance(each, Answerer)]
         jobs = (each for each in self.runners.values() if isinstance(each, Deliverer))
         self._by_view = {each.job.relation: each for each in jobs}
 
@@ -103,6 +110,8 @@ class Runtime:
         """No two runners with one in common run at the same time."""
         if isinstance(runner, Ingestion):
             return [*runner.tables, self._group(catalog.relations[runner.tables[0]])]
+        if isinstance(runner, Answerer):
+            return [runner.view.relation.id]
         assert isinstance(runner, Deliverer)
         return [runner.job.id]
 
@@ -116,6 +125,9 @@ class Runtime:
                 groups.setdefault(self._group(table), []).append(table)
         for tables in groups.values():
             yield [table.id for table in tables], Ingestion(self._database, self.site, tables)
+        for id, view in dataflow_of(catalog).views.items():
+            if view.lookups:
+                yield [id], Answerer(self._database, self.site, view, catalog)
         busy = set()  # Statements reach a sink in the order of their commits.
         for job in catalog.jobs.values():
             if not job.stopped and not (job.once and job.name in busy):
@@ -129,7 +141,7 @@ class Runtime:
             group = linked.connector.group(linked.table())
         except (SqlError, ImportError):
             return table.id  # Its runner will show the error.
-        return table.id if group is None else (type(linked.connector), group)
+        return table.id if group is None else (linked.options.text("connector").lower(), group)
 
     def _clean_up(self, before: Catalog) -> None:
         catalog, site = self._catalog, self.site

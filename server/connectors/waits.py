@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ivm.errors import SqlError, SqlState
 from server.connectors.delivery import Deliverer, changelog_of
 from server.connectors.ingestion import Ingestion
+from server.connectors.lookups import Answerer
 from server.connectors.runner import Runner, State
 from server.execution import Invocation
 from server.feeds import entries
@@ -46,6 +47,8 @@ class _Flush:
             await database.sync()
             await self._wait(Ingestion)
             await database.sync()
+            for _ in range(len(database.connectors.answerers)):  # One's results may be another's questions.
+                await self._wait(Answerer)
             jobs = [each for each in database.connectors.runners.values() if isinstance(each, Deliverer)]
             await self._wait(Deliverer)
             if all(each.position <= flushed for each in jobs):
@@ -74,14 +77,14 @@ class _Flush:
             self._invocation.notify("WARNING", _trouble(runner, SqlState.WARNING, "FLUSH goes on waiting."))
         if isinstance(runner, Deliverer):
             return runner.reached >= goal and not runner.job.once
-        assert isinstance(runner, Ingestion)
+        assert isinstance(runner, Ingestion | Answerer)
         return runner.answered >= goal or runner.state is State.FINISHED
 
     def _ask(self, runner: Runner) -> int:
         if isinstance(runner, Deliverer):
             runner.wanted = self._database.published.time
             return runner.wanted
-        assert isinstance(runner, Ingestion)
+        assert isinstance(runner, Ingestion | Answerer)
         runner.asked += 1
         return runner.asked
 

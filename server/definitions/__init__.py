@@ -41,6 +41,7 @@ _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
     sql.AddEnumLabel: enums.add_label,
     sql.CreateSubscription: subscriptions.create_subscription,
     sql.CreateJob: jobs.create_job,
+    sql.AlterJob: jobs.alter_job,
     sql.SwitchJobs: jobs.switch_jobs,
     sql.CreateMirror: mirrors.create_mirror,
     sql.Drop: drop.drop,

@@ -21,7 +21,7 @@ from ivm.plan.optimize import optimize
 from ivm.plan.tree import extend, transform
 from ivm.plan.views import inlined
 from ivm.sql.jobs import closing
-from ivm.sql.statements import DEFAULT_MAX_LAG, CreateJob, Insert, SwitchJobs
+from ivm.sql.statements import DEFAULT_MAX_LAG, AlterJob, CreateJob, Insert, SwitchJobs
 from ivm.sql.table_statements import CreateTable, Options
 from ivm.types import INT8
 from ivm.zset import ZSet, from_numbers
@@ -260,6 +260,16 @@ def _appending(query: Query, catalog: Catalog, target: Relation, updater: str) -
         f'"{target.name}" can only append, but {updater} updates the rows of the query',
         hint="Give the sink a primary key, or set 'changelog.mode' to 'upsert' or 'retract'.",
     )
+
+
+def alter_job(statement: AlterJob, draft: Draft) -> str:
+    job, options = draft.catalog.jobs[statement.job], dict(statement.options)
+    check_known(options, JOB_OPTIONS)
+    lag = duration(options, "max_lag")
+    options.pop("max_lag", None)
+    draft.put(job if lag is None else replace(job, max_lag=lag))
+    draft.put(views.with_options(draft.catalog.relations[job.relation], options))
+    return "ALTER JOB"
 
 
 def switch_jobs(statement: SwitchJobs, draft: Draft) -> str:

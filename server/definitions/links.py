@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ivm.catalog import Catalog, Index, IndexKey, Link, Relation
 from ivm.dataflow import scanned
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.plan.time.lookups import only_looked_up
 from ivm.sql.limits import MAX_KEY_COLUMNS
 from ivm.sql.table_statements import Options
 from ivm.types import definition
@@ -36,7 +37,7 @@ def linked(draft: Draft, table: Relation) -> Linked:
 def with_link(table: Relation, options: Options, read_only: bool, draft: Draft) -> Relation:
     """For a new table that has its key."""
     require_superuser(draft, "create a connector table")
-    table = replace(table, link=Link(tuple(options.items()), draft.locale, read_only))
+    table = _with_access(replace(table, link=Link(tuple(options.items()), draft.locale, read_only)), draft)
     appends = linked(draft, table).mode is Mode.APPEND and table.numbered
     for name in filter(options.__contains__, PARALLELISM):
         draft.notice(f"{name} has no effect: one thread serves each source and each sink")
@@ -51,7 +52,13 @@ def with_link_options(table: Relation, options: Options, reset: bool, draft: Dra
     changed = replace(table, link=replace(table.link, options=kept))
     if "connector" in options or linked(draft, changed).mode is not linked(draft, table).mode:
         raise unsupported("changing a table's connector or changelog mode", hint="Create a new table.")
-    return changed
+    return _with_access(changed, draft)
+
+
+def _with_access(table: Relation, draft: Draft) -> Relation:
+    assert table.link is not None
+    source = linked(draft, table)
+    return replace(table, link=replace(table.link, by_key=source.connector.looks_up(source.options)))
 
 
 def index_whole_rows(draft: Draft, table: Relation) -> None:
@@ -74,7 +81,7 @@ def start_ingesting(draft: Draft, ids: Sequence[int]) -> None:
         draft.put(
             table := replace(table, link=replace(link, position=draft.new_id(), rejected=draft.new_id()))
         )
-        if table.numbered and not table.append_only and not table.owner:
+        if table.numbered and not table.append_only:
             index_whole_rows(draft, table)
         if source.connector.preloads(source.options):
             draft.jobs.insert(0, partial(_preload, id, draft))
@@ -95,7 +102,7 @@ def follow_links(draft: Draft) -> None:
             subscription = draft.catalog.subscriptions.get(id)
             read.update([subscription.relation] if subscription else ())
         elif relation.maintenance is not None:
-            read |= scanned(relation.maintenance.query)
+            read |= scanned(relation.maintenance.query) - only_looked_up(relation.maintenance.query.plan)
         elif relation.link is not None:
             _check(draft, relation)
             read.update([id] if relation.link.read_only and not draft.catalog.is_temporary(relation) else ())

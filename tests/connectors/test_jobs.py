@@ -138,7 +138,8 @@ def test_rows_reach_a_sink_in_order_and_only_on_commit(tidewell, tidewell_server
 
 def test_the_last_row_for_a_key_wins(tidewell):
     tidewell.execute(
-        "CREATE TABLE t (k int, v int) WITH (append_only = true); CREATE TABLE last (k int PRIMARY KEY, v int)"
+        """CREATE TABLE t (k int, v int) WITH (append_only = true);
+            CREATE TABLE last (k int PRIMARY KEY, v int)"""
     )
     tidewell.execute(
         "CREATE JOB j AS INSERT INTO last TABLE t; INSERT INTO t VALUES (1, 9), (1, 2), (2, 1), (2, 3); FLUSH"
@@ -151,7 +152,8 @@ def test_the_setting_overrides_the_rule(tidewell):
         f"CREATE TEMPORARY TABLE s (n int) {numbers(3)}; CREATE TABLE a (n int); CREATE TABLE b (n int)"
     )
     tidewell.execute(
-        "SET tidewell.continuous = off; INSERT INTO a TABLE s; RESET tidewell.continuous; INSERT INTO b TABLE a"
+        """SET tidewell.continuous = off; INSERT INTO a TABLE s; RESET tidewell.continuous;
+            INSERT INTO b TABLE a"""
     )
     assert rows(tidewell, "SHOW JOBS") == []
     tidewell.execute("SET tidewell.continuous = on; CREATE TABLE c AS TABLE a")
@@ -163,7 +165,8 @@ def test_the_setting_overrides_the_rule(tidewell):
 def test_a_job_stops_pauses_and_goes_on_from_where_it_was(tidewell_server):
     db = tidewell_server.connect()
     db.execute(
-        "CREATE TABLE t (n int); CREATE TABLE out (n int); CREATE JOB j AS INSERT INTO out SELECT 12 / n FROM t"
+        """CREATE TABLE t (n int); CREATE TABLE out (n int); CREATE JOB j
+            AS INSERT INTO out SELECT 12 / n FROM t"""
     )
     db.execute("INSERT INTO t VALUES (1); FLUSH; STOP JOB j")
     db.execute("INSERT INTO t VALUES (2); FLUSH")
@@ -190,6 +193,14 @@ def test_a_job_stops_pauses_and_goes_on_from_where_it_was(tidewell_server):
     ]
 
 
+def test_a_paused_job_can_be_told_to_skip_its_failing_rows(tidewell):
+    tidewell.execute(f"CREATE TEMPORARY TABLE s (n int) {numbers(3)}")
+    tidewell.execute("CREATE TABLE out AS SELECT 6 / (n - 1) AS share FROM s")
+    eventually(lambda: rows(tidewell, "SELECT state FROM tidewell.jobs") == [("paused",)])
+    tidewell.execute("ALTER JOB out SET (on_error = 'skip'); FLUSH")
+    assert rows(tidewell, "TABLE out") == [(6,), (3,)]
+
+
 def test_a_job_past_its_max_lag_fails(tidewell):
     tidewell.execute(
         "CREATE TABLE t (n int); CREATE SINK k FROM t WITH (connector = 'blackhole', max_lag = '50 ms')"
@@ -212,10 +223,13 @@ def test_rows_that_break_constraints_cost_only_themselves(tidewell):
 
 def test_a_bounded_source_closes_its_windows_into_an_append_sink(tidewell, tidewell_server):
     tidewell.execute(f"""
-        CREATE TEMPORARY TABLE s (n int, seen AS PROCTIME(), ts AS timestamp '2027-01-01' + n * interval '1 second',
+        CREATE TEMPORARY TABLE s (n int, seen AS PROCTIME(), ts
+            AS timestamp '2027-01-01' + n * interval '1 second',
                                   WATERMARK FOR ts AS ts) {numbers(25, rate=200)};
-        CREATE TEMPORARY TABLE p (second int, n bigint) WITH (connector = 'print', 'changelog.mode' = 'append');
-        INSERT INTO p SELECT extract(second FROM window_start), count(*) FROM TUMBLE(s, ts, INTERVAL '10' SECOND)
+        CREATE TEMPORARY TABLE p (second int, n bigint) WITH (connector = 'print',
+            'changelog.mode' = 'append');
+        INSERT INTO p SELECT extract(second FROM window_start), count(*) FROM TUMBLE(s, ts,
+            INTERVAL '10' SECOND)
         GROUP BY window_start, window_end;
         FLUSH""")
     assert sorted(printed(tidewell_server)) == ["+I[0, 9]", "+I[10, 10]", "+I[20, 6]"]
@@ -285,7 +299,8 @@ def test_what_cannot_work_is_refused(tidewell):
 
 def test_named_subscriptions_are_listed(tidewell):
     tidewell.execute(
-        "CREATE TABLE t (n int); CREATE SUBSCRIPTION s FROM t; CREATE SINK k FROM t WITH (connector = 'blackhole')"
+        """CREATE TABLE t (n int); CREATE SUBSCRIPTION s FROM t; CREATE SINK k FROM t
+            WITH (connector = 'blackhole')"""
     )
     tidewell.execute("INSERT INTO t VALUES (1)")
     assert rows(tidewell, "SELECT name, relation, acknowledged, lag > '0' FROM tidewell.subscriptions") == [

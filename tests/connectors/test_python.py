@@ -74,8 +74,10 @@ def test_a_source_resumes_from_its_position_and_retracts_by_tw_diff(tidewell_ser
 
 def test_a_sink_that_stores_its_tick_gets_each_change_once(tidewell, tmp_path, python):
     tidewell.execute(f"""
-        CREATE TABLE t (id int PRIMARY KEY, price numeric, day date); INSERT INTO t VALUES (1, 1.50, '2027-01-02');
-        CREATE SINK k AS SELECT id, price AS unitPrice, day FROM t WITH ({python("Ledger")}, 'changelog.mode' = 'upsert')""")
+        CREATE TABLE t (id int PRIMARY KEY, price numeric, day date); INSERT INTO t VALUES (1, 1.50,
+            '2027-01-02');
+        CREATE SINK k AS SELECT id, price AS unitPrice, day FROM t WITH ({python("Ledger")},
+            'changelog.mode' = 'upsert')""")
     tidewell.execute("FLUSH; UPDATE t SET day = NULL; FLUSH; DELETE FROM t; FLUSH")
     row = "[('id', 1), ('unitPrice', Decimal('1.50')), ('day', {})]".format
     changes = [[row("datetime.date(2027, 1, 2)"), 1], [row(None), 1], [row(None), -1]]
@@ -91,7 +93,8 @@ def test_secrets_never_show(tidewell, tidewell_server, python):
         f"{python('Leaky')}, login = SECRET key, password = 'hush-two', url = 'db://ann:hush-three@host/x'"
     )
     tidewell.execute(f"CREATE SOURCE s (n int) WITH ({options}); CREATE SINK k FROM s WITH ({options})")
-    shown = "SELECT j::text || s::text || c::text FROM tidewell.jobs j, tidewell.sources s, pg_class c WHERE relname = 'k'"
+    shown = """SELECT j::text || s::text || c::text FROM tidewell.jobs j, tidewell.sources s,
+        pg_class c WHERE relname = 'k'"""
     eventually(lambda: tidewell.execute(shown).fetchone()[0].count("no entry with ********") == 2)
     text = tidewell.execute(shown).fetchone()[0]
     assert "login=SECRET key" in text and "no entry" in tidewell_server.output

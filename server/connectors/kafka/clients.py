@@ -6,7 +6,6 @@ import re
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
-from confluent_kafka.admin import ClusterMetadata
 
 from ivm.errors import SqlError, SqlState, unsupported
 from server.connectors.options import Options
@@ -92,7 +91,7 @@ class Troubles:
         if self._failure is not None:
             raise ConnectionError(self._failure)
 
-    def first_contact(self, client: Consumer | Producer, topic: str | None) -> ClusterMetadata:
+    def first_contact(self, client: Consumer | Producer, topic: str | None) -> Any:
         """Callbacks only run in `poll`, so it waits in growing steps, to hear of a refusal at once."""
         wait = _FIRST_WAIT_SECONDS
         while True:

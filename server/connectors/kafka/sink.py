@@ -115,3 +115,4 @@ class KafkaSink(Sink):
             self._producer.purge()
             if self._in_transaction:
                 self._producer.abort_transaction(_ABORT_SECONDS)
+        del self._producer  # This is what ends its threads and connections.

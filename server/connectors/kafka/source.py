@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, Message, TopicPartition
-from confluent_kafka.admin import ClusterMetadata
 
 from ivm.zset import Ints, Sizes
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Source, Table
@@ -94,7 +93,7 @@ class KafkaSource(Source):
     def _only_topic(self) -> str | None:
         return self._topics[0] if isinstance(self._topics, list) and len(self._topics) == 1 else None
 
-    def _partitions_in(self, metadata: ClusterMetadata) -> list[Partition]:
+    def _partitions_in(self, metadata: Any) -> list[Partition]:
         topics = self._topics
         names = topics if isinstance(topics, list) else sorted(filter(topics.fullmatch, metadata.topics))
         for name in names:
@@ -122,7 +121,7 @@ class KafkaSource(Source):
                 [TopicPartition(*each, self._next[each]) for each in partitions]
             )
 
-    def _discover(self, metadata: ClusterMetadata | None = None) -> None:
+    def _discover(self, metadata: Any | None = None) -> None:
         self._discovered_at = time.monotonic()
         if self._ends:
             return
