@@ -124,6 +124,7 @@ class Link(Struct, frozen=True, omit_defaults=True):
     locale: Locale
     read_only: bool = False
     stopped: bool = False
+    by_key: bool = False  # A join AS OF PROCTIME() asks the other system for each key.
     # Both traces exist from when it starts to ingest.
     position: int | None = None
     rejected: int | None = None  # The last messages that could not be decoded.
@@ -499,6 +500,12 @@ class Catalog:
     @cached_property
     def jobs(self) -> dict[int, Job]:
         return self.of_type(Job)
+
+    @cached_property
+    def passing(self) -> dict[int, int]:
+        """From the indexes of the tables that keep no rows, to those tables."""
+        unkept = (table for table in self.relations.values() if table.retention == 0)
+        return {index.id: table.id for table in unkept for index in table.all_indexes}
 
     @cached_property
     def subscriptions(self) -> dict[int, Subscription]:

@@ -22,6 +22,7 @@ from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile, batches_of
 from ivm.plan.nodes import Lifetime, Passed, Query, Scan, Windows
 from ivm.plan.time.frontiers import Clock, sources, value_of
+from ivm.plan.time.lookups import lookups_in
 from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import nodes
 from ivm.watermarks import Stamp, behind, in_order_of_arrival, stamp_commits, watermark_in
@@ -73,8 +74,8 @@ class View:
         self._loose = {
             at: each.frontier for at, each in enumerate(maintenance.progress) if each and not each.strict
         }
-        self._watermarks = self.waits_for.union(*map(sources, self._loose.values()))
-        self._watermarks |= {
+        self.watermarks = self.waits_for.union(*map(sources, self._loose.values()))
+        self.watermarks |= {
             each.trace
             for id in self.inputs
             for each in catalog.relations[id].watermarks
@@ -83,6 +84,7 @@ class View:
         self.follows_clock = any(
             isinstance(node, Passed | Lifetime) for node in nodes(maintenance.query.plan)
         )
+        self.lookups = self.circuit.lookups if lookups_in(maintenance.query.plan) else []
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -104,7 +106,7 @@ class View:
     def input_traces(self) -> Iterator[int]:
         relations = self._catalog.relations
         yield from (index.id for id in self.inputs for index in relations[id].indexes)
-        yield from (*self._watermarks, *filter(None, (relations[id].stragglers for id in self.inputs)))
+        yield from (*self.watermarks, *filter(None, (relations[id].stragglers for id in self.inputs)))
 
     def step(self, inputs: Inputs, state: Workspace, pace: Pace, now: int) -> Pile:
         """Updates its operators' state and its errors. Returns the change to its rows, not yet stored."""
@@ -126,10 +128,10 @@ class View:
         return output
 
     def _parts(self, inputs: Inputs, now: int) -> list[tuple[Inputs, Clock, Stamp | None]]:
-        if not self._watermarks:
+        if not self.watermarks:
             return [(inputs, Clock({}, {}, now), None)]
-        before = {id: watermark_in(inputs.earlier(id)) for id in self._watermarks}
-        after = {id: watermark_in(inputs.after[id]) for id in self._watermarks}
+        before = {id: watermark_in(inputs.earlier(id)) for id in self.watermarks}
+        after = {id: watermark_in(inputs.after[id]) for id in self.watermarks}
         parts, timed = in_order_of_arrival(inputs, [self._catalog.relations[id] for id in self.inputs]), []
         for (part, stamp), (_, following) in zip(parts, [*parts[1:], (None, None)], strict=True):
             reached = after
@@ -153,7 +155,7 @@ class View:
 
     def awaits(self, traces: Mapping[int, Trace], watermark: int, time: int) -> bool:
         """Whether raising a watermark this far may close anything."""
-        before = {id: watermark_in(traces.get(id, EMPTY)) for id in self._watermarks}
+        before = {id: watermark_in(traces.get(id, EMPTY)) for id in self.watermarks}
         clock = Clock(before, {**before, watermark: time}, 0)
         frontiers = (
             getattr(node, "frontier", None)
@@ -215,6 +217,9 @@ class Dataflow:
                 self._readers.setdefault(catalog.relations[id].indexes[0].id, []).append(place)
             for trace_id in view.waits_for:
                 self._readers.setdefault(trace_id, []).append(place)
+        self._answered = {
+            join.questions.marks: place for place, view in enumerate(self._ordered) for join in view.lookups
+        }
         self._following_clock = [place for place, view in enumerate(self._ordered) if view.follows_clock]
         timed = [each for each in catalog.relations.values() if each.watermarks]
         self._timed = {
@@ -222,6 +227,7 @@ class Dataflow:
             for table in timed
             for id in (table.indexes[0].id, *(each.trace for each in table.watermarks))
         }
+        self.has_watermarks = bool(timed)
         self.clocks = [
             (table.id, each.trace) for table in timed for each in table.watermarks if not each.expr
         ]
@@ -271,23 +277,29 @@ class Dataflow:
         *,
         now: int,
         commits: Sequence[Changes],
+        unfinished: bool = False,
         timers: bool = False,
+        passing: Collection[int] = (),
         only: Collection[int] | None = None,
         on_failure: Callable[[View, Exception], Rows] | None = None,
     ) -> tuple[Workspace, Deltas]:
         """Applies changes to the tables, and steps each view whose input then differs.
 
-        `commits` are what the changes are the sum of. With `timers`, the views that are `due` step too.
+        `commits` are what the changes are the sum of, and the last may be `unfinished`.
+        With `timers`, the views that are `due` step too.
+        The rows for a `passing` trace reach the views, and are not added to it.
         `on_failure` may turn a view's exception into the row that marks it failed, so that the rest go on.
         """
         before = {**committed, **changes.bases} if changes.bases else committed
         state = Workspace(before, spill, MAX_RUNS)
-        deltas = self._apply(changes, state, keep_none=only is None)
+        deltas = self._apply(changes, state, passing)
         inputs = Inputs(state, before, deltas)
         due = {place for trace_id in deltas for place in self._readers.get(trace_id, ())}
         if timed := self._timed and not self._timed.keys().isdisjoint(changes.added):
-            moved = stamp_commits(self._timed, commits, state, now, pace)
+            moved = stamp_commits(self._timed, commits, state, now, pace, unfinished=unfinished)
             due.update(place for trace_id in moved for place in self._readers.get(trace_id, ()))
+        if self._answered:
+            due.update(place for marks, place in self._answered.items() if marks in changes.added)
         if timers:
             due.update(self.due(before, now))
         if changes.fills:
@@ -322,18 +334,12 @@ class Dataflow:
             state.changed.pop(self._timed[trace_id].versions or 0, None)
         return state, deltas
 
-    def _apply(self, changes: Changes, state: Workspace, keep_none: bool) -> Deltas:
+    def _apply(self, changes: Changes, state: Workspace, passing: Collection[int]) -> Deltas:
         deltas: Deltas = {}
         for trace_id in changes.emptied:
             state.changed[trace_id] = EMPTY
         for trace_id, added in changes.added.items():
-            # Rows that no table keeps are only passed on, so they never reach a page.
-            if (
-                changes.fills
-                or not (relation := self.by_trace.get(trace_id))
-                or relation.retention != 0
-                or not keep_none
-            ):
+            if trace_id not in passing:
                 state.add_trace(trace_id, added)
             if trace_id in self.by_trace and added.runs:
                 deltas[trace_id] = (added.rows(),) if added.is_tiny else _Difference(added, EMPTY)

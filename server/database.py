@@ -266,6 +266,6 @@ class Database:
             self._open_tick().expiring = expiring
         if dataflow_of(snapshot.catalog).due(snapshot.traces, max(now, snapshot.time + 1)):
             self._open_tick().timers = True
-        if not self.redefining and (advances := clock_advances(snapshot, self.locks, now)).added:
-            if (durable := self.accept(advances)) is not None:
-                durable.add_done_callback(asyncio.Future.exception)  # A failure has been logged.
+        advances = NO_CHANGES if self.redefining else clock_advances(snapshot, self.locks, now)
+        if advances.added and (durable := self.accept(advances)) is not None:
+            durable.add_done_callback(asyncio.Future.exception)  # A failure has been logged.

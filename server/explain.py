@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ivm.catalog import Catalog
+from ivm.environment import Environment
 from ivm.expr.nodes import Column
 from ivm.plan.explain import explain
 from ivm.plan.ids import ColumnIds
@@ -11,13 +12,14 @@ from ivm.plan.views import inlined
 from ivm.sql.statements import CreateView, Explain, Select, Subscribe
 from ivm.types import TEXT
 from ivm.zset import ZSet
+from server.definitions.views import planned, state_ttl
 from server.execution import Invocation, Outcome
 from server.queries import ReadyRows
 from server.transaction import Compiled, Transaction
 from storage.kinds import Kind
 
 
-def _lines(statement: Explain, catalog: Catalog) -> list[str]:
+def _lines(statement: Explain, catalog: Catalog, environment: Environment) -> list[str]:
     match subject := statement.subject:
         case int():
             maintenance = catalog.relations[subject].maintenance
@@ -26,10 +28,14 @@ def _lines(statement: Explain, catalog: Catalog) -> list[str]:
         case Subscribe():
             query = optimize(subject.query, catalog, maintained=True, use_indexes=False)
             return explain(query, catalog, maintained=True)
+        case CreateView(materialized=True):
+            query = planned(
+                subject.query, catalog, environment.locale, state_ttl(subject.options, environment)
+            )
+            return explain(query, catalog, maintained=True)
         case Select() | CreateView():
-            maintained = isinstance(subject, CreateView) and subject.materialized
             query = inlined(subject.query, catalog, ColumnIds())
-            return explain(optimize(query, catalog, maintained=maintained), catalog, maintained=maintained)
+            return explain(optimize(query, catalog, maintained=False), catalog, maintained=False)
     source = explain(optimize(subject.source, catalog, maintained=False), catalog, maintained=False)
     heading = f"{type(subject).__name__} on {catalog.relations[subject.table].name}"
     return [heading, *(f"  {line}" for line in source)]
@@ -37,10 +43,8 @@ def _lines(statement: Explain, catalog: Catalog) -> list[str]:
 
 class CompiledExplain(Compiled):
     columns = (Column(TEXT, 0, "QUERY PLAN"),)
-
-    def __init__(self, statement: Explain, catalog: Catalog) -> None:
-        super().__init__(statement, catalog)
-        self._lines = _lines(statement, catalog)
+    statement: Explain
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
-        return Outcome("EXPLAIN", ReadyRows([ZSet.of([self._lines], [Kind.TEXT], len(self._lines))]))
+        lines = _lines(self.statement, self.catalog, invocation.environment)
+        return Outcome("EXPLAIN", ReadyRows([ZSet.of([lines], [Kind.TEXT], len(lines))]))

@@ -26,7 +26,8 @@ def filling_from(table: int) -> Hashable:
 def note_arrivals(state: Workspace, table: Relation, delta: Iterable[Rows], now: int, *, keep: bool) -> None:
     assert table.arrivals is not None
     if table.retention == 0 and not keep:
-        state.changed.update((index.id, EMPTY) for index in table.all_indexes)
+        traces = (*(index.id for index in table.all_indexes), *filter(None, [table.stragglers]))
+        state.changed.update((trace_id, EMPTY) for trace_id in traces if state[trace_id].runs)
         return
     for rows in delta:
         state.add(table.arrivals, rows.keys().under(_TIME.pack(now)))
@@ -49,7 +50,7 @@ def expire(state: Workspace, table: Relation, now: int) -> None:
     for index in others:
         state.add(index.id, Placement(table, index).encode(UNBOUND, index_layout(table, first).decode(gone)))
     state.add(table.arrivals, due.negated())
-    if table.stragglers and table.retention:
+    if table.stragglers and table.retention is not None:
         state.changed[table.stragglers] = state[table.stragglers].drop_before(
             first_place(max(now - table.retention, 0))
         )

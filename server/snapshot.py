@@ -29,6 +29,7 @@ class Instant(NamedTuple):
     traces: Mapping[int, Trace]
     pending: Sequence[Changes] = ()
     own: Changes = NO_CHANGES
+    now: int = 0  # If there are any of those: the time that a tick would have.
 
     def open(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
         """The traces to read, unless one of the views is in error."""
@@ -37,12 +38,23 @@ class Instant(NamedTuple):
             sources.check(traces)
         return traces
 
-    def unchecked(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
+    def unchecked(
+        self, sources: Sources, pace: Pace, spill: Spill | None, *, to_fill: bool = False
+    ) -> Workspace:
         if self.own is NO_CHANGES and not self.pending:
             return Workspace(self.traces)
-        if not sources.views:
+        if not sources.views and not (to_fill and dataflow_of(self.catalog).has_watermarks):
             return Workspace(Layers(self.traces, (*self.pending, self.own)))
         changes = reduce(Changes.plus_rows, self.pending, self.own)
         pace.spend(sum(trace.stored_rows for trace in changes.added.values()))
         # A tick that is thrown away.
-        return dataflow_of(self.catalog).advance(self.traces, changes, pace, spill, only=sources.views)[0]
+        return dataflow_of(self.catalog).advance(
+            self.traces,
+            changes,
+            pace,
+            spill,
+            now=self.now,
+            commits=(*self.pending, self.own),
+            unfinished=to_fill,
+            only=sources.views,
+        )[0]

@@ -60,7 +60,7 @@ class Tick:
     def compute(self, pace: Pace, spill: Spill | None) -> None:
         before, changes = self.before, self.changes
         catalog = before.catalog.edited(changes.entries)
-        dataflow = dataflow_of(catalog)
+        dataflow, passing = dataflow_of(catalog), catalog.passing
         state, deltas = dataflow.advance(
             before.traces,
             changes,
@@ -69,6 +69,9 @@ class Tick:
             now=self.time,
             commits=self.commits,
             timers=self.timers,
+            passing=()
+            if changes.fills
+            else [id for id in changes.added if id in passing and not self.keeps_rows(passing[id])],
             on_failure=_failure,
         )
         self.logs.apply(state, before, dataflow, deltas, self.time)

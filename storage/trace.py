@@ -26,6 +26,8 @@ class Sizes:
     segment_bytes = 2 << 20
     tiny_bytes = 1024  # A last run below this takes new rows in, rather than gain a neighbour.
     inline_merge_bytes = 512 << 10  # About the most that `Trace.add` merges by itself.
+    passing_bytes = 64 << 20  # Rows that no table will keep stay in memory up to this.
+    trim_bytes = 16 << 10  # A segment below this is rewritten to drop any of its rows.
     spill_bytes = 8 << 20  # Private rows beyond this leave memory for pages.
 
 
@@ -131,6 +133,21 @@ class Trace:
         gone = {segment for segment in self.segments() if _precedes(segment.last, key)}
         return Trace(_without(self.runs, gone)) if gone else self
 
+    def drop_before(self, key: bytes, *, exactly: bool = False) -> Trace:
+        """As `forget_before`. A segment that the key cuts is rewritten if it is small, or mostly goes."""
+        if all(run.first >= key for run in self.runs):
+            return self
+        runs = []
+        for run in self.forget_before(key).runs:
+            head, rest = run.segments[0], run.segments[1:]
+            if head.first < key and (exactly or head.size < Sizes.trim_bytes or _mostly_before(head, key)):
+                kept = merge.scan((Run((head,)),), (), key, None, _ALL, _ALL)[0]
+                rest = (Segment.build(kept, _ALL), *rest) if kept else rest
+                runs += [Run(rest)] if rest else []
+            else:
+                runs.append(run)
+        return Trace(tuple(runs))
+
     def large_runs_to_merge(self, busy: frozenset[Segment] = frozenset()) -> tuple[Run, ...]:
         """The merge that `add` leaves to its caller, apart from runs that hold a busy segment."""
         large = [run for run in self.runs if not _is_small(run)]
@@ -192,6 +209,14 @@ def _precedes(last: bytes, first: bytes) -> bool:
     """A segment's bounds may be cut short, so only a byte that differs settles it."""
     shared = min(len(last), len(first))
     return last[:shared] < first[:shared]
+
+
+def _mostly_before(segment: Segment, key: bytes) -> bool:
+    """A guess, from where the key lies between the segment's bounds."""
+    first, cut, last = (
+        int.from_bytes(each[: len(key)].ljust(len(key), b"\0")) for each in (segment.first, key, segment.last)
+    )
+    return 2 * cut >= first + last
 
 
 def _is_small(run: Run) -> bool:

@@ -1,6 +1,6 @@
 """A private, changeable set of traces: a transaction's writes, a query's state, a tick in the making."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Segment
@@ -16,7 +16,7 @@ class Workspace:
     has more than `max_runs` runs. Without, it never touches the disk.
     """
 
-    __slots__ = ("base", "changed", "max_runs", "spill", "unspilled")
+    __slots__ = ("base", "changed", "max_runs", "passing", "spill", "unspilled")
 
     def __init__(self, base: Mapping[int, Trace], spill: Spill | None = None, max_runs: int = 8) -> None:
         self.base = base
@@ -24,6 +24,7 @@ class Workspace:
         self.spill = spill
         self.max_runs = max_runs
         self.unspilled = 0
+        self.passing: Container[int] = ()  # Traces that will not be kept, and so are slow to spill.
 
     def __getitem__(self, trace_id: int) -> Trace:
         return self.changed.get(trace_id) or self.base.get(trace_id, EMPTY)
@@ -45,7 +46,12 @@ class Workspace:
             self._merge(trace_id, self.spill)
         if self.unspilled > Sizes.spill_bytes:
             self.unspilled = 0
-            self.spill(segment for trace in self.changed.values() for segment in trace.segments())
+            kept = (
+                trace
+                for id, trace in self.changed.items()
+                if id not in self.passing or trace.size > Sizes.passing_bytes
+            )
+            self.spill(segment for trace in kept for segment in trace.segments())
 
     def _merge(self, trace_id: int, spill: Spill) -> None:
         while inputs := self[trace_id].large_runs_to_merge():

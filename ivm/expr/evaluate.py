@@ -96,7 +96,7 @@ def as_filter(predicate: Expr) -> Expr:
 
 
 @dataclass(slots=True)
-class _Given:
+class Given:
     params: Sequence[Any]
     environment: Environment
 
@@ -105,11 +105,11 @@ class _Given:
 
 
 _DEFAULT_ENVIRONMENT = Environment(Locale())
-UNBOUND = _Given((), _DEFAULT_ENVIRONMENT)  # The bindings for immutable expressions.
+UNBOUND = Given((), _DEFAULT_ENVIRONMENT)  # The bindings for immutable expressions.
 
 
 def evaluate_constant(expr: Expr, params: Sequence[Any] = (), environment: Environment | None = None) -> Any:
-    return compile_working(expr, {})((), _Given(params, environment or _DEFAULT_ENVIRONMENT))
+    return compile_working(expr, {})((), Given(params, environment or _DEFAULT_ENVIRONMENT))
 
 
 def fold_constants(expr: Expr) -> Expr:

@@ -164,8 +164,9 @@ class FloatSum(Accumulator):
         self, step: Step, change: Change, rows: ZSet, groups: Ints, old: Sequence[Vector]
     ) -> list[Vector]:
         count = len(change.keys)
+        values, of_sums = (rows.columns[-1], rows.weights, groups), rows.kinds[-1] is Kind.BYTES
         rounded, exact, overflowed = add_floats(
-            rows.columns[-1], rows.weights, groups, old[1], change.old_groups, count, count <= Sizes.small
+            *values, old[1], change.old_groups, count, count <= Sizes.small, of_sums
         )
         if not overflowed:
             return [rounded, exact, nulls(count, Kind.TEXT)]
@@ -177,6 +178,16 @@ class FloatSum(Accumulator):
 
     def holds_anything(self, columns: Sequence[Vector]) -> Mask | bool:
         return super().holds_anything(columns[1:])
+
+
+class PartOfSum(FloatSum):
+    """The total of floats in its exact form, for another sum to add to."""
+
+    def _fold(
+        self, step: Step, change: Change, rows: ZSet, groups: Ints, old: Sequence[Vector]
+    ) -> list[Vector]:
+        _, exact, _ = super()._fold(step, change, rows, groups, [old[0], old[0]])
+        return [exact, nulls(len(exact), Kind.BYTES), nulls(len(exact), Kind.TEXT)]
 
 
 class UnroundedSum(FloatSum):
@@ -293,7 +304,9 @@ def accumulator_for(
             return Count(spec, node, new_trace)
         case Fold.SUM if definition(spec.output.type).kind is Kind.FLOAT64:
             return FloatSum(spec, node, new_trace)
-        case Fold.SUM if definition(spec.args[-1].type).kind is Kind.FLOAT64:
+        case Fold.SUM if spec.output.type == BYTEA:
+            return PartOfSum(spec, node, new_trace)
+        case Fold.SUM if definition(spec.args[-1].type).kind in (Kind.FLOAT64, Kind.BYTES):
             return UnroundedSum(spec, node, new_trace)
         case Fold.SUM:
             return ExactSum(spec, node, new_trace)

@@ -6,6 +6,7 @@ Cost:  one probe for each touched group. No group's rows are read again, except 
 """
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from ivm.layout import has_equal_forms, keys_at, layout
 from ivm.operators.accumulators import Change, accumulator_for
 from ivm.operators.loops import add_weights
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
-from ivm.pile import Pile, whole_keys
+from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, nulls, spread, take
+from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, nulls, present, spread, take
 from storage.kernel.rows import Rows
+from storage.workspace import Workspace
 
 _ONLY_GROUP = Rows.of([(b"", 0, 1)]).consolidate()
 
@@ -29,7 +31,7 @@ class Aggregate(Operator):
         self._node = node
         self._input = input
         self._insert_only = insert_only
-        self._trace = new_trace()
+        self.trace = new_trace()
         self._keys = positions_of(node.keys, node.input.columns)
         self._input_layout = layout(tuple(column.type for column in node.input.columns), keys_at(self._keys))
         self._key_layout = layout_of(node.keys, len(node.keys))
@@ -56,10 +58,9 @@ class Aggregate(Operator):
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         output = step.pile()
-        for batch in self._batches(step):
-            keys, groups, firsts = self._input_layout.encode_keys(batch).group()
-            self._update(step, batch, keys, groups, firsts, output)
-        if step.first and not self._keys and not step.state[self._trace].runs:
+        for batch in self.batches(step):
+            self.absorb(step, batch, output)
+        if step.first and not self._keys and not step.state[self.trace].runs:
             kinds, none = self._input_layout.kinds, np.empty(0, np.int64)
             self._update(
                 step, ZSet([nulls(0, kind) for kind in kinds], kinds, none), _ONLY_GROUP, none, none, output
@@ -70,7 +71,35 @@ class Aggregate(Operator):
             if batch := without_failed(step, batch, len(self._node.columns), self._node.keys):
                 yield batch
 
-    def _batches(self, step: Step) -> Iterable[ZSet]:
+    def absorb(self, step: Step, batch: ZSet, output: Pile | None) -> None:
+        self._update(step, batch, *self._input_layout.encode_keys(batch).group(), output)
+
+    def shown(self, step: Step, stored: Iterable[Rows]) -> Iterator[ZSet]:
+        """The output for some rows of its trace."""
+        for rows in stored:
+            batch = self._layout.decode(rows, self._shown)
+            if batch := without_failed(step, batch, len(self._node.columns), self._node.keys):
+                yield batch
+
+    def afresh(self, step: Step, batches: Iterable[ZSet]) -> Iterator[ZSet]:
+        """The groups of these rows alone."""
+        apart = copy(step)
+        apart.state = Workspace({}, step.state.spill)
+        for batch in batches:
+            self.absorb(apart, batch, None)
+        return self.shown(step, batches_of(apart.state[self.trace]))
+
+    def rows_of(self, step: Step, keys: Rows) -> Iterator[ZSet]:
+        batch, width = (
+            self._layout.decode(step.state[self.trace].lookup(keys)[0], self._shown),
+            len(self._node.columns),
+        )
+        for failures in batch.columns[width:]:
+            if (failed := present(failures)) is None or failed.any():
+                batch = batch.with_weights(batch.weights * (False if failed is None else ~failed))
+        yield batch.select(range(width)).filter(batch.weights != 0)
+
+    def batches(self, step: Step) -> Iterable[ZSet]:
         if not self._collects:
             return self._input.changes(step)
         pile = step.pile()  # In key order, so that each group is collected only once.
@@ -78,9 +107,11 @@ class Aggregate(Operator):
             pile.add(self._input_layout.encode(batch))
         return map(self._input_layout.decode, whole_keys(iter(pile)))
 
-    def _update(self, step: Step, batch: ZSet, keys: Rows, groups: Ints, firsts: Ints, output: Pile) -> None:
+    def _update(
+        self, step: Step, batch: ZSet, keys: Rows, groups: Ints, firsts: Ints, output: Pile | None
+    ) -> None:
         count = len(keys)
-        old_rows, starts = step.state[self._trace].lookup(keys)
+        old_rows, starts = step.state[self.trace].lookup(keys)
         old, old_groups = self._layout.decode(old_rows), (starts[1:] != starts[:-1]).nonzero()[0]
         change = Change(batch, groups, keys, old_groups)
         columns = self._group_keys(step, change, firsts, old)
@@ -96,7 +127,9 @@ class Aggregate(Operator):
             for accumulator, span in zip(self._accumulators, self._spans, strict=True):
                 alive |= accumulator.holds_anything(new.columns[span])
             new = new.filter(alive)
-        step.state.add(self._trace, Rows.concat([old_rows.negated(), self._layout.encode(new)]))
+        step.state.add(self.trace, Rows.concat([old_rows.negated(), self._layout.encode(new)]))
+        if output is None:
+            return
         if old:
             output.add(self._output_layout.encode(old.select(self._shown)).negated())
         output.add(self._output_layout.encode(new.select(self._shown)))

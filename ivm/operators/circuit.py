@@ -1,7 +1,9 @@
 """Builds operators from an optimised plan. Views and plain queries use the same ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +17,10 @@ from ivm.operators.recursion.maintained import DistinctRecursion, Recursion
 from ivm.operators.recursion.once import RecursionOnce
 from ivm.operators.scan import Scan, Seek, Values
 from ivm.operators.sort import Sort
-from ivm.operators.step import NewTrace, Operator, Step, positions_of, raise_first
+from ivm.operators.step import NewTrace, Operator, Step, Timed, positions_of, raise_first
 from ivm.operators.threshold import Threshold
+from ivm.operators.time.build import build_timed, forgetful, lifetime_under
+from ivm.operators.time.lookup_join import LookupJoin
 from ivm.operators.top_n import Limit, TopN
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
@@ -27,15 +31,25 @@ from ivm.plan.tree import nodes as walk
 from ivm.zset import Sizes, ZSet
 
 
+class Store(NamedTuple):
+    """The traces that one node of the plan keeps."""
+
+    node: nodes.Plan
+    traces: list[int]
+
+
 class Circuit:
     """State traces are drawn from `new_trace` in a fixed order, which a stored view's trace ids rely on."""
 
     def __init__(
         self, query: nodes.Query, catalog: Catalog, *, maintained: bool, new_trace: NewTrace | None = None
     ) -> None:
-        self._catalog = catalog
+        self.catalog = catalog
         self._maintained = maintained
         self._new_trace = new_trace or count().__next__
+        self.stores: list[Store] = []  # Each node's after its inputs'.
+        self.timed: list[Timed] = []
+        self.lookups: list[LookupJoin] = []
         self._shared: dict[nodes.Plan, Operator] = {}
         self._loops: list[int] = []  # The recursions whose steps are being built, the innermost last.
         plan = query.plan
@@ -68,7 +82,29 @@ class Circuit:
             raise_first(step.errors)
 
     def build(self, plan: nodes.Plan) -> Operator:
-        new_trace = self._new_trace
+        store, lifetimes = Store(plan, []), []
+
+        def new_trace(traces: list[int] = store.traces) -> int:
+            traces.append(self._new_trace())
+            return traces[-1]
+
+        def input_of(node: nodes.Plan) -> Operator:
+            if not isinstance(node, nodes.Lifetime):
+                return self.build(node)
+            input, own = self.build(node.input), Store(node, [])
+            lifetimes.append(lifetime_under(plan, node, input, partial(new_trace, own.traces)))
+            self.stores.append(own)
+            return lifetimes[-1]
+
+        operator = self._operator(plan, input_of, new_trace)
+        if store.traces:
+            self.stores.append(store)
+        self.timed += [operator] if isinstance(operator, Timed) else lifetimes
+        return forgetful(operator, store.traces, lifetimes) if lifetimes else operator
+
+    def _operator(
+        self, plan: nodes.Plan, input_of: Callable[[nodes.Plan], Operator], new_trace: NewTrace
+    ) -> Operator:
         if self._is_invariant(plan):
             loop_id = self._loops.pop()
             invariant = Invariant(loop_id, self.build(plan))
@@ -76,7 +112,7 @@ class Circuit:
             return invariant
         match plan:
             case nodes.Scan(seek=seek):
-                relation = self._catalog.relations[plan.relation]
+                relation = self.catalog.relations[plan.relation]
                 return Scan(plan, relation) if seek is None else Seek(plan, relation, seek)
             case nodes.Values():
                 return Values(plan)
@@ -93,41 +129,42 @@ class Circuit:
                     self._shared[plan] = linear.Shared(self.build(plan.input), plan.columns)
                 return self._shared[plan]
             case nodes.Join():
-                inputs = self.build(plan.left), self.build(plan.right)
+                inputs = input_of(plan.left), input_of(plan.right)
                 if plan.threshold:
                     return Threshold(plan, inputs, new_trace)
                 changes = self._maintained and (bool(self._loops) or not never_changes(plan.right))
                 maintained = changes or self._is_invariant(plan.left)  # Each round needs it again.
-                return Join(plan, inputs, self._catalog, new_trace, maintained=maintained)
+                return Join(plan, inputs, self.catalog, new_trace, maintained=maintained)
             case nodes.Aggregate():
                 return Aggregate(
-                    plan, self.build(plan.input), new_trace, insert_only=self._insert_only(plan.input)
+                    plan, input_of(plan.input), new_trace, insert_only=self._insert_only(plan.input)
                 )
             case nodes.TopN():
                 only_inserts = self._insert_only(plan.input)
                 if only_inserts and not (self._maintained or plan.partition or plan.order or plan.number):
-                    return Limit(plan, self.build(plan.input))
-                return TopN(plan, self.build(plan.input), new_trace, insert_only=only_inserts)
+                    return Limit(plan, input_of(plan.input))
+                return TopN(plan, input_of(plan.input), new_trace, insert_only=only_inserts)
             case nodes.Window() if self._maintained:
                 return Window(plan, self.build(plan.input), new_trace)
             case nodes.Window():
                 return WindowOnce(plan, self.build(plan.input), insert_only=self._insert_only(plan.input))
             case nodes.Recursive():
-                return self._recursion(plan)
-        assert isinstance(plan, nodes.RecursiveInput)
-        return PreviousRound(plan.id)
+                return self._recursion(plan, new_trace)
+            case nodes.RecursiveInput():
+                return PreviousRound(plan.id)
+        return build_timed(plan, self, new_trace)
 
-    def _recursion(self, plan: nodes.Recursive) -> Operator:
+    def _recursion(self, plan: nodes.Recursive, new_trace: NewTrace) -> Operator:
         base = self.build(plan.base)
         self._loops.append(plan.id)
         body = self.build(plan.step)
         self._loops.pop()
-        read = (self._catalog.relations[node.relation] for node in walk(plan) if isinstance(node, nodes.Scan))
+        read = (self.catalog.relations[node.relation] for node in walk(plan) if isinstance(node, nodes.Scan))
         loop = Loop(plan.id, base, body, (relation.indexes[0].id for relation in read))
         if self._maintained:
-            return (DistinctRecursion if plan.distinct else Recursion)(plan, loop, self._new_trace)
+            return (DistinctRecursion if plan.distinct else Recursion)(plan, loop, new_trace)
         insert_only = self._insert_only(plan.base) and self._insert_only(plan.step)
-        return RecursionOnce(plan, loop, self._new_trace, insert_only=insert_only)
+        return RecursionOnce(plan, loop, new_trace, insert_only=insert_only)
 
     def _is_invariant(self, plan: nodes.Plan) -> bool:
         """Whether it is in a recursion's step, and does not read that recursion."""
@@ -136,7 +173,7 @@ class Circuit:
         )
 
     def _insert_only(self, plan: nodes.Plan) -> bool:
-        return insert_only(plan, self._catalog, maintained=self._maintained)
+        return insert_only(plan, self.catalog, maintained=self._maintained)
 
 
 def _copies(step: Step, batch: ZSet) -> Iterator[ZSet]:

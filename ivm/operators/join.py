@@ -7,7 +7,7 @@ State: each side's rows by key, unless an index of the relation already has them
 Cost:  one probe for each distinct key in the change, and the pairs that it finds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -85,6 +85,7 @@ class Join(Operator):
         self._kind = node.kind
         self._left = _Side(node, inputs[0], catalog, new_trace, is_left=True)
         self._right = _Side(node, inputs[1], catalog, new_trace, is_left=False)
+        self.sides = self._left, self._right
         self._keeps_left = maintained or node.kind is JoinKind.FULL
         self._emits_pairs = node.kind in (JoinKind.INNER, JoinKind.LEFT, JoinKind.FULL)
         self._pair_columns = node.left.columns + node.right.columns
@@ -92,7 +93,8 @@ class Join(Operator):
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         left, right = self._left, self._right
-        if not (step.first and right.borrowed and not right.judged):  # It could match nothing yet.
+        # Until the left side has rows, those of an index can match nothing.
+        if not (right.borrowed and not right.judged and (step.first or not self._keeps_left)):
             yield from filter(None, self._absorb(step, right, left, left.before(step)))
         yield from filter(None, self._absorb(step, left, right, right.after(step)))
 
@@ -149,10 +151,7 @@ class Join(Operator):
             for mine, theirs in pair_up(groups, first_key, starts, step.pace.rows_allowed()):
                 step.pace.spend(len(mine))
                 ours, yours = batch.take(mine), found.take(theirs)
-                left, right = (ours, yours) if this.is_left else (yours, ours)
-                pairs = ZSet(
-                    [*left.columns, *right.columns], [*left.kinds, *right.kinds], ours.weights * yours.weights
-                )
+                pairs = beside(ours, yours) if this.is_left else beside(yours, ours)
                 if self._condition:
                     (holds,), _ = step.evaluate(self._condition, pairs, self._pair_columns)
                     mask = is_true(holds)
@@ -178,14 +177,20 @@ class Join(Operator):
         yield self._verdicts(side, rows.with_weights(-rows.weights), ~matched)
 
     def _verdicts(self, side: _Side, rows: ZSet, matched: Mask) -> ZSet:
-        """What a judged side's rows put in the output, apart from their pairs."""
-        if self._kind is JoinKind.MARK:
-            return rows.extend([from_numbers(matched)], [Kind.BOOL])
-        rows = rows.filter(matched if self._kind is JoinKind.SEMI else ~matched)
-        if not self._emits_pairs or not rows:
-            return rows
-        kinds = (self._right if side.is_left else self._left).layout.kinds
-        padding = ZSet([nulls(len(rows), kind) for kind in kinds], kinds, rows.weights)
-        return (
-            rows.extend(padding.columns, kinds) if side.is_left else padding.extend(rows.columns, rows.kinds)
-        )
+        other = self._right if side.is_left else self._left
+        return verdicts(self._kind, rows, matched, other.layout.kinds, side.is_left)
+
+
+def beside(left: ZSet, right: ZSet) -> ZSet:
+    return ZSet([*left.columns, *right.columns], [*left.kinds, *right.kinds], left.weights * right.weights)
+
+
+def verdicts(join: JoinKind, rows: ZSet, matched: Mask, other_kinds: Sequence[Kind], is_left: bool) -> ZSet:
+    """What a judged side's rows put in the output, apart from their pairs."""
+    if join is JoinKind.MARK:
+        return rows.extend([from_numbers(matched)], [Kind.BOOL])
+    rows = rows.filter(matched if join is JoinKind.SEMI else ~matched)
+    if join in (JoinKind.SEMI, JoinKind.ANTI) or not rows:
+        return rows
+    padding = ZSet([nulls(len(rows), kind) for kind in other_kinds], other_kinds, rows.weights)
+    return rows.extend(padding.columns, other_kinds) if is_left else padding.extend(rows.columns, rows.kinds)

@@ -46,5 +46,9 @@ def add_floats(
     old_groups: Ints,
     count: int,
     as_lists: bool,
+    of_sums: bool = False,
 ) -> tuple[Vector, Vector, list[int]]:
-    """Each group's sum as a double and in its exact form, and the groups whose sum overflows a double."""
+    """Each group's sum as a double and in its exact form, and the groups whose sum overflows a double.
+
+    With `of_sums`, the values are themselves in the exact form.
+    """

@@ -184,17 +184,23 @@ cdef void add_float(ExactSum* total, double real, int64_t weight) noexcept nogil
         total.limbs[exponent // 32 + at] += (units >> 32 * at & 0xFFFFFFFFULL) * weight
 
 
-cdef bint load_sum(ExactSum* total, const Value* stored) noexcept nogil:
+cdef bint add_stored(ExactSum* total, const Value* stored, int64_t weight) noexcept nogil:
     cdef uint32_t limb
+    cdef Tally tally
     cdef int at, count = (stored.size - sizeof(Tally)) // 4
     if stored.size < sizeof(Tally):
         return False
-    memcpy(&total.tally, stored.data, sizeof(Tally))
-    if not 0 <= total.tally.lowest <= LIMBS - count:
+    memcpy(&tally, stored.data, sizeof(Tally))
+    if not 0 <= tally.lowest <= LIMBS - count:
         return False
+    total.tally.values += weight * tally.values
+    total.tally.nans += weight * tally.nans
+    total.tally.infinities += weight * tally.infinities
+    total.tally.minus_infinities += weight * tally.minus_infinities
+    total.tally.minus_zeros += weight * tally.minus_zeros
     for at in range(count):
         memcpy(&limb, stored.data + sizeof(Tally) + 4 * at, 4)
-        total.limbs[total.tally.lowest + at] = -<int128>limb if total.tally.negative else <int128>limb
+        total.limbs[tally.lowest + at] += <int128>limb * (-weight if tally.negative else weight)
     return True
 
 
@@ -240,9 +246,10 @@ def exact_total(bytes stored):
 
 def add_floats(
     vector, cnp.ndarray weights, cnp.ndarray groups, old_sums, cnp.ndarray old_groups,
-    Py_ssize_t count, bint as_lists,
+    Py_ssize_t count, bint as_lists, bint of_sums=False,
 ):
-    cdef Reader values = values_for(vector, FLOAT64, weights), old = reader(old_sums, BYTES)
+    cdef Reader values = values_for(vector, BYTES if of_sums else FLOAT64, weights)
+    cdef Reader old = reader(old_sums, BYTES)
     cdef const int64_t* group = groups_of(groups, values.count, count)
     cdef const int64_t* old_group = groups_of(old_groups, old.count, count)
     cdef const int64_t* weight = ints_of(weights)
@@ -263,13 +270,15 @@ def add_floats(
         if next_old < old.count and old_group[next_old] == at:
             read(&old.source, next_old, &value)
             next_old += 1
-            if not value.null and not load_sum(&total, &value):
+            if not value.null and not add_stored(&total, &value, 1):
                 raise ValueError("a stored sum is damaged")
         row = head[at]
         while row >= 0:
             read(&values.source, row, &value)
-            if not value.null:
+            if not value.null and not of_sums:
                 add_float(&total, value.real, weight[row])
+            elif not value.null and not add_stored(&total, &value, weight[row]):
+                raise ValueError("a stored sum is damaged")
             row = link[row]
         value.data, value.size = stored, store_sum(&total, stored, &real)
         value.null = value.size == sizeof(Tally) and not (

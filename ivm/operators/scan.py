@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from storage.trace import Trace
 UNIT = ZSet.of((), (), 1)
 _FIRST_BATCH = 16  # Of a walk along an index.
 _FEW = 32  # Rows under one key. More are read a batch at a time.
+_MANY_CANCELLED = 100_000
 _BYTES_AS_A_ROW = 256  # Long rows are charged as several.
 
 
@@ -33,6 +35,7 @@ class Scan(Operator):
         self._positions = node.positions
         # A row that leaves by retention is not retracted, but comparing two versions would show it as that.
         self._insertions_only = relation.retention is not None
+        self._overwritten = relation.versions if node.overwritten else None
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         for rows in self._rows(step):
@@ -42,7 +45,15 @@ class Scan(Operator):
             yield self._layout.decode(rows, self._positions)
 
     def _rows(self, step: Step) -> Iterable[Rows]:
-        return step.inputs.delta(self._index.id, step.pace.rows_allowed())
+        inputs, most = step.inputs, step.pace.rows_allowed()
+        if step.first:
+            _allow_for_cancelled_rows(inputs.after[self._index.id], step)
+        if (versions := self._overwritten) is None:
+            return inputs.delta(self._index.id, most)
+        others = inputs.after[versions].since(
+            inputs.earlier(versions), max_rows=most, max_bytes=Sizes.batch_bytes
+        )
+        return chain(inputs.delta(self._index.id, most), others)
 
 
 class Seek(Scan):
@@ -71,6 +82,7 @@ class Seek(Scan):
             rows, _ = trace.lookup(key.consolidate(), limit=_FEW)
             if sum(rows.weights.tolist()) < _FEW:
                 return (rows,) if rows else ()
+        _allow_for_cancelled_rows(trace, step)
         start = prefix = key[0][0]
         stop = after_prefix(prefix)
         if self._from or self._to:
@@ -89,6 +101,12 @@ class Seek(Scan):
             # Each field of a row adds at most one to the 0xFF bytes at its start.
             return _backward(trace, start, stop or b"\xff" * (2 * len(self._layout.kinds) + 1), step)
         return trace.scan(start, stop, max_rows=step.pace.rows_allowed(), max_bytes=Sizes.batch_bytes)
+
+
+def _allow_for_cancelled_rows(trace: Trace, step: Step) -> None:
+    """Until they are merged away, a scan may step over all of them to find a single row."""
+    if sum([run.retractions for run in trace.runs]) > _MANY_CANCELLED:
+        step.expect_delay()
 
 
 def _growing_counts(step: Step) -> Iterator[int]:

@@ -14,6 +14,7 @@ from ivm.expr.evaluate_arrays import working_values
 from ivm.expr.nodes import Column
 from ivm.layout import Layout, keys_at, layout
 from ivm.pile import Pile
+from ivm.plan.time.frontiers import Clock
 from ivm.types import TEXT, definition
 from ivm.zset import Sizes, Vector, ZSet, as_list, present
 from storage.kernel.rows import Rows
@@ -22,7 +23,8 @@ from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace
 
 # SQLSTATE, message, and the failing row as text. Retracting the row fails alike, which cancels the error.
-_ERRORS = layout((TEXT, TEXT, TEXT))
+ERRORS = layout((TEXT, TEXT, TEXT))
+MAX_LATE_ROWS = 1000  # That a view lists.
 
 
 class TooMuchWork(Exception):
@@ -86,6 +88,9 @@ class Inputs:
 
 
 class Step:
+    clock = Clock({}, {}, 0)  # Only a materialized view's steps have times.
+    late: list[tuple[str, str]] | None = None  # Where such a view gathers why each row was late, and the row.
+
     def __init__(
         self,
         inputs: Inputs,
@@ -128,12 +133,21 @@ class Step:
             if self._errors_stand or error.state in (SqlState.QUERY_CANCELED, SqlState.ADMIN_SHUTDOWN):
                 raise error
         failed = batch.take(np.fromiter(failures, np.int64))
-        fields = [self._texts(vector, column) for vector, column in zip(failed.columns, columns, strict=True)]
-        texts = [", ".join(field[index] for field in fields) for index in range(len(failed))]
+        texts = self._row_texts(failed, columns)
         states = [str(error.state) for error in failures.values()]
         messages = [error.message.replace("\0", "") for error in failures.values()]
         self.errors = self.errors or self.pile()
-        self.errors.add(_ERRORS.encode(ZSet([states, messages, texts], _ERRORS.kinds, failed.weights)))
+        self.errors.add(ERRORS.encode(ZSet([states, messages, texts], ERRORS.kinds, failed.weights)))
+
+    def reject(self, batch: ZSet, columns: Sequence[Column], reason: str) -> None:
+        """Lists rows that an operator has left out because of their times."""
+        if self.late is not None and batch and (room := MAX_LATE_ROWS - len(self.late)):
+            copies = np.arange(len(batch)).repeat(batch.weights.clip(0, room))[:room]
+            self.late += [(reason, text) for text in self._row_texts(batch.take(copies), columns)]
+
+    def _row_texts(self, batch: ZSet, columns: Sequence[Column]) -> list[str]:
+        fields = [self._texts(vector, column) for vector, column in zip(batch.columns, columns, strict=True)]
+        return [", ".join(field[index] for field in fields) for index in range(len(batch))]
 
     def _texts(self, vector: Vector, column: Column) -> list[str]:
         form, locale = definition(column.type), self.environment.locale
@@ -143,14 +157,14 @@ class Step:
 
 def failure_mark(error: SqlError) -> Rows:
     """The error of a whole view, not of one row."""
-    return _ERRORS.encode(ZSet.of([[str(error.state)], [error.message[:1000]], [None]], _ERRORS.kinds, 1))
+    return ERRORS.encode(ZSet.of([[str(error.state)], [error.message[:1000]], [None]], ERRORS.kinds, 1))
 
 
 def raise_first(errors: Iterable[Rows], view: str | None = None) -> None:
     """Raises the first of some recorded errors, if there is one."""
     for rows in errors:
         if standing := rows.signed(+1):
-            state, message, row = _ERRORS.decode_values(standing.slice(0, 1))
+            state, message, row = ERRORS.decode_values(standing.slice(0, 1))
             if view is None:
                 raise SqlError(SqlState(state), message)
             if row is None:
@@ -199,6 +213,13 @@ class Operator:
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         """The change to its output, in bounded batches, none empty. Later ones may cancel earlier ones."""
+        raise NotImplementedError
+
+
+class Timed(Operator):
+    """An operator that the passing of time alone can give work to."""
+
+    def is_due(self, step: Step) -> bool:
         raise NotImplementedError
 
 

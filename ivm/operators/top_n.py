@@ -87,6 +87,10 @@ class TopN(Operator):
                     yield output
                 keys = keys.slice(done, len(keys))
 
+    def rows_of(self, step: Step, keys: Rows) -> Iterator[ZSet]:
+        start, stop = self._range(step)
+        yield self._difference(EMPTY.lookup(keys), step.state[self._trace].lookup(keys, limit=stop), start)
+
     @staticmethod
     def _displacements(winners: Trace, rows: Rows, keys: Rows, stop: int) -> Rows:
         old, _ = winners.lookup(keys)

@@ -11,6 +11,7 @@ from ivm.expr.registry import display_name
 from ivm.plan.nodes import (
     Accumulator,
     Aggregate,
+    Closing,
     Expand,
     Filter,
     Fold,
@@ -33,6 +34,8 @@ from ivm.plan.nodes import (
     WindowCall,
 )
 from ivm.plan.properties import insert_only, is_distinct, never_changes
+from ivm.plan.time.explain import describe_timed
+from ivm.plan.time.growth import grows_without_bound
 from ivm.plan.tree import children, nodes
 from ivm.types import BOOL, definition, describe
 
@@ -47,6 +50,13 @@ def explain(query: Query, catalog: Catalog, *, maintained: bool) -> list[str]:
     return lines + tree
 
 
+def titles(query: Query, catalog: Catalog) -> dict[Plan, str]:
+    """Each node's first line."""
+    printer = _Printer(catalog, maintained=True)
+    printer.tree(query.plan)
+    return printer.titles
+
+
 def expression_text(expr: Expr) -> str:
     return _Printer(Catalog(), maintained=False).expr(expr)
 
@@ -58,13 +68,17 @@ class _Printer:
         self._labels: dict[int, str] = {}
         self._uses: dict[str, int] = {}
         self._shared: dict[Plan, int] = {}
+        self.titles: dict[Plan, str] = {}
 
-    def tree(self, plan: Plan) -> list[str]:
+    def tree(self, plan: Plan, closes: bool = False) -> list[str]:
         if isinstance(plan, Shared) and plan in self._shared:
             return [f"Shared {self._shared[plan]} (as above)"]
         # The inputs go first, so that columns are named at their source.
-        inputs = [self.tree(child) for child in children(plan)]
+        inputs = [self.tree(child, isinstance(plan, Closing)) for child in children(plan)]
         title, *details = self._node(plan)
+        self.titles[plan] = title
+        if self._maintained and not closes and grows_without_bound(plan, self._catalog):
+            details.append("Growth: unbounded, since no watermark or state_ttl frees this state")
         lines = [title, *(f"  {detail}" for detail in details)]
         for first, *rest in inputs:
             lines += [f"  -> {first}", *(f"     {line}" for line in rest)]
@@ -108,6 +122,8 @@ class _Printer:
                 yield from self._state("the rows of each round", plan.columns)
             case RecursiveInput():
                 yield f"Previous Round ({self.exprs(plan.columns)})"
+            case _:
+                yield from describe_timed(plan, self._catalog, self.expr)
 
     def _seek(self, relation_id: int, seek: Seek) -> str:
         relation = self._catalog.relations[relation_id]

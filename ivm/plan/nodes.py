@@ -341,6 +341,14 @@ class Windows(_Node, frozen=True):
         return (*self.input.columns, self.start, self.end)
 
 
+class KeyLookup(Struct, frozen=True):
+    """What to ask another system: the rows of its table whose attributes equal the arguments."""
+
+    table: int
+    attributes: tuple[int, ...]
+    arguments: Columns
+
+
 class TemporalJoin(_Node, frozen=True):
     """FOR SYSTEM_TIME AS OF: an inner or left join whose output no later change to the right side alters."""
 
@@ -354,6 +362,7 @@ class TemporalJoin(_Node, frozen=True):
     version: Column | None = None  # When a right row comes into force.
     deletions: Frontier | None = None  # When one that is retracted goes out of force.
     frontier: Frontier | None = None
+    lookup: KeyLookup | None = None  # The right rows then come in a later tick.
 
     @property
     def columns(self) -> Columns:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ivm.catalog import Catalog
+from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.analysis import implementation_of
 from ivm.expr.implementation import Volatility
@@ -16,15 +17,19 @@ from ivm.plan.nodes import (
     Apply,
     Filter,
     Join,
+    Lifetime,
+    OnClose,
     Plan,
     Project,
     Query,
     Recursive,
     Scan,
     Shared,
+    TemporalJoin,
     TopN,
     Values,
     Window,
+    Windows,
 )
 from ivm.plan.rewrites.constants import drop_needless_checks, fold
 from ivm.plan.rewrites.context import Context
@@ -42,6 +47,9 @@ from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
 from ivm.plan.rewrites.thresholds import order_by_threshold
 from ivm.plan.rewrites.top_n import bound_row_numbers
+from ivm.plan.time.lowering import lower_time
+from ivm.plan.time.now import HINT, reads_clock
+from ivm.plan.time.temporal import find_versions
 from ivm.plan.tree import expressions, nodes
 from ivm.system.relations import READ, unfollowable
 
@@ -52,7 +60,8 @@ class _Pass(NamedTuple):
     needs: tuple[type, ...] = ()
 
 
-_JOINS = (Join, Apply, Recursive)  # The last two may give rise to joins.
+_JOINS = (Join, TemporalJoin, Apply, Recursive)  # The last two may give rise to joins.
+_TIMED = (Windows, Lifetime)
 _PASSES = (
     _Pass(inline_single_uses, (Shared,)),
     _Pass(fold),
@@ -82,21 +91,36 @@ _PASSES = (
 _ONE_RELATION = tuple(map(_Pass, (fold, choose_seeks, prune_columns, merge_projects)))
 
 
-def optimize(query: Query, catalog: Catalog, *, maintained: bool, use_indexes: bool = True) -> Query:
+def optimize(
+    query: Query,
+    catalog: Catalog,
+    *,
+    maintained: bool,
+    use_indexes: bool = True,
+    locale: Locale | None = None,
+    ttl: int | None = None,
+) -> Query:
     """A `maintained` query is a view's or a subscription's: it runs again on each change.
 
     Without `use_indexes`, its joins keep their own copy of each side, and it reads only relations' changes.
     """
-    plan = query.plan
-    if not _is_constant(plan):
+    plan = query.plan.input if isinstance(query.plan, OnClose) else query.plan
+    if maintained or not _is_constant(plan):
         chain = [type(node) for node in nodes(plan)]
         passes = _ONE_RELATION if chain[-2:] == [Filter, Scan] and set(chain[:-2]) <= {Project} else _PASSES
         present = set(chain)
         context = Context(query, catalog, maintained, use_indexes)
+        if maintained:
+            context.locale, context.ttl, context.final = locale or Locale(), ttl, plan is not query.plan
         try:
+            if TemporalJoin in present:
+                plan = find_versions(plan, context)
+                present.update(map(type, nodes(plan)))
             for run, needs in passes:
                 if not needs or not present.isdisjoint(needs):
                     plan = run(plan, context)
+            if maintained or not present.isdisjoint(_TIMED):
+                plan = lower_time(plan, context)
         except RecursionError:
             raise SqlError(SqlState.STATEMENT_TOO_COMPLEX, "stack depth limit exceeded") from None
     if maintained:
@@ -128,5 +152,7 @@ def _check_repeatable(plan: Plan) -> None:
                 SqlState.FEATURE_NOT_SUPPORTED,
                 f"{display_name(call.function)}() is not supported in a materialized view or subscription",
                 detail=f"Its result changes {reason}, so the rows could not be kept equal to the query.",
-                hint="Store the value in a table, or call the function in the query that reads the view.",
+                hint=HINT
+                if reads_clock(call)
+                else "Store the value in a table, or call the function in the query that reads the view.",
             )

@@ -11,22 +11,29 @@ from ivm.layout import has_equal_forms
 from ivm.plan.nodes import (
     Aggregate,
     Apply,
+    Closing,
     Expand,
     Filter,
     Fold,
+    Hold,
     Join,
     JoinKey,
     JoinKind,
+    Lifetime,
+    Passed,
     Plan,
     Project,
+    Punctual,
     Recursive,
     RecursiveInput,
     Scan,
     Shared,
+    TemporalJoin,
     TopN,
     Union,
     Values,
     Window,
+    Windows,
 )
 from ivm.plan.restrictions import AMONG, Restriction, restriction
 from ivm.plan.scalars import (
@@ -38,6 +45,7 @@ from ivm.plan.scalars import (
     operands,
     required_by,
 )
+from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import PerNode, children, expressions, nodes
 
 # There are no statistics. These guesses only have to rank plans of one query.
@@ -90,7 +98,7 @@ class Analysis(PerNode[Facts]):
                 return self._top(plan)
             case Union():
                 return Facts(sum(self(each).rows for each in plan.inputs))
-            case Shared() | Window():
+            case Shared() | Window() | Lifetime() | Closing() | Hold() | Punctual() | Passed():
                 return self(plan.input)
             case Apply():
                 return replace(self(plan.left), keys=())
@@ -244,6 +252,14 @@ class _InsertOnly(PerNode[bool]):
         match plan:
             case Scan():
                 return not self._maintained or self._catalog.relations[plan.relation].append_only
+            case Closing(final=True) | Hold():
+                return True
+            case TemporalJoin():
+                return self(plan.left)
+            case Passed():
+                return False
+            case Windows() if plan.shape.kind is WindowKind.SESSION:
+                return plan.final or not self._maintained
             case Join(kind=JoinKind.FULL):
                 return False
             case Aggregate(keys=(_, *_), accumulators=()) if self._maintained:

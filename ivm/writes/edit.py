@@ -8,6 +8,7 @@ from typing import Any
 from ivm.catalog import Catalog, ForeignKey
 from ivm.changes import Changes, Doubt
 from ivm.environment import Environment
+from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Pace
 from ivm.pile import Pile
 from ivm.writes.claims import Mode, slot
@@ -17,11 +18,16 @@ from storage.trace import EMPTY, Trace
 from storage.workspace import Spill, Workspace
 
 
+def concurrent(what: str) -> SqlError:
+    return SqlError(SqlState.SERIALIZATION_FAILURE, f"could not serialize access due to concurrent {what}")
+
+
 class Edit:
     """Also the bindings that the statement's expressions are evaluated under."""
 
     is_impatient = False  # With NOWAIT or SKIP LOCKED: it starts again at once, and then sees the lock.
     has_several_parts = False  # A later one may still bring the parent that a row lacks.
+    snapshot: Mapping[int, Trace] | None = None  # Under REPEATABLE READ.
 
     def __init__(
         self,
@@ -39,6 +45,7 @@ class Edit:
         """`latest` has every accepted commit, and `own` the transaction's earlier writes."""
         self.latest = latest
         self.added = Workspace(own.added, spill)
+        self.added.passing = catalog.passing
         self.held = Workspace(held, spill)
         self.pace = pace
         self.catalog = catalog
@@ -69,7 +76,17 @@ class Edit:
 
     def current(self, index: int) -> Trace:
         """With everything written so far."""
-        beneath = self._own.beneath(index, self.latest.get(index, EMPTY))
+        return self._over(self.latest, index)
+
+    def require_visible(self, index: int, rows: Rows) -> None:
+        if (
+            self.snapshot is not None
+            and not self._over(self.snapshot, index).weights_of(rows.consolidate()).all()
+        ):
+            raise concurrent("update")
+
+    def _over(self, committed: Mapping[int, Trace], index: int) -> Trace:
+        beneath = self._own.beneath(index, committed.get(index, EMPTY))
         added = self.added[index].runs
         return Trace(beneath.runs + added) if added else beneath
 

@@ -46,9 +46,9 @@ class Workshop:
     def changes(self, changes: Changes) -> None:
         self.instant = self.instant._replace(own=changes)
 
-    def read(self, relations: Iterable[int]) -> Workspace:
+    def read(self, relations: Iterable[int], *, to_fill: bool = False) -> Workspace:
         sources = dataflow_of(self.instant.catalog).sources(relations)
-        return self.instant.unchecked(sources, self.pace, self.spill)
+        return self.instant.unchecked(sources, self.pace, self.spill, to_fill=to_fill)
 
     def batches(
         self, relation: Relation, rows: Trace | None = None, positions: Sequence[int] | None = None

@@ -20,6 +20,7 @@ from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column, Const, Expr
 from ivm.layout import index_layout
 from ivm.pile import batches_of
+from ivm.watermarks import stragglers_in
 from ivm.writes.indexes import Placement
 from ivm.zset import ZSet, from_numbers
 from server.definitions.draft import Draft, Workshop
@@ -85,9 +86,16 @@ def _rewrite(old: Relation, new: Relation, values: Sequence[Expr], shop: Worksho
             if not emptied:
                 added.add(index.id, rows.negated())
     store((rows.signed(+1) for rows in batches_of(own)), added)
+    stragglers = {}
+    if (trace_id := old.stragglers) is not None:
+        former = changes.bases.get(trace_id) or shop.instant.traces.get(trace_id, EMPTY)
+        for stamp, batches in stragglers_in(former):
+            for batch in converted(batches, values):
+                stamp.record(bases, trace_id, indexes[0].encode(shop, batch))
+        stragglers[trace_id] = bases[trace_id]
     shop.changes = replace(
         changes,
-        bases={**changes.bases, **{index.id: bases[index.id] for index in indexes}},
+        bases={**changes.bases, **stragglers, **{index.id: bases[index.id] for index in indexes}},
         added={**changes.added, **{index.id: added[index.id] for index in indexes}},
         emptied=changes.emptied.union(index.id for index in indexes if emptied),
     )

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from ivm.catalog import Attribute, Catalog, Index, Maintenance, Relation, RelationKind
 from ivm.dataflow import Sources, dataflow_of, scanned
-from ivm.environment import Locale
+from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.functions.session import session_of
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs
 from ivm.options import check_known, duration, invalid_option
@@ -65,11 +66,6 @@ def create_view(statement: CreateView, draft: Draft) -> str:
     return f"CREATE {kind.upper()}"
 
 
-def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
-    draft.put(with_options(_materialized(view, draft), options))
-    draft.jobs.append(partial(_fill, view.id, draft))
-
-
 def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
     if old.maintenance is not None:
         raise unsupported("replacing a materialized view", hint="Drop it, and create it again.")
@@ -100,11 +96,12 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
     draft.weakened.add(old.id)
 
 
-def _planned(view: Relation, catalog: Catalog, locale: Locale, ttl: int | None) -> Query:
-    assert view.query is not None
-    return optimize(
-        inlined(view.query, catalog, ColumnIds()), catalog, maintained=True, locale=locale, ttl=ttl
-    )
+def planned(query: Query, catalog: Catalog, locale: Locale, ttl: int | None) -> Query:
+    return optimize(inlined(query, catalog, ColumnIds()), catalog, maintained=True, locale=locale, ttl=ttl)
+
+
+def state_ttl(options: Options, environment: Environment) -> int | None:
+    return duration({"state_ttl": session_of(environment).get_setting(STATE_TTL), **options}, "state_ttl")
 
 
 def _running(view: Relation, maintenance: Maintenance, draft: Draft) -> Relation:
@@ -118,6 +115,7 @@ def _running(view: Relation, maintenance: Maintenance, draft: Draft) -> Relation
 
     Circuit(query, catalog, maintained=True, new_trace=new_trace)
     draft.share(scanned(query))
+    draft.share(map(filling_from, scanned(query)))
     known = Watermarked(catalog, maintenance.locale, followed=True)(query.plan)
     progress = tuple(map(known.get, query.columns)) if not known.keys().isdisjoint(query.columns) else ()
     moving = [each for each in progress if each and each.frontier != NEVER]
@@ -139,13 +137,9 @@ def _running(view: Relation, maintenance: Maintenance, draft: Draft) -> Relation
 
 
 def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
-    default = (
-        {"state_ttl": draft.invocation.environment.session.get_setting(STATE_TTL)}
-        if draft.invocation.environment.session
-        else {}
-    )
-    ttl = duration({**default, **options}, "state_ttl")
-    query = _planned(view, draft.catalog, draft.locale, ttl)
+    assert view.query is not None
+    ttl = state_ttl(options, draft.environment)
+    query = planned(view.query, draft.catalog, draft.locale, ttl)
     for table in map(draft.catalog.relations.__getitem__, scanned(query)):
         if table.retention is not None and table.id in draft.published.catalog.entries:
             detail = "Rows that have already left the table will never be in the view."
@@ -176,7 +170,7 @@ def with_options(view: Relation, options: Options, *, reset: bool = False) -> Re
 
 def _fill(id: int, draft: Draft, shop: Workshop) -> None:
     view = dataflow_of(draft.catalog).views[id]
-    inputs, built = shop.read(view.inputs), shop.scratch()
+    inputs, built = shop.read(view.inputs, to_fill=True), shop.scratch()
     rows = view.step(Inputs(inputs), built, shop.pace, shop.instant.now)
     view.store(rows, built)
     if id not in draft.original.entries:
@@ -223,7 +217,9 @@ def follow_changes(draft: Draft) -> None:
             if affected:
                 draft.weakened.add(id)
             continue
-        query = _planned(view, draft.catalog, old.locale, old.ttl) if affected else old.query
+        query = (
+            planned(view.query, draft.catalog, old.locale, old.ttl) if affected and view.query else old.query
+        )
         if query != old.query or id in draft.outdated:
             if any(relations[each].retention is not None for each in scanned(old.query)):
                 raise unsupported(f"a change that rebuilds {view.describe()}, whose input has a retention,")

@@ -12,7 +12,7 @@ from ivm.expr.nodes import Expr
 def with_watermarks(
     table: Relation, declared: Mapping[int, Expr | None], new_id: Callable[[], int], locale: Locale
 ) -> Relation:
-    """Each is by its column's position. A table with no key becomes append-only, unless it has only a clock."""
+    """By column position. A table with no key becomes append-only, unless it has only a clock."""
     if not declared:
         return table
     append_only = table.append_only or (table.numbered and any(declared.values()))
@@ -20,7 +20,7 @@ def with_watermarks(
         table,
         append_only=append_only,
         watermarks=tuple(
-            Watermark(column, expr, new_id(), supplied=bool(expr and table.link))
+            Watermark(column, expr, new_id(), locale, supplied=bool(expr and table.link))
             for column, expr in declared.items()
         ),
         stragglers=new_id() if append_only else None,

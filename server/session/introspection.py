@@ -19,6 +19,7 @@ from ivm.types.calendar import DAY
 from ivm.types.object_names import ObjectName
 from ivm.types.zones import database_names, find_zone
 from server.connectors import introspection as connectors
+from server.session import view_reports
 from server.settings import checks
 from server.settings.definitions import SETTINGS
 from storage.trace import Trace
@@ -165,6 +166,9 @@ LIVE_ROWS: dict[str, Callable[[Session], Iterable[Row]]] = {
     "pg_catalog.pg_cursors": _cursors,
     "pg_catalog.pg_timezone_names": _time_zones,
     "pg_catalog.pg_stat_user_tables": _table_statistics,
+    "tidewell.errors": view_reports.errors,
+    "tidewell.watermarks": view_reports.watermarks,
+    "tidewell.operators": view_reports.operators,
     "tidewell.jobs": lambda session: connectors.jobs(session.shared.database),
     "tidewell.sources": lambda session: connectors.sources(session.shared.database),
     "tidewell.subscriptions": lambda session: connectors.subscriptions(session.shared.database),

@@ -40,13 +40,17 @@ def run_child(directory, host, profile, rules, log, ready):
     from server.security.admission import Admission
 
     paused = rules.pop("paused", False)
+    if (clock := rules.pop("clock", None)) is not None:
+        from server.database import Database
+
+        Database.now = staticmethod(lambda: clock.value)
     if profile == "stressed":
         shrink_sizes()
     serve(directory, host, 0, lambda _, port: ready.send(port), Admission(**rules), paused)
 
 
 class Server:
-    """A context manager. The port, and so `dsn`, changes at each start. `rules`: Admission's, and paused."""
+    """A context manager. The port and `dsn` change at each start. `rules`: Admission's, paused, clock."""
 
     def __init__(self, directory, profile="default", **rules):
         assert profile in PROFILES

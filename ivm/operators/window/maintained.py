@@ -82,13 +82,13 @@ class _Splice:
 class Window(Operator):
     def __init__(self, node: nodes.Window, input: Operator, new_trace: NewTrace) -> None:
         self._input = input
-        self._trace = new_trace()
+        self.trace = new_trace()
         self._calls = calls = Calls(node, maintained=True)
         # A stored row: the input row, which copy of it this is, the results, the carries. So the encoded
         # input row is a prefix of its stored ones.
         self._input_layout = layout(calls.input_types, calls.partition, calls.order)
         types = (*calls.input_types, INT8, *calls.result_types, *calls.carry_types)
-        self._layout = layout(types, calls.partition, calls.order)
+        self.layout = layout(types, calls.partition, calls.order)
         self._carry_layout = layout(calls.carry_types)
         copy, carries = len(calls.input_types), len(types) - len(calls.carry_types)
         self._identity = range(copy + 1)
@@ -127,7 +127,7 @@ class Window(Operator):
         pending, read = [_Request(changes, counts, counts)], 0
         while pending:
             request = pending.pop()
-            stored, bounds = step.state[self._trace].around(*request, step.pace.rows_allowed())
+            stored, bounds = step.state[self.trace].around(*request, step.pace.rows_allowed())
             step.pace.spend(len(stored))
             read += len(stored)
             done, count = len(bounds) // 3, len(request.changes)
@@ -137,10 +137,10 @@ class Window(Operator):
             replaced, again = self._recompute(step, request, stored, _Splice(request, bounds))
             if again:
                 pending.append(again)
-            step.state.add(self._trace, replaced)
+            step.state.add(self.trace, replaced)
             for start in range(0, len(replaced), Sizes.batch_rows):
                 rows = replaced.slice(start, start + Sizes.batch_rows)
-                yield from self._calls.output(step, self._layout.decode(rows, self._shown))
+                yield from self._calls.output(step, self.layout.decode(rows, self._shown))
         return read
 
     def _recompute(
@@ -150,7 +150,7 @@ class Window(Operator):
         calls = self._calls
         rows = self._spliced_rows(request.changes, stored, splice)
         over = Stretches(step, rows, splice.bounds, splice.anchors, calls.peers)
-        carried = list(self._layout.decode(stored.take(splice.sources[over.anchors]), self._carries).columns)
+        carried = list(self.layout.decode(stored.take(splice.sources[over.anchors]), self._carries).columns)
         start, stop = calls.reach(over)
         affected = splice.disturbs(over, start, stop)
         # A row whose range meets the edge of what was read may depend on more, so it cannot be computed.
@@ -177,8 +177,8 @@ class Window(Operator):
         if not len(wanted):
             return old, again
         added = [*calls.results(over, carried, wanted), *calls.carries(over, carried, wanted)]
-        new = rows.filter(affected).extend(added, self._layout.kinds[len(self._identity) :])
-        return Rows.concat([old, self._layout.encode(new)]).consolidate(), again
+        new = rows.filter(affected).extend(added, self.layout.kinds[len(self._identity) :])
+        return Rows.concat([old, self.layout.encode(new)]).consolidate(), again
 
     def _spliced_rows(self, changes: Rows, stored: Rows, splice: _Splice) -> ZSet:
         """The input's columns and the copy's number, for the rows as they are after the changes."""
@@ -187,7 +187,7 @@ class Window(Operator):
         new = ZSet.of(new.columns, new.kinds, len(new))
         if not stored:
             return new
-        return ZSet.concat([self._layout.decode(stored, self._identity), new]).take(splice.sources)
+        return ZSet.concat([self.layout.decode(stored, self._identity), new]).take(splice.sources)
 
     def _still_carrying(
         self, over: Stretches, carried: list[Vector], stored: Rows, splice: _Splice, starts: Ints
@@ -197,7 +197,7 @@ class Window(Operator):
         if not len(stretches):
             return stretches
         probes = starts[firsts]
-        old = self._layout.decode(stored.take(splice.sources[probes]), self._carries)
+        old = self.layout.decode(stored.take(splice.sources[probes]), self._carries)
         new = ZSet(self._calls.carries(over, carried, probes), old.kinds, old.weights)
         return stretches[differing(self._carry_layout.encode(old), self._carry_layout.encode(new))]
 

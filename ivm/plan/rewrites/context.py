@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from ivm.catalog import Catalog, Index
+from ivm.environment import Locale
 from ivm.expr.nodes import Column
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Plan, Query, RecursiveInput
@@ -18,6 +19,10 @@ class _ReadsPreviousRound(PerNode[bool]):
 
 
 class Context:
+    locale = Locale()  # These three are a materialized view's.
+    ttl: int | None = None
+    final = False  # EMIT ON WINDOW CLOSE
+
     def __init__(self, query: Query, catalog: Catalog, maintained: bool, use_indexes: bool) -> None:
         self.catalog = catalog
         self.maintained = maintained

@@ -112,7 +112,8 @@ class Unnester:
             case RecursiveInput():
                 keys = self._fresh_keys()
                 return Unnested(replace(plan, columns=plan.columns + keys), keys)
-        assert isinstance(plan, Shared)
+        if not isinstance(plan, Shared):
+            raise unsupported("a time window, temporal join or hint that reads an outer query's columns")
         if plan not in self._shared:
             source, keys = self.unnest(plan.input)
             self._shared[plan] = Unnested(Shared(source), keys)

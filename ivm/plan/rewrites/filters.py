@@ -21,12 +21,15 @@ from ivm.plan.nodes import (
     Join,
     JoinKey,
     JoinKind,
+    Lifetime,
     Plan,
     Project,
     Shared,
+    TemporalJoin,
     TopN,
     Union,
     Window,
+    Windows,
 )
 from ivm.plan.properties import equated_columns
 from ivm.plan.restrictions import restriction
@@ -34,6 +37,7 @@ from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.implied import carry_over, confine, factor
 from ivm.plan.rewrites.projects import can_inline
 from ivm.plan.scalars import Conjunct, conjuncts, connect, filtered, negate, substitute
+from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import extend, map_children
 from ivm.types import BOOL
 
@@ -75,6 +79,15 @@ class _Pushdown:
                 down, pending = _split(pending, _within(plan.input.columns))
             case Aggregate(keys=(_, *_)):
                 down, pending = _split(pending, _within(plan.keys))
+            case Windows(shape=shape):
+                kept = plan.partition if shape.kind is WindowKind.SESSION else plan.input.columns
+                down, pending = _split(pending, _within(kept), keeps_rows=shape.kind is WindowKind.TUMBLE)
+            case Lifetime():
+                down, pending = pending, []
+            case TemporalJoin():
+                down, pending = _split(pending, _within(plan.left.columns))
+                joined = replace(plan, left=self.push(plan.left, down), right=self.push(plan.right, []))
+                return _filtered(joined, pending)
             case TopN() | Window():
                 down, pending = _split(pending, _within(plan.partition))
         return _filtered(map_children(plan, lambda child: self.push(child, down)), pending)

@@ -105,6 +105,12 @@ def _fits(scan: Plan, keys: tuple[JoinKey, ...], context: Context) -> list[_Fit]
     return sorted(found, key=lambda fit: (fit.unique, len(fit.keys), fit.whole), reverse=True)
 
 
+def whole_index(join: Join, context: Context) -> tuple[tuple[JoinKey, ...], int] | None:
+    """An index of the right side that starts with all the keys, and those in its order."""
+    fits = _fits(join.right, join.keys, context)
+    return next(((fit.keys, fit.id) for fit in fits if len(fit.keys) == len(join.keys)), None)
+
+
 def _share_indexes(join: Join, context: Context) -> Join:
     """A side that counts each row's matches keeps those counts under rows of its own."""
     counts = join.condition is not None

@@ -22,7 +22,11 @@ from ivm.plan.tree import extend, project, transform
 
 def extract_join_keys(plan: Plan, context: Context) -> Plan:
     """ON l.a + 1 = r.b AND l.c < r.d => the key (k, r.b), with k = l.a + 1 computed below, and l.c < r.d."""
-    return transform(plan, lambda node: _extract(node, context.ids) if isinstance(node, Join) else node)
+
+    def rule(node: Plan) -> Plan:
+        return project(with_keys(node, context.ids), node.columns) if isinstance(node, Join) else node
+
+    return transform(plan, rule)
 
 
 class _Side:
@@ -43,7 +47,7 @@ class _Side:
         return column
 
 
-def _extract(join: Join, ids: ColumnIds) -> Plan:
+def with_keys(join: Join, ids: ColumnIds) -> Join:
     left, right = _Side(join.left, ids), _Side(join.right, ids)
     keys: list[JoinKey] = []
     rest: list[Conjunct] = []
@@ -56,10 +60,7 @@ def _extract(join: Join, ids: ColumnIds) -> Plan:
         else:
             rest.append(each)
     sides = extend(join.left, left.computed), extend(join.right, right.computed)
-    keyed = Join(
-        join.kind, *sides, tuple(dict.fromkeys(keys)), connect(each.expr for each in rest), join.mark
-    )
-    return project(keyed, join.columns)
+    return Join(join.kind, *sides, tuple(dict.fromkeys(keys)), connect(each.expr for each in rest), join.mark)
 
 
 def _of_one_type(equality: Comparison) -> list[Expr] | None:

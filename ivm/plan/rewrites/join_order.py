@@ -14,11 +14,13 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
+from ivm.environment import Locale
 from ivm.expr.nodes import Column, Expr, columns_in
 from ivm.plan.nodes import Join, JoinKind, Plan, Project, Shared
 from ivm.plan.properties import Analysis, equated_columns
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import Conjunct, connect, equality_between, filtered, operands, substitute
+from ivm.plan.time.offsets import bounds_in
 from ivm.plan.tree import map_children, project
 
 _MANY_TO_ONE = 10  # The side that refers to the other's key is taken to be this many times larger.
@@ -103,12 +105,18 @@ def _sink_semi_join(plan: Plan) -> Plan:
     return sink(plan.left)
 
 
+def _conjunct(predicate: Expr) -> Conjunct:
+    """A bound between two times fails only at the end of the calendar, and frees the state of its join."""
+    found = Conjunct.of(predicate)
+    return found._replace(fails=False) if found.fails and any(bounds_in(predicate, Locale())) else found
+
+
 class _Orderer:
     def __init__(self, facts: Analysis, leaves: list[Plan], predicates: list[Expr]) -> None:
         self._facts = facts
         self._parts = dict(enumerate(leaves))
         owners = {column: number for number, leaf in enumerate(leaves) for column in leaf.columns}
-        self._predicates = dict(enumerate(map(Conjunct.of, predicates)))
+        self._predicates = dict(enumerate(map(_conjunct, predicates)))
         self._reads = {place: {owners[each] for each in it.columns} for place, it in self._predicates.items()}
         self._steps: dict[tuple[int, ...], _Step] = {}
         self._scales = dict.fromkeys(self._parts, 1.0)  # What each part's guess of its rows is off by.

@@ -13,15 +13,18 @@ from ivm.plan.nodes import (
     Filter,
     Join,
     JoinKind,
+    Lifetime,
     Plan,
     Project,
     Recursive,
     Scan,
     Shared,
+    TemporalJoin,
     TopN,
     Union,
     Values,
     Window,
+    Windows,
 )
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import is_volatile
@@ -68,6 +71,8 @@ class _Pruner:
                     if calls
                     else self.prune(plan.input, wanted)
                 )
+            case Windows() | TemporalJoin() | Lifetime():
+                return self._inputs(plan, wanted)
             case Union():
                 kept = _places(plan, wanted)
                 inputs = (self._exactly(each, _at(each.columns, kept)) for each in plan.inputs)

@@ -58,7 +58,7 @@ def share_common_subplans(plan: Plan, context: Context) -> Plan:
         return plan
     shape = _Shapes()
     counts = Counter(shape(node) for node in nodes(plan) if isinstance(node, _STATEFUL))
-    if max(counts.values()) == 1:
+    if max(counts.values(), default=1) == 1:
         return plan
     done: dict[int, Plan] = {}
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from ivm.errors import unsupported
-from ivm.expr.nodes import Coalesce, Column
+from ivm.expr.nodes import Coalesce, Column, Expr
 from ivm.plan import nodes
 from ivm.plan.nodes import Closing, FrameUnit, Hold, JoinKind, Plan
-from ivm.plan.properties import insert_only
+from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import connect, operands, operate
 from ivm.plan.time.frontiers import NEVER, Frontier, least
@@ -19,7 +19,7 @@ from ivm.plan.time.panes import in_parts, windows_under
 from ivm.plan.time.progress import Watermarked, closer, leading_time
 from ivm.plan.time.shapes import WindowKind
 from ivm.plan.time.temporal import lower_temporal, no_watermark
-from ivm.plan.tree import children, extend, map_children, project, transform
+from ivm.plan.tree import children, extend, map_children, project, rename, transform
 from ivm.plan.tree import nodes as walk
 
 _NOT_BY_FRAME = frozenset({"row_number", "rank", "dense_rank", "lag"})
@@ -27,6 +27,8 @@ _NOT_BY_FRAME = frozenset({"row_number", "rank", "dense_rank", "lag"})
 
 def lower_time(plan: Plan, context: Context) -> Plan:
     lowering = _Lowering(context)
+    if context.final and not lowering.followed:
+        raise unsupported("EMIT ON WINDOW CLOSE outside a materialized view")
     plan = transform(plan, lowering.lower)
     if context.final:
         plan = lowering.settled(plan)
@@ -57,8 +59,11 @@ class _Lowering:
                 return self._windows(plan)
             case nodes.Aggregate():
                 return self._aggregate(plan)
-            case nodes.TopN() | nodes.Window():
-                return self._ordered(plan)
+            case nodes.TopN() | nodes.Window() if self._known(plan.input):
+                plain, sources = _without_copies(plan)
+                return project(
+                    self._ordered(plain), plan.columns, [sources.get(each, each) for each in plan.columns]
+                )
             case nodes.Join() if self.followed:
                 return self._join(plan)
             case nodes.TemporalJoin():
@@ -137,7 +142,10 @@ class _Lowering:
         join = replace(join, left_index=left_index, right_index=right_index)
         if not self._known(join.left) and not self._known(join.right):
             return join
-        return self._window_join(join) or self._interval_join(join) or self._join_to_constants(join) or join
+        if join.kind is JoinKind.INNER and never_changes(join.left):  # On the right, it lets watermarks pass.
+            keys = tuple(nodes.JoinKey(key.right, key.left, key.nulls_equal) for key in join.keys)
+            return project(nodes.Join(join.kind, join.right, join.left, keys, join.condition), join.columns)
+        return self._window_join(join) or self._interval_join(join) or join
 
     def _window_join(self, join: nodes.Join) -> Plan | None:
         left, right = self._known(join.left), self._known(join.right)
@@ -192,21 +200,6 @@ class _Lowering:
             least(left[one], right[other]),
         )
 
-    def _join_to_constants(self, join: nodes.Join) -> Plan | None:
-        """They never change, so the other side need not be kept, and its watermarks hold."""
-        options = [(join.left, join.right, join.keys)]
-        if join.kind is JoinKind.INNER:
-            swapped = tuple(nodes.JoinKey(key.right, key.left, key.nulls_equal) for key in join.keys)
-            options.append((join.right, join.left, swapped))
-        for stream, constants, keys in options if join.kind in (JoinKind.INNER, JoinKind.LEFT) else ():
-            if not any(
-                isinstance(node, nodes.Scan | nodes.Passed | nodes.RecursiveInput) for node in walk(constants)
-            ):
-                return project(
-                    nodes.TemporalJoin(join.kind, stream, constants, join.condition, None, keys), join.columns
-                )
-        return None
-
     def settled(self, plan: Plan) -> Plan:
         """For EMIT ON WINDOW CLOSE: holds back whatever nothing has yet."""
         if self._only_grows(plan) and not isinstance(plan, nodes.Union) and _waits(plan):
@@ -217,15 +210,28 @@ class _Lowering:
             return map_children(plan, self.settled)
         if any(isinstance(node, nodes.Windows) and node.frontier is None for node in walk(plan)):
             raise no_watermark(
-                "EMIT ON WINDOW CLOSE needs append-only input with a watermark, or its windows would never close",
-                "A table with a primary key needs append_only = true. A join passes a watermark on only if it is"
-                " by window, by a time interval, or FOR SYSTEM_TIME AS OF.",
+                "EMIT ON WINDOW CLOSE needs append-only input with a watermark, to close its windows",
+                "A table with a primary key needs append_only = true. A join passes a watermark on only"
+                " if it is by window, by a time interval, or FOR SYSTEM_TIME AS OF.",
             )
         raise no_watermark(
             "EMIT ON WINDOW CLOSE needs a result that a watermark makes final",
             "Group, rank or join by window_start and window_end of TUMBLE, HOP, CUMULATE or SESSION, over a"
             " table with a WATERMARK. Look other tables up with FOR SYSTEM_TIME AS OF.",
         )
+
+
+def _without_copies(
+    plan: nodes.TopN | nodes.Window,
+) -> tuple[nodes.TopN | nodes.Window, dict[Column, Column]]:
+    """It may order by a copy of a column, which would hide that the column itself keeps its watermark."""
+    if not isinstance(source := plan.input, nodes.Project):
+        return plan, {}
+    firsts: dict[Expr, Column] = {}
+    outputs = zip(source.columns, source.exprs, strict=True)
+    originals = {column: firsts.setdefault(expr, column) for column, expr in outputs}
+    narrowed = project(source.input, tuple(firsts.values()), tuple(firsts))
+    return replace(rename(plan, originals, deep=False), input=narrowed), originals
 
 
 def _first(column: Column, columns: nodes.Columns) -> nodes.Columns:

@@ -19,14 +19,39 @@ from ivm.types.interval import Interval
 
 NOW = Column(TIMESTAMPTZ, -1, "now()")
 _CLOCKS = frozenset(
-    ["now", "current_timestamp", "transaction_timestamp", "statement_timestamp", "clock_timestamp", "localtimestamp", "current_date", "proctime"]
+    [
+        "now",
+        "current_timestamp",
+        "transaction_timestamp",
+        "statement_timestamp",
+        "clock_timestamp",
+        "localtimestamp",
+        "current_date",
+        "proctime",
+    ]
 )
 _WATERMARK = "current_watermark"
 # These never fall as their one argument that is not a constant rises.
 _RISING = frozenset(
-    ["+", "date_trunc", "date_bin", "timezone", "floor", "ceil", "round", "trunc", "date", "timestamp", "timestamptz", "int4", "int8", "float8", "numeric"]
+    [
+        "+",
+        "date_trunc",
+        "date_bin",
+        "timezone",
+        "floor",
+        "ceil",
+        "round",
+        "trunc",
+        "date",
+        "timestamp",
+        "timestamptz",
+        "int4",
+        "int8",
+        "float8",
+        "numeric",
+    ]
 )
-HINT = "A view may compare a column with it, as in WHERE ts > now() - interval '1 hour'."
+HINT = "A materialized view may compare a column with it, as in WHERE ts > now() - interval '1 hour'."
 
 
 def _is_clock(expr: Expr) -> bool:

@@ -12,6 +12,7 @@ from ivm.environment import Locale
 from ivm.expr.nodes import Coalesce, Column, Const, Expr
 from ivm.plan import nodes
 from ivm.plan.nodes import FrameEdge, JoinKind, Plan
+from ivm.plan.properties import never_changes
 from ivm.plan.time.frontiers import (
     NEVER,
     Frontier,
@@ -124,15 +125,15 @@ class Watermarked(PerNode[Known]):
             case nodes.Aggregate():
                 return self._only(plan, {key: self(plan.input).get(key) for key in plan.keys})
             case nodes.TopN() | nodes.Window():
-                return self._only(
-                    plan,
-                    {key: self(plan.input).get(key) for key in (*plan.partition, leading_time(plan)) if key},
-                )
+                tied = (self._tied(plan.input, key) for key in (*plan.partition, leading_time(plan)) if key)
+                return self._only(plan, {column: each for known in tied for column, each in known.items()})
             case nodes.Join():
                 return self._join(plan)
             case nodes.IntervalJoin():
                 behind = Progress(shifted(plan.frontier, -max(plan.upper, 0) - max(-plan.lower, 0)), False)
                 return self._only(plan, dict.fromkeys(plan.times, behind))
+            case nodes.TemporalJoin(lookup=nodes.KeyLookup()):
+                return {}  # A row may wait for its answer while any watermark passes.
             case nodes.TemporalJoin(time=None):
                 return self._only(plan, self(plan.left))
             case nodes.TemporalJoin(time=Column() as time, frontier=frontier) if frontier:
@@ -196,6 +197,8 @@ class Watermarked(PerNode[Known]):
 
     def _join(self, join: nodes.Join) -> Known:
         """A change to one side meets only the other's rows of the same window."""
+        if join.kind is not JoinKind.FULL and never_changes(join.right):
+            return self(join.left)
         if not join.keys:
             return self._only(join, {})
         key, moving = join.keys[0], {}

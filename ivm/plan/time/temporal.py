@@ -14,6 +14,7 @@ from ivm.plan.rewrites.join_indexes import whole_index
 from ivm.plan.rewrites.join_keys import with_keys
 from ivm.plan.scalars import bigint, connect, operands, operate
 from ivm.plan.time.frontiers import NEVER, Frontier, Source, least, sources
+from ivm.plan.time.lookups import lookup_join
 from ivm.plan.time.progress import Watermarked
 from ivm.plan.tree import project, transform
 from ivm.plan.views import inlined
@@ -47,9 +48,7 @@ def find_versions(plan: Plan, context: Context) -> Plan:
             times = (each for each in known(node.right) if each.type.oid == node.time.type.oid)
             version = next((each for each in times if not is_clock(node.right, each)), None)
             if version is None:
-                message = (
-                    f'the right side of a temporal join has no watermark on a column like "{node.time.name}"'
-                )
+                message = "the right side of a temporal join has no watermark of that type"
                 raise no_watermark(message, f"Give its table a primary key and a WATERMARK. {_WITHOUT_TIME}")
             node = replace(node, version=version, right=_opened(node.right, context))
         if context.maintained:
@@ -63,7 +62,7 @@ def find_versions(plan: Plan, context: Context) -> Plan:
 
 
 def _opened(plan: Plan, context: Context) -> Plan:
-    """A materialized view shows only the last of the versions that one commit brings, so read what it reads."""
+    """A materialized view shows only the last of a commit's versions, so this reads what it reads."""
 
     def rule(node: Plan) -> Plan:
         if not isinstance(node, Scan) or not (query := context.catalog.relations[node.relation].query):
@@ -82,6 +81,8 @@ def lower_temporal(plan: TemporalJoin, context: Context, known: Watermarked) -> 
         raise unsupported(message, hint="Make the table append-only, or use EMIT ON WINDOW CLOSE.")
     join = with_keys(Join(plan.kind, plan.left, plan.right, condition=plan.condition), context.ids)
     if plan.time is None or plan.version is None:
+        if asking := lookup_join(join, context):
+            return project(asking, plan.columns)
         keys, index = whole_index(join, context) or (join.keys, None)
         return project(
             TemporalJoin(plan.kind, join.left, join.right, join.condition, None, keys, index), plan.columns

@@ -25,8 +25,13 @@ def _numbers(positions: Iterable[int]) -> Array:
 
 
 def _options(relation: Relation) -> Array | None:
-    options = ["append_only=true"] * relation.append_only
-    for name, length in (("retention", relation.retention), ("history", relation.history)):
+    options = ["append_only=true"] * (relation.append_only and not relation.maintenance)
+    ttl = (relation.maintenance.ttl or None) if relation.maintenance else None
+    for name, length in (
+        ("retention", relation.retention),
+        ("history", relation.history),
+        ("state_ttl", ttl),
+    ):
         if length is not None:
             options.append(f"{name}={definition(INTERVAL).format(Interval(0, 0, length), Locale())}")
     if relation.link is not None:

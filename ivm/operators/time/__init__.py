@@ -1,0 +1,1 @@
+"""Operators that act on watermarks and on the passing of time."""

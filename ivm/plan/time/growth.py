@@ -1,0 +1,53 @@
+"""Which operators of a view keep more and more for as long as a stream goes on."""
+
+from ivm.catalog import Catalog
+from ivm.plan import nodes
+from ivm.plan.nodes import Fold, JoinKind, Plan
+from ivm.plan.properties import insert_only, never_changes
+from ivm.plan.time.shapes import WindowKind
+from ivm.plan.tree import children
+
+
+def _is_endless(plan: Plan, catalog: Catalog) -> bool:
+    """Whether its rows mount up with those of an append-only table."""
+    match plan:
+        case nodes.Scan():
+            relation = catalog.relations[plan.relation]
+            if relation.maintenance is not None:
+                return _is_endless(relation.maintenance.query.plan, catalog)
+            return relation.append_only
+        case nodes.Aggregate(keys=()) | nodes.Lifetime():
+            return False
+        case nodes.TopN(partition=()) if plan.limit is not None:
+            return False
+        case nodes.Filter(input=nodes.Passed(mark=mark), predicate=predicate) if predicate != mark:
+            return False  # Rows leave it as time passes.
+    return any(_is_endless(child, catalog) for child in children(plan))
+
+
+def grows_without_bound(plan: Plan, catalog: Catalog) -> bool:
+    """Unless it is directly under a Closing."""
+    kept = children(plan)
+    match plan:
+        case nodes.Aggregate(keys=()):
+            ordered = (
+                (Fold.COLLECT,)
+                if insert_only(plan.input, catalog, maintained=True)
+                else (Fold.COLLECT, Fold.MIN, Fold.MAX)
+            )
+            if not any(each.distinct or each.fold in ordered for each in plan.accumulators):
+                return False
+        case nodes.TopN(partition=()) if plan.limit and insert_only(plan.input, catalog, maintained=True):
+            return False
+        case nodes.Join():
+            keeps_left = plan.left_index is None and (
+                plan.kind is JoinKind.FULL or not never_changes(plan.right)
+            )
+            kept = (plan.left,) * keeps_left + (plan.right,) * (plan.right_index is None)
+        case nodes.TemporalJoin(time=None, right_index=None):
+            kept = (plan.right,)
+        case nodes.Windows(frontier=None) if plan.shape.kind is WindowKind.SESSION:
+            pass
+        case _ if not isinstance(plan, nodes.Aggregate | nodes.TopN | nodes.Window | nodes.Recursive):
+            return False
+    return any(_is_endless(child, catalog) for child in kept)

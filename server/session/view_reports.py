@@ -1,0 +1,123 @@
+"""The rows of tidewell.errors, tidewell.watermarks and tidewell.operators, for what the role may read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from ivm.access import Privilege
+from ivm.catalog import Catalog, Relation, Watermark
+from ivm.dataflow import View, dataflow_of
+from ivm.late import late_rows
+from ivm.operators.step import ERRORS, MAX_LATE_ROWS
+from ivm.pile import batches_of
+from ivm.plan.explain import expression_text, titles
+from ivm.plan.nodes import Lifetime
+from ivm.system.rows import Row
+from ivm.types import TIMESTAMP
+from ivm.types.calendar import INFINITY, MINUS_INFINITY
+from ivm.types.zones import find_zone
+from ivm.watermarks import watermark_in
+from ivm.zset import as_list
+from server.connectors.introspection import decode_errors
+from server.security.privileges import Guard
+from storage.kinds import Kind
+from storage.trace import EMPTY, Trace
+
+if TYPE_CHECKING:
+    from server.session.session import Session
+
+
+def _name(catalog: Catalog, relation: Relation) -> str:
+    return catalog.entries[relation.owner].name if relation.owner else relation.name
+
+
+def _readable_views(session: Session, catalog: Catalog) -> Iterator[tuple[str, View]]:
+    guard = Guard(catalog, session.role)
+    for id, view in dataflow_of(catalog).views.items():
+        if guard.has(id, Privilege.SELECT):
+            yield _name(catalog, view.relation), view
+
+
+def _failures(trace: Trace) -> Iterator[tuple[str, str | None]]:
+    for rows in batches_of(trace):
+        batch = ERRORS.decode(rows.signed(+1), [1, 2])
+        yield from zip(*(as_list(each, Kind.TEXT) for each in batch.columns), strict=True)
+
+
+def errors(session: Session) -> Iterator[Row]:
+    _, catalog, traces = session.shared.database.published
+    for name, view in _readable_views(session, catalog):
+        failure, failed, late = (
+            traces.get(id or 0, EMPTY)
+            for id in (view.maintenance.failure, view.maintenance.errors, view.maintenance.late)
+        )
+        kinds = (
+            ("evaluation", _failures(failure)),
+            ("evaluation", _failures(failed)),
+            ("late", late_rows(late)),
+        )
+        for kind, found in kinds:
+            for message, row in islice(found, MAX_LATE_ROWS):
+                yield {"relation": name, "kind": kind, "message": message, "row": row}
+    if catalog.access.is_superuser(session.role):
+        yield from decode_errors(session.shared.database)
+
+
+def _why(table: Relation, watermark: Watermark, time: int) -> str:
+    if time == INFINITY:
+        return "it has ended"
+    if watermark.supplied:
+        return "it follows the slowest active partition of the source"
+    if watermark.expr is None:
+        return "it follows the clock while a view waits for it, and stays behind open transactions"
+    if time == MINUS_INFINITY:
+        return f"{table.name} has had no row with a time"
+    return f"no row of {table.name} has had a later {expression_text(watermark.expr)}"
+
+
+def watermarks(session: Session) -> Iterator[Row]:
+    """A view's is the least of those that it depends on. A timestamp is shown as it would be cast."""
+    _, catalog, traces = session.shared.database.published
+    guard, zone = Guard(catalog, session.role), find_zone(session.get_setting("timezone"))
+    known: dict[int, tuple[int, Row]] = {}
+    for table in catalog.relations.values():
+        for each in table.watermarks:
+            time, attribute = watermark_in(traces.get(each.trace, EMPTY)), table.attributes[each.column]
+            is_local = attribute.type.oid == TIMESTAMP.oid and time not in (INFINITY, MINUS_INFINITY)
+            row = {
+                "column": attribute.name,
+                "watermark": None if time == MINUS_INFINITY else zone.to_utc(time) if is_local else time,
+                "held_by": table.name,
+                "reason": _why(table, each, time),
+            }
+            known[each.trace] = time, row
+            if guard.has(table.id, Privilege.SELECT):
+                yield {"relation": table.name, **row}
+    for name, view in _readable_views(session, catalog):
+        if view.watermarks:
+            yield {
+                "relation": name,
+                **min((known[id] for id in sorted(view.watermarks)), key=lambda it: it[0])[1],
+            }
+
+
+def _rows(trace: Trace) -> int:
+    return sum(len(rows) for rows in batches_of(trace))
+
+
+def operators(session: Session) -> Iterator[Row]:
+    _, catalog, traces = session.shared.database.published
+    for name, view in _readable_views(session, catalog):
+        named = titles(view.maintenance.query, catalog)
+        for number, (node, ids) in enumerate(view.circuit.stores, 1):
+            kept = [traces.get(id, EMPTY) for id in ids]
+            yield {
+                "view": name,
+                "id": number,
+                "operator": named[node],
+                # A lifetime holds only notes of the rows above it, and the last output of forgotten groups.
+                "state_rows": 0 if isinstance(node, Lifetime) else sum(map(_rows, kept)),
+                "state_bytes": sum(trace.size for trace in kept),
+            }
