@@ -121,21 +121,25 @@ def empty(connection):
     connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
 
 
-def install_commands():
-    """Ways to get PostgreSQL on this machine, best first."""
+def install_commands(debian_package, conda_package, prefix):
+    """Ways to get a program on this machine, best first."""
     if shutil.which("apt-get"):
         as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
-        script = f"apt-get update -q && apt-get install -qy postgresql-{MAJOR_VERSION}"
+        script = f"apt-get update -q && apt-get install -qy {debian_package}"
         yield [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script]
     for conda in ("micromamba", "mamba", "conda"):
         channel = ["--override-channels", "-c", "conda-forge"]
-        yield [conda, "create", "-y", "-p", PRIVATE_INSTALL, *channel, f"postgresql={MAJOR_VERSION}"]
+        yield [conda, "create", "-y", "-p", prefix, *channel, conda_package]
 
 
-def install():
-    for command in install_commands():
-        if shutil.which(command[0]) and subprocess.run(command).returncode == 0:
-            return
+def install(debian_package, conda_package, prefix):
+    commands = install_commands(debian_package, conda_package, prefix)
+    return any(shutil.which(each[0]) and subprocess.run(each).returncode == 0 for each in commands)
+
+
+def install_postgres():
+    if install(f"postgresql-{MAJOR_VERSION}", f"postgresql={MAJOR_VERSION}", PRIVATE_INSTALL):
+        return
     sys.exit(
         f"Could not install PostgreSQL {MAJOR_VERSION}, which the tests compare with. Install it (Debian: "
         f"postgresql-{MAJOR_VERSION}; Homebrew: postgresql@{MAJOR_VERSION}) or micromamba, and try again. "
@@ -147,5 +151,5 @@ if __name__ == "__main__":
     try:
         programs()
     except PostgresMissing:
-        install()
+        install_postgres()
     print(f"PostgreSQL {MAJOR_VERSION} is in {programs()}")
