@@ -7,7 +7,15 @@ from importlib import import_module
 from ivm.errors import unsupported
 from server.connectors.formats.base import Format
 
-_MODULES = {"json": "json", "raw": "raw"}
+_MODULES = {
+    "avro": "avro",
+    "avro-confluent": "avro_confluent",
+    "csv": "csv",
+    "debezium-json": "debezium",
+    "json": "json",
+    "parquet": "parquet",
+    "raw": "raw",
+}
 
 
 def format_named(name: str) -> Format:

@@ -12,6 +12,7 @@ from ivm.types.buffers import column, numbers
 from ivm.types.calendar import DAY, FIRST_TIMESTAMP, UNIX_EPOCH, UNIX_EPOCH_DAYS
 from ivm.zset import is_true
 from server.connectors.formats.cells import Cells, matching, parsed, refused, without
+from server.connectors.options import Options
 
 UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # In microseconds.
 TEMPORAL = ("date", "time", "timestamp", "timestamptz")
@@ -21,6 +22,10 @@ _COUNT = r"^-?[0-9]+(\.[0-9]+)?([eE]\+?[0-9]{1,2})?$"
 _EARLIEST, _LATEST = 1e14, 1e16
 _MOST_DAYS = 100_000  # A longer number is a date such as 20240131.
 _MOST_MICROSECONDS = 9e18
+
+
+def unit_option(options: Options, name: str) -> str | None:
+    return options.choice(name, UNITS) if name in options else None
 
 
 def read_moments(

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from ivm.environment import Locale
 from ivm.layout import kinds_of
-from ivm.zset import Vector, ZSet, as_list
+from ivm.zset import Ints, Vector, ZSet, as_list
 from server.connectors.base import Field
-from server.connectors.formats.base import Decoded, Decoder, Encoder, Format
+from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, field_failures, surviving
-from server.connectors.formats.epochs import UNITS
+from server.connectors.formats.epochs import unit_option
+from server.connectors.formats.files import File, FileFormat
+from server.connectors.formats.json_files import fields_of, keys_of, objects_of
 from server.connectors.formats.json_input import ObjectReader, Rules
 from server.connectors.formats.json_output import JsonWriter
 from server.connectors.options import Options
@@ -41,12 +43,12 @@ def writer_for(options: Options) -> JsonWriter:
 class JsonDecoder(Decoder):
     def __init__(self, fields: Sequence[Field], options: Options, locale: Locale, name: str = "json") -> None:
         options = options.within(f"{name}.")
-        unit = options.choice("epoch-unit", UNITS) if "epoch-unit" in options else None
-        rules = Rules(locale, options.switch("fail-on-missing-field"), unit, f"{name}.epoch-unit")
+        unit = unit_option(options, "epoch-unit")
+        self.rules = Rules(locale, options.switch("fail-on-missing-field"), unit, f"{name}.epoch-unit")
         self._fields = fields
         self._kinds = kinds_of([field.type for field in fields])
         self._nulls_bad_values = options.switch("ignore-parse-errors")
-        self.objects = ObjectReader(fields, rules)
+        self.objects = ObjectReader(fields, self.rules)
 
     def decode(self, messages: Sequence[bytes]) -> Decoded:
         documents: Vector = messages if isinstance(messages, list | pa.Array) else list(messages)
@@ -67,7 +69,8 @@ class JsonEncoder(Encoder):
         return messages_of(self._writer.objects(self._fields, batch.columns, len(batch)))
 
 
-class Json(Format):
+class Json(FileFormat):
+    extension = "json"
     options = tuple(f"json.{name}" for name in (*SHARED_OPTIONS, "fail-on-missing-field"))
 
     def decoder(self, fields: Sequence[Field], options: Options, locale: Locale) -> Decoder:
@@ -75,6 +78,15 @@ class Json(Format):
 
     def encoder(self, fields: Sequence[Field], options: Options, locale: Locale, subject: str) -> Encoder:
         return JsonEncoder(fields, writer_for(options.within("json.")))
+
+    def records(self, file: File) -> Iterator[tuple[pa.Array, Ints, int]]:
+        return objects_of(file)
+
+    def names(self, file: File, options: Options, wanted: Sequence[str]) -> list[str] | None:
+        return keys_of(file)
+
+    def infer(self, file: File, options: Options, locale: Locale) -> list[Field]:
+        return fields_of(file, locale)
 
 
 FORMAT = Json()

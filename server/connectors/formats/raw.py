@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types import TypeDefinition, definition
-from ivm.zset import ZSet, as_array, as_list
+from ivm.zset import Ints, ZSet, as_array, as_list
 from server.connectors.base import Fatal, Field
-from server.connectors.formats.base import Decoded, Decoder, Encoder, Format
+from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, as_texts, formatted, parsed, surviving
+from server.connectors.formats.files import File, FileFormat, lines_of
 from server.connectors.options import Options
 from storage.kinds import Kind
 
@@ -91,7 +92,7 @@ class RawCoder(Decoder, Encoder):
         ]
 
 
-class Raw(Format):
+class Raw(FileFormat):
     options = ("raw.charset", "raw.endianness")
 
     def decoder(self, fields: Sequence[Field], options: Options, locale: Locale) -> Decoder:
@@ -99,6 +100,9 @@ class Raw(Format):
 
     def encoder(self, fields: Sequence[Field], options: Options, locale: Locale, subject: str) -> Encoder:
         return RawCoder(fields, options, locale)
+
+    def records(self, file: File) -> Iterator[tuple[pa.Array, Ints, int]]:
+        return lines_of(file, keeps_blank=True)
 
 
 FORMAT = Raw()

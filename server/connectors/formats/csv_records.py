@@ -1,0 +1,124 @@
+"""CSV text to columns of strings, by Arrow's reader."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from ivm.zset import Ints, is_true
+from server.connectors.formats.cells import Cells, as_texts, matching
+from server.connectors.formats.csv_layout import ENCODING_ADVICE, Layout, Settings
+from server.connectors.formats.files import BLOCK_BYTES, BadFile, Failure
+
+
+class Records(NamedTuple):
+    """Without blank rows and comments."""
+
+    columns: list[pa.Array]  # Of bytes.
+    numbers: Ints
+    failures: list[Failure]  # Rows with another number of fields.
+    end: int
+
+    def texts(self, place: int) -> Cells:
+        cells = as_texts(self.columns[place])
+        return Cells(cells.values, {at: f"{why}: {ENCODING_ADVICE}" for at, why in cells.failures.items()})
+
+    def line(self, row: int, delimiter: str) -> bytes:
+        return delimiter.encode().join(column[row].as_py() or b"" for column in self.columns)
+
+
+def read_records(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterator[Records]:
+    irregular: deque[Any] = deque()  # Arrow may have parsed further than it has handed over.
+
+    def set_aside(row: Any) -> str:
+        irregular.append(row)
+        return "skip"
+
+    names = list(map(str, range(layout.width)))
+    reading = csv.ReadOptions(
+        use_threads=False,  # Only so are rows numbered.
+        block_size=BLOCK_BYTES,
+        skip_rows=layout.skipped,
+        column_names=names,
+        encoding=settings.encoding,
+    )
+    parsing = csv.ParseOptions(
+        delimiter=layout.delimiter,
+        quote_char=settings.quote or False,
+        escape_char=settings.escape or False,
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+        invalid_row_handler=set_aside,
+    )
+    converting = csv.ConvertOptions(
+        column_types=dict.fromkeys(names, pa.large_binary()),
+        null_values=[settings.null],
+        strings_can_be_null=True,
+        quoted_strings_can_be_null=False,
+    )
+    done = layout.skipped
+    try:
+        for batch in csv.open_csv(stream, reading, parsing, converting):
+            end, aside = done + len(batch), []
+            while irregular and irregular[0].number <= end:
+                aside.append(irregular.popleft())
+                end += 1
+            numbers = np.delete(np.arange(done + 1, end + 1), [row.number - done - 1 for row in aside])
+            columns, numbers = _without_filler(batch.columns, numbers, layout, settings)
+            yield Records(columns, numbers, _failures(aside, layout, settings), done := end)
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if not any(each in str(error) for each in ("Empty CSV file", "Could not skip initial")):
+            raise BadFile(_explained(error, done, settings)) from None
+    if irregular:
+        nothing = [pa.array([], pa.large_binary())] * layout.width
+        failures = _failures(list(irregular), layout, settings)
+        yield Records(nothing, np.empty(0, np.int64), failures, irregular[-1].number)
+
+
+def _explained(error: Exception, done: int, settings: Settings) -> str:
+    if "straddl" in str(error):
+        return (
+            f"a row after row {done} is longer than {BLOCK_BYTES >> 20} MB, or has a quote that is not closed"
+        )
+    if isinstance(error, UnicodeError) or "Expected" in str(error):
+        return f"a row after row {done} is not {settings.encoding} text: {ENCODING_ADVICE}"
+    return str(error)
+
+
+def _without_filler(
+    columns: list[pa.Array], numbers: Ints, layout: Layout, settings: Settings
+) -> tuple[list[pa.Array], Ints]:
+    filler = np.ones(len(numbers), np.bool_)
+    for column in columns:
+        filler &= ~is_true(pc.greater(pc.binary_length(column), 0))
+        if not filler.any():
+            break
+    if len(columns) == 1:  # There, quotes are the only way to tell an empty string from an empty row.
+        filler = is_true(columns[0].is_null()) if not settings.null else filler
+    elif settings.null and filler.any():
+        filler &= is_true(columns[0].is_valid())
+    if settings.comments:
+        filler = filler | matching(columns[0], "^#")
+    if not filler.any():
+        return columns, numbers
+    return [column.filter(~filler) for column in columns], numbers[~filler]
+
+
+def _failures(rows: Sequence[Any], layout: Layout, settings: Settings) -> list[Failure]:
+    failures = []
+    for row in rows:
+        is_comment = settings.comments and row.text.startswith("#")
+        if row.text.strip(f" \t\r\n{layout.delimiter}{settings.quote}") and not is_comment:
+            problem = (
+                f'expected {layout.width} fields between "{layout.delimiter}", but found {row.actual_columns}'
+            )
+            if settings.quote and row.text.count(settings.quote) % 2:
+                problem += ": a quote is not closed"
+            failures.append(Failure(row.number, problem, row.text.encode()))
+    return failures
