@@ -26,6 +26,23 @@ def port_option(default: int) -> Callable[[Command], Command]:
     return option("--port", type=click.IntRange(0, 65535), default=default, help="0 picks a free port.")
 
 
+def pairs_option(flag: str, metavar: str, help: str) -> Callable[[Command], Command]:
+    """It may be repeated, and gives a dict."""
+
+    def split(_context: object, _option: object, values: tuple[str, ...]) -> dict[str, str]:
+        if wrong := [each for each in values if "=" not in each[1:]]:
+            raise click.BadParameter(f'"{wrong[0]}" is not {metavar}')
+        return dict(each.split("=", 1) for each in values)
+
+    return option(flag, multiple=True, metavar=metavar, callback=split, help=help)
+
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+dsn_option = option("--dsn", default=url(DEFAULT_HOST, DEFAULT_PORT), help="The server.")
+param_option = pairs_option("--param", "NAME=VALUE", "Replaces ${NAME} in the script.")
+format_option = pairs_option("--option", "NAME=VALUE", "How to read a file, such as csv.date-order=dmy.")
+
+
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
 @click.version_option(__version__, message="tidewell %(version)s")
 def main() -> None:
@@ -78,6 +95,70 @@ def demo(port: int) -> None:
         run(port)
     except (ChildError, psycopg.Error) as error:
         raise click.ClickException(str(error).partition("\n")[0]) from None
+
+
+@main.command()
+@click.argument("file", type=FILE)
+@option("--table", help="By default, it is named after the file.")
+@option(
+    "--format", type=click.Choice(["csv", "json", "parquet", "avro"]), help="By default, the file's ending."
+)
+@format_option
+@dsn_option
+def load(file: Path, table: str | None, format: str | None, option: dict[str, str], dsn: str) -> None:
+    """Load a CSV, JSON or Parquet file, and make its table if that is missing."""
+    ignore_working_directory()
+    from tidewell.load import load
+
+    load(dsn, file, table, format, option)
+
+
+@main.command()
+@click.argument("script", type=FILE)
+@param_option
+@option("--dry-run", is_flag=True, help="Check the script and say what would change, but change nothing.")
+@option("--no-start", is_flag=True, help="Leave new jobs and sources stopped.")
+@dsn_option
+def run(script: Path, param: dict[str, str], dry_run: bool, no_start: bool, dsn: str) -> None:
+    """Deploy a script. What has not changed is left alone."""
+    ignore_working_directory()
+    from tidewell.deploy import run
+
+    run(dsn, script, param, dry_run=dry_run, starts=not no_start)
+
+
+@main.command()
+@click.argument("script", type=FILE)
+@option("--out", type=click.Path(file_okay=False, path_type=Path), required=True, help="A directory.")
+@param_option
+def template(script: Path, out: Path, param: dict[str, str]) -> None:
+    """Write a CSV header for each of a script's sources, to fill in for debug."""
+    ignore_working_directory()
+    from tidewell.debug import template
+
+    template(script, param, out)
+
+
+@main.command()
+@click.argument("script", type=FILE)
+@pairs_option("--mock", "TABLE=FILE", "Read this file in place of the source.")
+@param_option
+@format_option
+@option("--timeout", default="30min", help="The longest that it runs.")
+@option("--step", is_flag=True, help="Show what each mocked row causes.")
+def debug(
+    script: Path,
+    mock: dict[str, str],
+    param: dict[str, str],
+    option: dict[str, str],
+    timeout: str,
+    step: bool,
+) -> None:
+    """Run a script on a throwaway server, and show what its sinks would get."""
+    ignore_working_directory()
+    from tidewell.debug import debug
+
+    debug(script, param, mock, option, timeout, step)
 
 
 def ignore_working_directory() -> None:

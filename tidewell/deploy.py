@@ -1,0 +1,226 @@
+"""`tidewell run`: brings a server in line with a script, in one transaction.
+
+A table on the server has a digest of each statement that was run. One whose digest is there is left out, unless
+what it made is gone.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import psycopg
+from psycopg import sql
+
+from tidewell.client import Connection, connected, described, value_of
+from tidewell.script import Statement, read_script, statements_of
+
+LEDGER = "tidewell_run.statements"
+_CREATE_LEDGER = f"""
+CREATE SCHEMA IF NOT EXISTS tidewell_run;
+CREATE TABLE {LEDGER} (subject text PRIMARY KEY, digest text NOT NULL, job text)"""
+_RELATION, _SCHEMA = (
+    "SELECT to_regclass(%(written)s)",
+    "SELECT oid FROM pg_namespace WHERE nspname = %(name)s",
+)
+_ROLE, _JOB = (
+    "SELECT oid FROM pg_roles WHERE rolname = %(name)s",
+    "SELECT 1 FROM tidewell.jobs WHERE name = %(name)s",
+)
+_FINDERS = {
+    **dict.fromkeys(("table", "view", "index", "sequence", "sink"), _RELATION),
+    "source": f"SELECT coalesce(({_RELATION})::oid, ({_SCHEMA}))",
+    "schema": _SCHEMA,
+    "role": _ROLE,
+    "user": _ROLE,
+    "job": _JOB,
+    "type": "SELECT to_regtype(%(written)s)",
+    "function": "SELECT oid FROM pg_proc WHERE proname = %(name)s",
+    "subscription": "SELECT 1 FROM tidewell.subscriptions WHERE name = %(name)s",
+}
+_ALWAYS_RUN = ("set", "reset", "show", "select", "values", "table", "explain", "(")
+_STARTED = re.compile(r'started the continuous job "(.*)"', re.DOTALL)
+
+
+class Entry(NamedTuple):
+    digest: str
+    job: str | None
+
+
+@contextmanager
+def blamed(path: Path, statement: Statement) -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        raise click.ClickException(f"{path}, line {statement.line}: {described(error)}") from None
+
+
+class Deployment:
+    def __init__(self, connection: Connection, path: Path, report: Callable[[str], None]) -> None:
+        self._connection, self._path, self._report = connection, path, report
+        self._ledger: dict[str, Entry] = {}
+        self._known: dict[str, Entry] = {}  # By digest.
+        self._temporary: dict[str, str] = {}  # Digests by name. A job made from one has a copy of it.
+        self._settings: list[str] = []
+        self._fresh: set[str] = set()  # What was made just now, and so has seen none of the other statements.
+        self._seen = Counter[str]()
+        self._new_job: str | None = None
+        self._startable: list[str] = []
+        connection.add_notice_handler(self._notice)
+
+    def _notice(self, notice: psycopg.errors.Diagnostic) -> None:
+        if started := _STARTED.fullmatch(notice.message_primary or ""):
+            self._new_job = started[1]
+        else:
+            self._report(f"{notice.severity}: {described(notice)}")
+
+    def run(self, statements: Sequence[Statement], *, commits: bool, starts: bool) -> None:
+        connection = self._connection
+        with connection.transaction(force_rollback=not commits):
+            if value_of(connection, "SELECT to_regclass(%s)", LEDGER) is None:
+                connection.execute(_CREATE_LEDGER)
+            connection.execute(f"LOCK TABLE {LEDGER} IN EXCLUSIVE MODE")
+            self._ledger = {row[0]: Entry(*row[1:]) for row in connection.execute(f"TABLE {LEDGER}")}
+            self._known = {entry.digest: entry for entry in self._ledger.values()}
+            flush = next((at for at, each in enumerate(statements) if each.verb == "flush"), len(statements))
+            for statement in statements[:flush]:
+                with blamed(self._path, statement):
+                    self._take(statement)
+            for name in self._startable if not starts else ():
+                # A connector table that nothing reads has not started anyway.
+                with suppress(psycopg.errors.UndefinedObject), connection.transaction():
+                    connection.execute(f"STOP JOB {name}")
+            if not commits:
+                for statement in (each for each in statements[flush:] if each.verb != "flush"):
+                    with blamed(self._path, statement):
+                        self._take(statement)
+        if commits and flush < len(statements):
+            with blamed(self._path, statements[flush]):
+                connection.execute("FLUSH" if starts else "")
+            self._startable = []
+            self.run(statements[flush + 1 :], commits=True, starts=starts)
+
+    def _digest(self, statement: Statement) -> str:
+        tokens = statement.tokens
+        words = [
+            tokens[at].text if tokens[at].text[-1] in "'\"$" else tokens.word(at) for at in range(len(tokens))
+        ]
+        words += [self._temporary[name] for name in statement.names if name in self._temporary]
+        if statement.creates in ("view", "job", "sink") or "select" in tokens.words:
+            words += self._settings
+        digest = hashlib.sha256("\0".join(words).encode()).hexdigest()
+        self._seen[digest] += 1
+        return f"{digest}/{self._seen[digest]}"
+
+    def _take(self, statement: Statement) -> None:
+        digest = self._digest(statement)
+        if statement.verb in _ALWAYS_RUN or statement.is_temporary:
+            self._execute(statement.text)
+            if statement.verb in ("set", "reset"):
+                self._settings.append(digest)
+            elif statement.is_temporary:
+                self._temporary[statement.name] = digest
+                if statement.creates == "table" and "connector" not in statement.options:
+                    self._fresh.add(statement.name)
+        elif statement.creates in _FINDERS and statement.name not in ("on", "authorization"):
+            self._define(statement, digest)
+        else:
+            self._apply(statement, digest)
+
+    def _execute(self, text: str) -> None:
+        cursor = self._connection.execute(text)
+        for row in cursor if cursor.description else ():
+            self._report(" | ".join("" if value is None else str(value) for value in row))
+
+    def _exists(self, finder: str, name: str, written: str = "") -> bool:
+        row = self._connection.execute(finder, {"name": name, "written": written}).fetchone()
+        return row is not None and row[0] is not None
+
+    def _define(self, statement: Statement, digest: str) -> None:
+        kind, name, tokens = statement.creates, statement.written_name, statement.tokens
+        after = statement.name_places.stop
+        arguments = tokens.words[after : tokens.after_group(after)] if kind == "function" else []
+        subject = " ".join([kind, *(statement.names[at] for at in statement.name_places), *arguments])
+        exists = self._exists(_FINDERS[kind], statement.name, name) and not self._is_dropped(statement)
+        if exists and digest in self._known:
+            self._tell("unchanged", f"{kind} {name}")
+            return
+        text, action = statement.text, "unchanged" if exists else "created"
+        if exists and subject in self._ledger:
+            action = "replaced"
+            if kind in ("job", "sink"):
+                self._connection.execute(f"DROP {kind} {name}")
+            elif kind in ("view", "function"):
+                text = text if tokens.match(1, "or replace") else _replacing(statement)
+            else:
+                raise click.ClickException(
+                    f"{self._path}, line {statement.line}: {kind} {name} was deployed with another definition. "
+                    "Drop it first, or keep its definition and add an ALTER statement."
+                )
+        elif exists and not tokens.match(statement.noun_place + 1, "if not exists"):
+            action = "replaced" if tokens.match(1, "or replace") else "created"
+        self._record(subject, digest, text, None if action == "unchanged" else f"{kind} {name}", action)
+        if action == "created":
+            self._fresh.add(statement.name)
+        if action != "unchanged" and (kind in ("job", "sink", "source") or "connector" in statement.options):
+            self._startable.append(name)
+
+    def _is_dropped(self, statement: Statement) -> bool:
+        """tidewell.jobs does not show this transaction's changes."""
+        return statement.creates == "job" and self._seen[f"drop job {statement.name}"] > 0
+
+    def _apply(self, statement: Statement, digest: str) -> None:
+        has_target = statement.verb in ("insert", "update", "delete")
+        label = " ".join(statement.text.split())[:60]
+        if has_target:
+            label = f"{statement.verb} {'into ' * (statement.verb == 'insert')}{statement.written_name}"
+        subject = f"{self._path.name}: {label}" if has_target else digest
+        self._seen[subject] += 1
+        subject += f" {self._seen[subject]}"
+        touched = {statement.name} if has_target else set(statement.names)
+        same, former = self._known.get(digest), self._ledger.get(subject)
+        is_gone = same is not None and same.job is not None and not self._exists(_JOB, same.job)
+        if same is not None and not is_gone and self._fresh.isdisjoint(touched):
+            self._tell("unchanged", f"job {same.job}" if same.job else label)
+            return
+        action = "ran"
+        if same is None and former is not None and former.job and self._exists(_JOB, former.job):
+            self._connection.execute(sql.SQL("DROP JOB {}").format(sql.Identifier(former.job)))
+            action = "replaced"
+        self._record(subject, digest, statement.text, label, action)
+        if statement.verb == "drop":
+            self._seen[f"drop {statement.tokens.word(1)} {statement.name}"] += 1
+
+    def _record(self, subject: str, digest: str, text: str, label: str | None, action: str) -> None:
+        self._new_job = None
+        self._execute(text)
+        if (job := self._new_job) is not None:
+            self._startable.append(sql.Identifier(job).as_string())
+        if job is not None and action != "created":
+            label, action = f"job {job}", "created" if action == "ran" else action
+        self._tell(action, label or subject)
+        self._connection.execute(f"DELETE FROM {LEDGER} WHERE digest = %s OR subject = %s", (digest, subject))
+        self._connection.execute(f"INSERT INTO {LEDGER} VALUES (%s, %s, %s)", (subject, digest, job))
+
+    def _tell(self, action: str, label: str) -> None:
+        self._report(f"{action:9} {label}")
+
+
+def _replacing(statement: Statement) -> str:
+    guard = statement.noun_place + 1
+    unguarded = [(guard, guard + 3, "")] if statement.tokens.match(guard, "if not exists") else []
+    return statement.edited([(1, 1, "OR REPLACE"), *unguarded])
+
+
+def run(dsn: str, path: Path, params: Mapping[str, str], *, dry_run: bool, starts: bool) -> None:
+    statements = statements_of(path, read_script(path, params))
+    with connected(dsn) as connection:
+        Deployment(connection, path, click.echo).run(statements, commits=not dry_run, starts=starts)
+    if dry_run:
+        click.echo("This was a dry run: nothing has changed.")
