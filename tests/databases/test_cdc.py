@@ -49,6 +49,8 @@ def test_mirror_follows(name, tidewell, upstream):
             tidewell.execute("START JOB app")
         assert_mirrored(tidewell, upstream, step)
     assert tidewell.execute("SELECT max(last_error) FROM tidewell.sources").fetchone() == (None,)
+    tidewell.execute("DROP SOURCE app")
+    assert (upstream.slots(), upstream.run("TABLE pg_publication")) == ([], [])
 
 
 def test_tables_share_a_slot_that_goes_with_the_last(tidewell, upstream):

@@ -6,6 +6,7 @@ from decimal import Decimal
 import psycopg
 import pytest
 
+from tests.support.server import Server
 from tests.support.waiting import eventually
 
 TEXTS = ["", "NULL", "it's", "\\", "\\'; DROP TABLE x; --", '"{a,b}"', "%s $1 ?", "line\n\ttab", "é😀", None]
@@ -195,6 +196,36 @@ def test_job_of_temporary_tables_finishes_once_all_is_looked_up(tidewell_server,
     assert tidewell.execute("TABLE total").fetchall() == [(9999, sum(n * n for n in range(10_000)))]
     assert len(tidewell.execute("SELECT * FROM squares LIMIT 2").fetchall()) == 2
     assert tidewell_server.output == ""
+
+
+def test_tls_that_is_required_is_not_done_without(tidewell, other):
+    other.run("CREATE TABLE t (n int)")
+    other.url += "&sslMode=REQUIRED" if is_mysql(other) else "?sslmode=require"
+    tidewell.execute(f"CREATE TABLE t (n int) {jdbc(other, 't')}")
+    with pytest.raises(psycopg.Error, match="SSL"):
+        tidewell.execute("TABLE t")
+
+
+def test_password_may_stand_in_the_url_or_apart(tidewell, tmp_path):
+    with Server(tmp_path / "guarded", password="p@ss:/w'rd") as guarded:
+        address = f"{guarded.host}:{guarded.port}/tidewell"
+        for number, (options, message) in enumerate(
+            [
+                (f"url = 'postgresql://tidewell:p%40ss%3A%2Fw%27rd@{address}'", "t does not exist"),
+                (
+                    f"url = 'jdbc:postgresql://{address}?user=tidewell', password = 'p@ss:/w''rd'",
+                    "t does not exist",
+                ),
+                (f"url = 'postgresql://tidewell:p%40ss@{address}'", "password authentication failed"),
+            ]
+        ):
+            tidewell.execute(
+                f"CREATE TABLE t{number} (n int) WITH (connector = 'jdbc', 'table-name' = 't', {options})"
+            )
+            with pytest.raises(psycopg.Error, match=message) as caught:
+                tidewell.execute(f"TABLE t{number}")
+            shown = f"{caught.value}{tidewell.execute('SELECT reloptions FROM pg_class').fetchall()}"
+            assert "p@ss" not in shown and "p%40ss" not in shown
 
 
 def test_full_cache_takes_any_join_and_reloads(tidewell, upstream):
