@@ -209,11 +209,12 @@ def in_order_of_arrival(inputs: Inputs, relations: Collection[Relation]) -> list
         later, earlier = inputs.after[relation.stragglers], inputs.earlier(relation.stragglers)
         for rows in later.since(earlier, max_rows=Sizes.batch_rows, max_bytes=Sizes.batch_bytes):
             work.add(new, rows)
+        layout = index_layout(relation, relation.indexes[0])
         found = list(stragglers_in(work[new]))
         for stamp, batches in found:
             for rows in batches:
                 # One that is not in the change has left by retention, or the view has been filled with it.
-                rows = rows.consolidate()
+                rows = layout.encode(layout.decode(rows)).consolidate()  # This restores the keys.
                 there, weights = work[rest].weights_of(rows), rows.weights
                 rows = rows.with_weights(there.clip(np.minimum(weights, 0), np.maximum(weights, 0)))
                 work.add(rest, rows.negated())

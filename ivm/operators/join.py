@@ -4,7 +4,7 @@ Delta: ΔR ⋈ L.before + ΔL ⋈ R.after. A side that is *judged* (the left of 
        full one) also emits according to whether each row has a match, and again whenever that changes.
 State: each side's rows by key, unless an index of the relation already has them. With a condition, a judged
        side also counts each row's matches; without one, it sees whether the other side has the key.
-Cost:  one probe for each distinct key in the change, and the pairs that it finds.
+Cost:  one probe for each distinct key in the change, and the pairs that it finds and `sieve` lets by.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from ivm.catalog import Catalog
 from ivm.expr.evaluate import Evaluator, as_filter
 from ivm.layout import index_layout, keys_at, layout
 from ivm.operators.loops import add_weights, pair_up
+from ivm.operators.sieve import Sieve
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
@@ -90,6 +91,7 @@ class Join(Operator):
         self._emits_pairs = node.kind in (JoinKind.INNER, JoinKind.LEFT, JoinKind.FULL)
         self._pair_columns = node.left.columns + node.right.columns
         self._condition = node.condition and Evaluator([as_filter(node.condition)], self._pair_columns)
+        self._sieve = node.condition and Sieve(node)
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         left, right = self._left, self._right
@@ -148,7 +150,7 @@ class Join(Operator):
         """Pairs the batch with the other side, and adds each row's matches up."""
         for stored, found, first_key, starts in other.find(step, others, keys):
             gained = np.zeros(len(found), np.int64) if other.matches is not None else None
-            for mine, theirs in pair_up(groups, first_key, starts, step.pace.rows_allowed()):
+            for mine, theirs in self._candidates(step, this, batch, groups, found, first_key, starts):
                 step.pace.spend(len(mine))
                 ours, yours = batch.take(mine), found.take(theirs)
                 pairs = beside(ours, yours) if this.is_left else beside(yours, ours)
@@ -171,6 +173,21 @@ class Join(Operator):
                 now = old + change != 0
                 flipped = now != (old != 0)
                 yield from self._new_verdicts(other, found.filter(flipped), now[flipped])
+
+    def _candidates(
+        self, step: Step, this: _Side, batch: ZSet, groups: Ints, found: ZSet, first_key: int, starts: Ints
+    ) -> Iterator[tuple[Ints, Ints]]:
+        """Places in the batch and in what was found, of pairs with the same key that are worth a test."""
+        if self._sieve and self._sieve.pays(len(batch) * len(found), len(batch) + len(found)):
+            sizes = np.diff(starts)
+            here = ((groups >= first_key) & (groups < first_key + len(sizes))).nonzero()[0]
+            own = groups[here] - first_key
+            if self._sieve.pays(int(sizes[own].sum()), len(here) + len(found)):
+                sides = [(batch.take(here), own), (found, np.repeat(np.arange(len(sizes)), sizes))]
+                step.pace.spend(len(here))
+                if sifted := self._sieve.sift(step, sides if this.is_left else sides[::-1]):
+                    return ((here[pair[not this.is_left]], pair[this.is_left]) for pair in sifted)
+        return pair_up(groups, first_key, starts, step.pace.rows_allowed())
 
     def _new_verdicts(self, side: _Side, rows: ZSet, matched: Mask) -> Iterator[ZSet]:
         yield self._verdicts(side, rows, matched)

@@ -34,6 +34,7 @@ from ivm.plan.nodes import (
 from ivm.plan.rewrites.constants import drop_needless_checks, fold
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.decorrelate import decorrelate
+from ivm.plan.rewrites.extremes import compare_with_extremes
 from ivm.plan.rewrites.filters import push_filters
 from ivm.plan.rewrites.groups import simplify_aggregates
 from ivm.plan.rewrites.join_indexes import choose_join_indexes
@@ -77,6 +78,7 @@ _PASSES = (
     _Pass(order_joins, _JOINS),
     _Pass(simplify_aggregates, (Aggregate, TopN, Apply)),
     _Pass(extract_join_keys, _JOINS),
+    _Pass(compare_with_extremes, (Apply, Join)),
     _Pass(choose_join_indexes, _JOINS),
     _Pass(walk_indexes, (TopN, Aggregate)),
     _Pass(choose_seeks, (Filter, *_JOINS)),

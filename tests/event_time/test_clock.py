@@ -102,9 +102,8 @@ def test_a_forgotten_group_keeps_its_output_until_it_returns(site):
 
 @pytest.mark.both_profiles
 def test_a_join_forgets_each_row_by_its_own_age(site):
-    site.rows(
-        "CREATE TABLE a (k int) WITH (append_only = true); CREATE TABLE b (k int, n int) WITH (append_only = true)"
-    )
+    site.rows("CREATE TABLE a (k int) WITH (append_only = true)")
+    site.rows("CREATE TABLE b (k int, n int) WITH (append_only = true)")
     query = "a.k, n FROM a LEFT JOIN b ON a.k = b.k"
     site.rows(f"CREATE MATERIALIZED VIEW both_ WITH (state_ttl = '1 h') AS SELECT {query}")
     site.rows(f"CREATE MATERIALIZED VIEW hinted AS SELECT /*+ STATE_TTL('b' = '1h') */ {query}")

@@ -6,7 +6,8 @@ import pytest
 
 SCRIPTS = tomllib.loads((Path(__file__).parent / "edges.toml").read_text())
 SECONDS = """
-CREATE FUNCTION at(seconds float8) RETURNS timestamp LANGUAGE sql RETURN timestamp '2000-01-01' + seconds * interval '1s';
+CREATE FUNCTION at(seconds float8) RETURNS timestamp LANGUAGE sql
+    RETURN timestamp '2000-01-01' + seconds * interval '1s';
 CREATE FUNCTION s(t timestamp) RETURNS float8 LANGUAGE sql RETURN extract(epoch FROM t - '2000-01-01')"""
 
 

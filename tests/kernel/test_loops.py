@@ -143,6 +143,8 @@ def test_float_sums_are_rounded_once_and_keep_no_residue(seed):
     totals, sums, overflowed = add(gone, -weights, sums)
     want = map(rounded_sum, by_group(groups, kept, weights.tolist()))
     assert (exactly(totals if seed % 2 else totals.to_pylist()), overflowed) == (exactly(want), [])
+    tripled = loops.add_floats(sums, everyone * 0 + 3, everyone, [], ints([]), GROUPS, True, True)
+    assert tripled[1] == loops.add_floats(kept, 3 * weights, groups, [], ints([]), GROUPS, True)[1]
     emptied = add(kept, -weights, sums)[1]
     assert (emptied if seed % 2 else emptied.to_pylist()) == [None] * GROUPS
 

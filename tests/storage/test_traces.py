@@ -141,6 +141,19 @@ def test_forgetting_keeps_all_from_the_key_on(monkeypatch):
     assert pairs_of(next(rest.scan(key, max_rows=ALL, max_bytes=ALL))) == pairs_of(log_entries(3000, 2000))
 
 
+@pytest.mark.parametrize("cut", [0, 1, 70, 2999, 4999, 5000])
+@pytest.mark.parametrize("exactly", [False, True])
+def test_dropping_a_range_leaves_the_rest_and_little_else(cut, exactly, monkeypatch):
+    shrink_sizes(monkeypatch)
+    monkeypatch.setattr(Sizes, "trim_bytes", 0)
+    trace, key = EMPTY.add(log_entries(0, 5000)).add(log_entries(0, 100).negated()), b"%08d" % cut
+    rest, first = trace.drop_before(key, exactly=exactly), max(cut, 100)
+    found = [pair for rows in rest.scan(key, max_rows=ALL, max_bytes=ALL) for pair in pairs_of(rows)]
+    assert found == pairs_of(log_entries(first, 5000 - first))
+    spare = rest.stored_rows - (5000 - cut) - (first - cut)
+    assert 0 <= spare <= (0 if exactly else 2 * Sizes.segment_bytes // 90)
+
+
 def test_single_rows_leave_few_runs():
     random, workspace = Random(0), Workspace({}, spill=list)
     for _ in range(20_000):

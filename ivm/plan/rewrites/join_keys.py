@@ -1,21 +1,18 @@
 """Join key extraction."""
 
-from ivm.errors import SqlError
 from ivm.expr.nodes import Case, Column, Expr
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Join, JoinKey, Plan
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import (
     NOT_DISTINCT,
-    RESOLVER,
-    Comparison,
     Conjunct,
-    comparable,
     conjuncts,
     connect,
     equality_between,
     may_fail,
     null,
+    of_one_type,
 )
 from ivm.plan.tree import extend, project, transform
 
@@ -53,7 +50,7 @@ def with_keys(join: Join, ids: ColumnIds) -> Join:
     rest: list[Conjunct] = []
     for each in conjuncts(join.condition):
         found = equality_between(each.expr, left.columns, right.columns)
-        if found and (pair := _of_one_type(found)):
+        if found and (pair := of_one_type(found)):
             keys.append(
                 JoinKey(left.key(pair[0], rest), right.key(pair[1], rest), found.operator == NOT_DISTINCT)
             )
@@ -61,13 +58,3 @@ def with_keys(join: Join, ids: ColumnIds) -> Join:
             rest.append(each)
     sides = extend(join.left, left.computed), extend(join.right, right.computed)
     return Join(join.kind, *sides, tuple(dict.fromkeys(keys)), connect(each.expr for each in rest), join.mark)
-
-
-def _of_one_type(equality: Comparison) -> list[Expr] | None:
-    pair = [equality.left, equality.right]
-    if comparable(equality.left.type, equality.right.type):
-        return pair
-    try:
-        return RESOLVER.unify(pair, "JOIN")
-    except SqlError:
-        return None

@@ -62,7 +62,7 @@ def least(*frontiers: Frontier) -> Frontier:
 
 def shifted(frontier: Frontier, by: int) -> Frontier:
     if isinstance(frontier, Shifted):
-        frontier, by = frontier.base, frontier.by + by
+        return shifted(frontier.base, frontier.by + by)
     return Shifted(frontier, by) if by and frontier != NEVER else frontier
 
 

@@ -130,10 +130,8 @@ def _all_versions(
                 plan.positions[plan.columns.index(version)],
             )
             watermark = next((each for each in table.watermarks if each.column == position), None)
-            return watermark and (
-                replace(plan, overwritten=table.versions is not None),
-                Source(watermark.trace),
-            )
+            if watermark is not None:
+                return replace(plan, overwritten=table.versions is not None), Source(watermark.trace)
         case Filter() | Project():
             source = plan.exprs[plan.columns.index(version)] if isinstance(plan, Project) else version
             found = _all_versions(plan.input, source, context, known) if isinstance(source, Column) else None

@@ -77,7 +77,7 @@ def _microseconds(length: Length, what: str) -> int:
         raise SqlError(SqlState.NULL_VALUE_NOT_ALLOWED, f"{what} must not be null")
     if length.months:
         raise unsupported(f"a number of months or years as {what}", hint="Give it in days or less.")
-    total = length.days * DAY + length.microseconds
+    total: int = length.days * DAY + length.microseconds
     if abs(total) > LONGEST:
         raise SqlError(
             SqlState.INVALID_PARAMETER_VALUE, f"{what} is too long", hint="The limit is 1000 years."
