@@ -18,6 +18,7 @@ class Mode(IntEnum):
     SHARE = 1  # To keep it as it is.
     REMOVE = 2  # To take away a key that a foreign key may refer to.
     REFER = 3  # To keep such a key there, whatever happens to the rest of its row.
+    FIND = 4  # To rely on a key's being taken. It is never held, and waits only for those who wrote the row.
 
 
 _CONFLICTS = {
@@ -25,6 +26,7 @@ _CONFLICTS = {
     Mode.SHARE: (Mode.UPDATE,),
     Mode.REMOVE: (Mode.REFER,),
     Mode.REFER: (Mode.REMOVE,),
+    Mode.FIND: (),
 }
 
 
@@ -49,7 +51,7 @@ class Claims(NamedTuple):
 
     def _matches(self, index: int, mode: Mode, keys: Rows) -> Iterator[Mask]:
         traces = [self.held.get(slot(index, other)) for other in _CONFLICTS[mode]]
-        if Mode.UPDATE in _CONFLICTS[mode]:
+        if mode is Mode.FIND or Mode.UPDATE in _CONFLICTS[mode]:
             traces.append(self.added.get(index))
         for trace in filter(None, traces):
             found, starts = trace.lookup(keys)

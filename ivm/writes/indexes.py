@@ -116,7 +116,7 @@ class UniqueKey(Placement):
         taken, starts = edit.current(self.id).lookup(keys, limit=1)
         if not taken and len(keys) == count:
             return keys
-        edit.yield_to_rivals(self.id, Mode.UPDATE, taken.keys())
+        edit.yield_to_rivals(self.id, Mode.FIND, taken.keys())
         places, keys, groups = self.groups(edit, batch)
         refused = (np.diff(starts) > 0)[groups] | (places > first_rows(groups, len(keys), places)[groups])
         row = int(places[refused][0])

@@ -22,7 +22,8 @@ from storage.workspace import Workspace
 def stored_rows(edit: Edit, key: UniqueKey, keys: Rows) -> tuple[Rows, Ints]:
     found, starts = edit.current(key.index.id).lookup(keys, limit=1)
     if found:
-        edit.yield_to_rivals(key.index.id, Mode.UPDATE, found.keys())
+        edit.yield_to_rivals(key.index.id, Mode.FIND, found.keys())
+        edit.require_visible(key.index.id, found)
     return found, starts
 
 

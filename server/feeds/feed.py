@@ -154,6 +154,7 @@ class Feed:
                 if tag != Tag.ROWS:
                     continue
                 if relation.retention is not None:  # Some may have left already.
+                    rows = rows.consolidate()
                     rows = rows.take(earlier[relation.indexes[0].id].weights_of(rows).nonzero()[0])
                 earlier.add(relation.indexes[0].id, rows.negated())
         return earlier

@@ -27,6 +27,7 @@ from wire.errors import FramingError, WireError
 from wire.kernel.frames import decode_bind
 from wire.text import decode_text
 
+_PLANNED_STATEMENTS = 100  # A longer script keeps no plans, which take far more memory than its text.
 _ENCODERS_A_PLAN = 4
 _INLINE_BIND_BYTES = 32 << 10  # Longer parameters are read off the event loop.
 _COUNTED_TAGS = frozenset(("SELECT", "SUBSCRIBE", "FETCH"))
@@ -181,6 +182,8 @@ class Conversation:
             plan = session.current_plan(prepared) or await session.replan(prepared)
             while (answer := await self._run_simple(prepared, plan, [])) is None:
                 plan = await session.replan(prepared, overtaken=True)
+            if len(script) > _PLANNED_STATEMENTS:
+                prepared.forget_plans(plan.catalog)
             completion = answer
         return completion
 

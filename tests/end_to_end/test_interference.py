@@ -22,6 +22,20 @@ def test_key_that_a_savepoint_can_bring_back_stays_taken(giving_up, tidewell_ser
         assert isinstance(rival.exception(), errors.UniqueViolation)
 
 
+@pytest.mark.parametrize(
+    "statement", ["UPDATE t SET k = -k WHERE id = 1", "INSERT INTO t VALUES (2, 2, 0) ON CONFLICT DO NOTHING"]
+)
+def test_repeatable_read_is_told_of_a_row_that_it_cannot_see(statement, tidewell_server, tidewell):
+    tidewell.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, k int UNIQUE, n int); INSERT INTO t VALUES (1, 1, 0)"
+    )
+    with tidewell_server.connect() as old:
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; TABLE t")
+        tidewell.execute("UPDATE t SET n = 1; INSERT INTO t VALUES (2, 2, 0)")
+        with pytest.raises(errors.SerializationFailure):
+            old.execute(statement)
+
+
 def test_row_that_refused_an_insert_is_there_to_be_read(tidewell_server, tidewell):
     tidewell.execute("CREATE TABLE t (id int PRIMARY KEY)")
 

@@ -198,6 +198,10 @@ def right(text: str, count: int) -> str:
     return text[-count:] if count else ""
 
 
+def _is_short(_: str | None, length: int | None, *__: str | None) -> bool:
+    return length is not None and length <= 1000
+
+
 def _declare_pad(name: str, kernel: Form, side: str) -> None:
     def row(text: str, length: int, fill: str = " ") -> str:
         missing = length - len(text)
@@ -213,7 +217,14 @@ def _declare_pad(name: str, kernel: Form, side: str) -> None:
 
     doc = f"Cut to a length, or filled to it on the {side} with the given text or spaces."
     for fill in ("", ", text"):
-        family.add(f"{name}(text, int4{fill}) -> text", doc, row, with_constants(vector))
+        family.add(
+            f"{name}(text, int4{fill}) -> text",
+            doc,
+            row,
+            with_constants(vector),
+            blocks=True,
+            quick_with=_is_short,
+        )
 
 
 _declare_pad("lpad", pc.utf8_lpad, "left")
@@ -229,7 +240,7 @@ def _repeats(texts: Any, counts: Any) -> pa.Array:
     return pc.binary_repeat(texts, counts)
 
 
-@family("repeat(text, int4) -> text", _repeats)
+@family("repeat(text, int4) -> text", _repeats, blocks=True, quick_with=_is_short)
 def repeat(text: str, count: int) -> str:
     """So many times over."""
     check_size(len(text.encode()) * count)
