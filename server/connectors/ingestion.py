@@ -20,6 +20,7 @@ from ivm.types import definition
 from ivm.types.calendar import MINUS_INFINITY
 from ivm.watermarks import raise_watermark
 from ivm.writes.edit import Edit
+from ivm.zset import Sizes
 from server.connectors.base import Delivery, Position, Rejected, Rows, Source, Truncated, Widened
 from server.connectors.intake import Accepted, Intake
 from server.connectors.options import Options
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from server.database import Database
 
 _COMMITS_IN_FLIGHT = 2  # One in the tick that runs, and one waiting for the next.
+_DELIVERIES_IN_A_TICK = 4
 _POLL_SECONDS = 0.05
 
 
@@ -133,7 +135,7 @@ class Ingestion(Runner):
         while not self.stopping and not source.finished:
             if caught_up is None and self.asked > self.answered:
                 asked, caught_up = self.asked, source.catch_up()
-            delivery = source.read(0 if caught_up and caught_up() else _POLL_SECONDS)
+            delivery = self._read(source, 0 if caught_up and caught_up() else _POLL_SECONDS)
             self.lag = source.lag()
             self._take(source, delivery)
             answers = caught_up is not None and self._transaction is None and caught_up()
@@ -144,6 +146,17 @@ class Ingestion(Runner):
         if source.finished and not self._inlets[0].bookmark.finished:
             self._take(source, None)
         self._confirm(source, 0)
+
+    @staticmethod
+    def _read(source: Source, timeout: float) -> Delivery | None:
+        """Under a backlog several deliveries share a tick, since a row costs less in a larger one."""
+        gathered = last = source.read(timeout)
+        for _ in range(_DELIVERIES_IN_A_TICK - 1):
+            if gathered is None or last is None or not last.whole or source.finished or not _is_full(last):
+                break
+            if (last := source.read(0)) is not None:
+                gathered = last._replace(parts=[*gathered.parts, *last.parts])
+        return gathered
 
     def _take(self, source: Source, delivery: Delivery | None) -> None:
         for part in delivery.parts if delivery else ():
@@ -228,6 +241,10 @@ class Ingestion(Runner):
         await run_draft(self._transaction, None, widen, self.invocation(Environment(locale)))
         catalog = self._transaction.catalog
         inlet.intake = Intake(Linked(catalog.relations[id], self.site), catalog)
+
+
+def _is_full(delivery: Delivery) -> bool:
+    return 2 * sum(len(part.batch) for part in delivery.parts if isinstance(part, Rows)) > Sizes.batch_rows
 
 
 def _constant(value: Const) -> Callable[[Catalog, Relation], Formula]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -83,12 +84,30 @@ def deletes_by_tombstone(table: Table, value: Side) -> bool:
     return table.mode is Mode.UPSERT and not value.format.carries_changes
 
 
-def place_of(message: Message) -> str:
-    return f"topic {message.topic()}, partition {message.partition()}, offset {message.offset()}"
+class Fetched:
+    """Messages by column. Freeing each while it is still in the cache halves its cost."""
 
+    def __init__(self, parts: Iterable[str], only_topic: str | None) -> None:
+        names = {"value", "partition", "offset", *parts, *(() if only_topic else ["topic"])}
+        self.columns: dict[str, list[Any]] = {name: [] for name in names}
+        self.size = 0
+        self._only_topic = only_topic
 
-def _origin(message: Message) -> tuple[str, bytes]:
-    return place_of(message), bytes(message.value() or message.key() or b"")
+    def __len__(self) -> int:
+        return len(self.columns["value"])
+
+    def add(self, messages: list[Message]) -> None:
+        for name, column in self.columns.items():
+            column += map(getattr(Message, name), messages)
+        self.size += sum(map(len, filter(None, self.columns["value"][len(self) - len(messages) :])))
+
+    def keep(self, places: list[int]) -> None:
+        self.columns = {name: [column[at] for at in places] for name, column in self.columns.items()}
+
+    def origin(self, at: int) -> tuple[str, bytes]:
+        found = {name: column[at] for name, column in self.columns.items()}
+        place = f"topic {self._only_topic or found['topic']}, partition {found['partition']}"
+        return f"{place}, offset {found['offset']}", found["value"] or found.get("key") or b""
 
 
 class MessageReader:
@@ -99,9 +118,10 @@ class MessageReader:
         self._tombstones = deletes_by_tombstone(table, self._value)
         needs_key = key and (self._tombstones or not set(key.places) <= set(self._value.places))
         self._key = (key.places, key.decoder()) if key and needs_key else None
+        self.needs = [_getter(field) for field in table.metadata] + ["key"] * bool(self._key)
 
-    def parts(self, messages: list[Message], partitions: Ints) -> list[Part]:
-        values: list[Any] = list(map(Message.value, messages))
+    def parts(self, messages: Fetched, partitions: Ints) -> list[Part]:
+        values = messages.columns["value"]
         batch, origins, failures = _decoded(self._values, values)
         if self._tombstones and len(empty := np.flatnonzero([each is None for each in values])):
             blanks = [nulls(len(empty), kind) for kind in batch.kinds]
@@ -113,22 +133,22 @@ class MessageReader:
             columns |= self._keys(messages, origins, failures)
         width, kinds = len(self._table.fields), self._table.kinds
         metadata = (
-            take(_METADATA_READERS[field.name](messages, field), origins, kind)
+            take(_metadata(messages.columns[_getter(field)], field), origins, kind)
             for field, kind in zip(self._table.metadata, kinds[width:], strict=True)
         )
         batch = ZSet([*map(columns.__getitem__, range(width)), *metadata], kinds, batch.weights)
         if failures:
             sound = ~np.isin(origins, list(failures))
             batch, origins = batch.filter(sound), origins[sound]
-        rejected = (Rejected(failures[at], *_origin(messages[at])) for at in sorted(failures))
-        rows = Rows(batch, partitions=partitions[origins], origin=lambda row: _origin(messages[origins[row]]))
+        rejected = (Rejected(failures[at], *messages.origin(at)) for at in sorted(failures))
+        rows = Rows(batch, partitions=partitions[origins], origin=lambda row: messages.origin(origins[row]))
         return [rows, *rejected]
 
-    def _keys(self, messages: list[Message], origins: Ints, failures: dict[int, str]) -> dict[int, Vector]:
+    def _keys(self, messages: Fetched, origins: Ints, failures: dict[int, str]) -> dict[int, Vector]:
         """Null where a message has none."""
         assert self._key is not None
         places, decoder = self._key
-        keys, known, bad = _decoded(decoder, list(map(Message.key, messages)))
+        keys, known, bad = _decoded(decoder, messages.columns["key"])
         failures.update((at, f"in its key: {problem}") for at, problem in bad.items())
         rows = np.full(len(messages), len(keys))
         rows[known] = np.arange(len(keys))
@@ -149,16 +169,24 @@ def _decoded(decoder: Decoder, data: list[Any]) -> tuple[ZSet, Ints, dict[int, s
     return batch, places if origins is None else places[origins], located
 
 
-def _times(messages: list[Message], _: Field) -> Vector:
-    times = np.array([time for _, time in map(Message.timestamp, messages)], np.int64)
-    return pa.array(times * 1000 + UNIX_EPOCH, mask=(times < 0) | (times >= _LATEST_MILLISECONDS))
+def _getter(field: Field) -> str:
+    return field.name.removesuffix("-type").replace("-", "_")
+
+
+def _metadata(given: list[Any], field: Field) -> Vector:
+    if field.name == "timestamp":
+        times = np.fromiter(map(itemgetter(1), given), np.int64, len(given))
+        return pa.array(times * 1000 + UNIX_EPOCH, mask=(times < 0) | (times >= _LATEST_MILLISECONDS))
+    if field.name == "timestamp-type":
+        return [_TIMESTAMP_TYPES[kind] for kind, _ in given]
+    return _headers(given, field) if field.name == "headers" else given
 
 
 def _holds_bytes(field: Field) -> bool:
     return field.type.entries is not None and field.type.entries[1] == BYTEA
 
 
-def _headers(messages: list[Message], field: Field) -> Vector:
+def _headers(given: list[Any], field: Field) -> Vector:
     def text(value: Any) -> str:
         if _holds_bytes(field):
             return "\\x" + bytes(value).hex()
@@ -168,23 +196,7 @@ def _headers(messages: list[Message], field: Field) -> Vector:
         pairs = {name: None if value is None else text(value) for name, value in headers or ()}
         return definition(JSONB).parse(msgspec.json.encode(pairs).decode(), Locale())
 
-    return list(map(document, map(Message.headers, messages)))
-
-
-def _each(getter: Callable[[Message], Any]) -> Callable[[list[Message], Field], Vector]:
-    return lambda messages, _: list(map(getter, messages))
-
-
-_METADATA_READERS: dict[str, Callable[[list[Message], Field], Vector]] = {
-    "topic": _each(Message.topic),
-    "partition": _each(Message.partition),
-    "offset": _each(Message.offset),
-    "timestamp": _times,
-    "timestamp-type": _each(lambda message: _TIMESTAMP_TYPES[message.timestamp()[0]]),
-    "leader-epoch": _each(Message.leader_epoch),
-    "headers": _headers,
-    "key": _each(Message.key),
-}
+    return list(map(document, given))
 
 
 class MessageWriter:

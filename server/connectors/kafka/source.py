@@ -13,7 +13,7 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, 
 from ivm.zset import Ints, Sizes
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Source, Table
 from server.connectors.kafka.clients import REQUEST_SECONDS, Troubles, properties
-from server.connectors.kafka.messages import MessageReader
+from server.connectors.kafka.messages import Fetched, MessageReader
 from server.connectors.kafka.offsets import Boundary, Offsets, Partition, offsets_at
 from server.connectors.options import Options
 
@@ -21,6 +21,7 @@ DISCOVERY_INTERVAL = "scan.topic-partition-discovery.interval"
 LOST_OFFSETS = "scan.lost-offsets"
 _DISCOVERY_SECONDS = 10.0
 _GROUP_COMMIT_SECONDS = 1.0
+_MESSAGES_AT_ONCE = 2048
 _TUNING = {
     "fetch.queue.backoff.ms": 10,  # The default leaves a full queue idle for a second.
     "fetch.wait.max.ms": 100,  # Other requests queue behind a waiting fetch.
@@ -139,14 +140,10 @@ class KafkaSource(Source):
         self._commit_group()
         if time.monotonic() - self._discovered_at > self._discovery_interval:
             self._discover()
-        # `consume` waits for all that it is asked for.
-        messages = self._consumer.consume(1, timeout if self._news is None else 0)
-        if messages:
-            messages += self._consumer.consume(Sizes.batch_rows - 1, 0)
+        messages, events = self._fetch(timeout if self._news is None else 0)
         self._troubles.check()
         before, parts = dict(self._next), self._news
-        events = [each for each in messages if each.error()] if any(map(Message.error, messages)) else []
-        if messages := [each for each in messages if not each.error()] if events else messages:
+        if messages:
             parts = [*(parts or ()), *self._take(messages)]
         for event in events:
             self._note(event)
@@ -158,25 +155,39 @@ class KafkaSource(Source):
             return None
         return Delivery(parts or (), [[*each, at, self._ends.get(each)] for each, at in self._next.items()])
 
-    def _take(self, messages: list[Message]) -> list[Part]:
+    def _fetch(self, timeout: float) -> tuple[Fetched, list[Message]]:
+        """Also the events, such as reaching the end of a partition."""
+        fetched, events = Fetched(self._reader.needs, self._only_topic()), []
+        messages = self._consumer.consume(1, timeout)  # It would wait for all that it is asked for.
+        while messages:
+            if any(map(Message.error, messages)):
+                events += [each for each in messages if each.error()]
+                messages = [each for each in messages if not each.error()]
+            fetched.add(messages)
+            room = min(Sizes.batch_rows - len(fetched), _MESSAGES_AT_ONCE)
+            messages = self._consumer.consume(room, 0) if room and fetched.size < Sizes.batch_bytes else []
+        return fetched, events
+
+    def _take(self, messages: Fetched) -> list[Part]:
         known, numbers = list(self._next), self._numbers(messages)
         last = np.full(len(known), -1)
-        last[numbers] = np.arange(len(messages))
+        np.maximum.at(last, numbers, np.arange(len(messages)))
         for number in np.flatnonzero(last >= 0).tolist():
-            self._next[known[number]] = (messages[last[number]].offset() or 0) + 1
+            self._next[known[number]] = messages.columns["offset"][last[number]] + 1
             self._drained.discard(known[number])
         if any(self._next[each] > end for each, end in self._ends.items()):
-            offsets = np.array(list(map(Message.offset, messages)))
+            offsets = np.array(messages.columns["offset"])
             within = np.flatnonzero(offsets < np.array([self._ends[each] for each in known])[numbers])
-            messages, numbers = [messages[at] for at in within.tolist()], numbers[within]
+            messages.keep(within.tolist())
+            numbers = numbers[within]
             self._next = {each: min(at, self._ends[each]) for each, at in self._next.items()}
         return self._reader.parts(messages, numbers) if messages else []
 
-    def _numbers(self, messages: list[Message]) -> Ints:
+    def _numbers(self, messages: Fetched) -> Ints:
         places: dict[Any, int] = {each: number for number, each in enumerate(self._next)}
-        keys: Any = map(Message.partition, messages)
+        keys: Any = messages.columns["partition"]
         if (topic := self._only_topic()) is None:
-            keys = zip(map(Message.topic, messages), keys, strict=True)
+            keys = zip(messages.columns["topic"], keys, strict=True)
         else:
             places = {each[1]: number for each, number in places.items() if each[0] == topic}
         return np.fromiter(map(places.__getitem__, keys), np.int64, len(messages))
