@@ -61,8 +61,13 @@ def find_cast(source: SqlType, target: SqlType) -> Cast | None:
         return Cast(CastContext.IMPLICIT, THROUGH_TEXT)
     if pairs := part_types(source, target):
         return _cast_by_parts(pairs)
+    if (
+        source.entries and target.entries and source.oid == target.oid
+    ):  # Those of MAP['a', NULL] are text, and yet go anywhere.
+        cast = _cast_by_parts(list(zip(source.entries, target.entries, strict=True)))
+        return cast and Cast(min(cast.context, CastContext.ASSIGNMENT), "cast_entries(any)")
     if target.entries and source.oid in (JSON.oid, target.oid):
-        return Cast(CastContext.IMPLICIT if source.entries else CastContext.ASSIGNMENT, THROUGH_TEXT)
+        return Cast(CastContext.ASSIGNMENT, THROUGH_TEXT)
     if declared := all_casts().get((source.oid, target.oid)):
         return declared
     if definition(target).category == "S":

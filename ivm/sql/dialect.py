@@ -223,7 +223,9 @@ def _option_keys(rewrite: Rewrite) -> None:
     """WITH ('a.b' = 1, c.d.e = 2) => WITH ("a.b" = 1, "c.d.e" = 2), and likewise SET 'a.b' = 1"""
     tokens = rewrite.tokens
     start = _explained(tokens)
-    if tokens.word(start) in ("set", "reset", "show") and tokens.word(start + 1).startswith("'"):
+    if tokens.word(start) in ("set", "reset", "show") and (
+        tokens.word(start + 1).startswith("'") or tokens.match(start + 1, "table .")
+    ):
         rewrite.quote_name(start + 1)
     if tokens.word(start) not in ("create", "alter") or rewrite.extension.options:
         return
@@ -250,6 +252,7 @@ _RULES: tuple[Callable[[Rewrite], None], ...] = (
     type_syntax.types,
     table_syntax.create_table,
     job_syntax.metadata_columns,
+    table_syntax.alter_table,
     table_syntax.unenforced_key,
     query_syntax.table_functions,
     query_syntax.system_time,
@@ -272,7 +275,6 @@ _UNSUPPORTED_STATEMENTS = (
     *(f"{verb} model" for verb in ("create", "alter", "drop")),
 )
 _UNSUPPORTED_CLAUSES = {
-    "add watermark for": "ALTER TABLE ... ADD WATERMARK",
     "match_recognize (": "MATCH_RECOGNIZE",
     "ml_predict (": "ML_PREDICT",
     "=> table (": "a TABLE argument of this function",

@@ -5,29 +5,46 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.expr.nodes import Const
+from ivm.expr.nodes import Const, Expr, Param
+from ivm.expr.overloads import plain
+from ivm.sql.binder import Binder
 from ivm.sql.scope import Clause, Scope
-from ivm.sql.statements import AdvanceWatermark, Statement
-from ivm.sql.tree import Node, error_at, start_of, strings
-from ivm.types import REGCLASS
+from ivm.sql.statements import AdvanceWatermark, LateCall, Statement
+from ivm.sql.tree import Node, placed_at, start_of, strings
+from ivm.types import REGCLASS, TEXT, UNKNOWN
 
 _ARGUMENT = Clause("CALL arguments", subqueries=False, computes=False)
 
 
-def _advance_watermark(args: Sequence[Node], scope: Scope) -> AdvanceWatermark:
+def _advance_watermark(args: Sequence[Node], scope: Scope) -> AdvanceWatermark | LateCall:
     binder, (name, time) = scope.binder, scope.exprs(args)
-    if not isinstance(name, Const):
-        raise unsupported("naming the table other than by a literal", position=start_of(args[0]))
-    given = binder.require(name, REGCLASS, "advance_watermark")
+    if isinstance(name, Const) and name.type == UNKNOWN:
+        with placed_at(start_of(args[0])):
+            return _advance(binder, name, time)
+    if isinstance(time, Param):  # Its type has to be settled before the table is known.
+        time = binder.typed(time)
+
+    def bind(text: str | None) -> AdvanceWatermark:
+        try:
+            return _advance(binder, Const(UNKNOWN, text), time)
+        except SqlError as error:
+            error.position = None
+            raise
+
+    return LateCall(binder.require(name, TEXT, "advance_watermark"), bind)
+
+
+def _advance(binder: Binder, name: Const, time: Expr) -> AdvanceWatermark:
+    given = binder.cast(name, REGCLASS)
     oid = given.value.oid if isinstance(given, Const) and given.stored is not None else 0
     table = binder.catalog.relations.get(oid)
     watermark = next((each for each in table.watermarks if each.expr), None) if table else None
     if table is None or watermark is None:
         hint = "Only a table that was created with WATERMARK FOR has one to advance."
-        message = f'"{name.stored}" has no watermark of its own'
-        raise error_at(args[0], SqlState.WRONG_OBJECT_TYPE, message, hint=hint)
-    type = table.attributes[watermark.column].type
-    return AdvanceWatermark(table.id, binder.require(time, type, "advance_watermark"))
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'"{name.stored}" has no watermark of its own', hint=hint)
+    type = plain(table.attributes[watermark.column].type)
+    value = binder.cast(time, type) if time.type == TEXT else binder.require(time, type, "advance_watermark")
+    return AdvanceWatermark(table.id, value)
 
 
 # Each with the names of its parameters.

@@ -450,6 +450,14 @@ class Execute:
     arguments: Callable[[Sequence[SqlType]], tuple[Expr, ...]]
 
 
+@dataclass(frozen=True, slots=True)
+class LateCall:
+    """A CALL whose table is named by a value, such as a parameter."""
+
+    name: Expr
+    bind: Callable[[str | None], AdvanceWatermark]
+
+
 Control: TypeAlias = (
     Begin
     | End
@@ -462,6 +470,7 @@ Control: TypeAlias = (
     | Release
     | Prepare
     | Execute
+    | LateCall
     | Listen
     | Notify
     | LockTables

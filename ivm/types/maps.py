@@ -1,5 +1,8 @@
 """Flink's MAP: a jsonb object whose keys are of one type, and whose values are of another."""
 
+from collections.abc import Iterable, Iterator
+from typing import Any
+
 import pyarrow as pa
 
 from ivm.environment import Locale
@@ -25,13 +28,17 @@ class Map(json.Jsonb):
         document = super().parse(text, locale)
         if not document.startswith("{"):
             raise SqlError(SqlState.INVALID_TEXT_REPRESENTATION, f"a {self.sql_name} must be a JSON object")
-        entries = (
-            self._write_key(read_value(self._key, json.quote(key), locale), _STORED)
-            + ":"
-            + self._write_value(read_value(self._value, value, locale), _STORED)
-            for key, value in json.pairs(document)
+        return self.written(self.entries(document, locale))
+
+    def entries(self, document: str, locale: Locale) -> Iterator[tuple[Any, Any]]:
+        for key, value in json.pairs(document):
+            yield read_value(self._key, json.quote(key), locale), read_value(self._value, value, locale)
+
+    def written(self, entries: Iterable[tuple[Any, Any]]) -> str:
+        members = (
+            f"{self._write_key(key, _STORED)}:{self._write_value(value, _STORED)}" for key, value in entries
         )
-        return json.to_jsonb("{" + ",".join(entries) + "}")
+        return json.to_jsonb("{" + ",".join(members) + "}")
 
     def parse_column(self, texts: pa.Array, locale: Locale) -> pa.Array | None:
         """Only where every value is plainly as it should be."""

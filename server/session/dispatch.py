@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ivm.errors import unsupported
 from ivm.expr.evaluate import evaluate_constant
 from ivm.plan.nodes import Columns
 from ivm.sql.access_statements import AccessChange
-from ivm.sql.statements import CopyFrom, CopyTo, Definition, Execute
+from ivm.sql.statements import CopyFrom, CopyTo, Definition, Execute, LateCall
+from server.compile import compile_statement
 from server.copy.inbound import copy_from_client
 from server.copy.outbound import copy_to_client
 from server.execution import Outcome
@@ -33,6 +35,11 @@ def start(session: Session, plan: Plan, params: Sequence[Any], columns: Columns 
         return session.execute(plan, params)
     if isinstance(statement, Execute):
         return _execute_prepared(session, statement, columns)
+    if isinstance(statement, LateCall):
+        call = statement.bind(evaluate_constant(statement.name, params, session.invocation(()).environment))
+        compiled = compile_statement(call, plan.catalog)
+        plan = replace(plan, statement=call, compiled=compiled, direct=True, cleared=set())
+        return start(session, plan, params, columns)
     if isinstance(statement, AccessChange):
         return change_access(session, transaction, statement)
     if isinstance(statement, Definition):

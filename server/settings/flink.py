@@ -23,6 +23,8 @@ _WITHOUT_EFFECT = {
         _PLANNED,
     ),
     "pipeline.auto-watermark-interval": "A watermark advances with each commit.",
+    "table.dml-sync": "A statement returns when its rows are on disk and in every view.",
+    "pipeline.jars": "Connectors are built in, and no Java runs.",
     "pipeline.name": "A job is named by CREATE JOB, or after its target.",
     "execution.runtime-mode": "A SELECT runs once, and a materialized view or a job runs continuously.",
     "sql-client.": "The client decides how results are shown.",
@@ -41,5 +43,5 @@ def instead_of(name: str) -> str | None:
 
 def refuse_others(name: str) -> None:
     """These would change results in Flink, so they cannot pass for an application's own."""
-    if name.startswith(("table.exec.", "table.dml-sync", "table.dynamic-table-options.")):
+    if name.startswith("table.exec."):
         raise unsupported(f'Flink\'s setting "{name}"')

@@ -71,6 +71,8 @@ COPY t (m) FROM STDIN <<< {"a": 1.5}
   ! 22P02 type integer
 SELECT PARSE_JSON('{"a": {"b": 1}}')['a']['b'], MAP[1, 2][1], TRY_CAST('{3}' AS ARRAY<INT>)[1]
   1|2|3
+SELECT CAST(MAP[1, ROW(2, ARRAY['z'])] AS MAP<STRING, ROW<a DOUBLE, b ARRAY<STRING>>>), CAST(MAP['a', NULL] AS MAP<STRING, INT>), CAST(MAP['a', 1.5] AS MAP<STRING, INT>)
+  {"1": {"a": 2, "b": ["z"]}}|{"a": null}|{"a": 2}
 SELECT PARSE_JSON('{')
   ! 22P02 json
 
@@ -125,6 +127,9 @@ SELECT price, total, pg_typeof(total), ts, seen BETWEEN now() - INTERVAL '1' HOU
   4|24|bigint|1970-01-01 00:00:02+00|t
 SELECT obj_description('bid'::regclass), col_description('bid'::regclass, 1), col_description('bid'::regclass, 2)
   Bids|In cents|It's derived
+INSERT INTO bid SELECT n, 0, 0 FROM generate_series(1, 300) n
+SELECT count(DISTINCT seen), bool_and(price = place) FROM (SELECT *, row_number() OVER (ORDER BY seen) AS place FROM bid WHERE n = 0) s
+  300|t
 INSERT INTO bid (price, total) VALUES (1, 1)
   ! 428C9 "total"
 INSERT INTO bid VALUES (1, 2, 3, ¦4)
@@ -137,6 +142,12 @@ CREATE TABLE u (a INT, b AS ¦sum(a))
   ! 42803 computed columns
 CREATE TABLE u (a INT, b AS a +¦, c INT)
   ! 42601 at or near ","
+ALTER TABLE bid ADD ¦half AS price / 2
+  ! 0A000 computed column
+ALTER TABLE bid ADD COLUMN note STRING ¦COMMENT 'Free text'
+  ! 0A000 COMMENT
+ALTER TABLE bid ADD ¦WATERMARK FOR ts AS ts
+  ! 0A000 WATERMARK
 CREATE TABLE u (a INT) ¦PARTITIONED BY (a)
   ! 0A000 PARTITIONED BY
 
@@ -353,7 +364,7 @@ SELECT sum(n) FROM t
 -- settings, options and hints
 SET 'table.exec.state.ttl' = '36 h'; SHOW 'table.exec.state.ttl'
   36 h
-SET 'table.exec.state.ttl' = '1500'; SHOW "table.exec.state.ttl"
+SET table.exec.state.ttl = '1500'; SHOW "table.exec.state.ttl"
   1500 ms
 SET 'table.exec.state.ttl' = 'long'
   ! 22023 table.exec.state.ttl
@@ -418,6 +429,8 @@ SELECT TO_TIMESTAMP_LTZ(1, 10)
   ! 22023 precision
 SELECT CONVERT_TZ('2024-01-01 10:00:00', 'UTC', 'Nowhere')
   ! 22023 "Nowhere"
+SELECT FROM_UNIXTIME(61.9), FROM_UNIXTIME(1e2::float8, 'ss')
+  1970-01-01 00:01:01|40
 SELECT abs(UNIX_TIMESTAMP() - extract(epoch FROM now())) < 60
   t
 SELECT REGEXP_EXTRACT('ab', '(?<=a)b')

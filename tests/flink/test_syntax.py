@@ -6,6 +6,7 @@ the input of a COPY.
 """
 
 import re
+from datetime import datetime
 from pathlib import Path
 
 import psycopg
@@ -89,10 +90,24 @@ def test_deep_nesting_is_refused(tidewell):
     assert error_of(tidewell, f"SELECT NULL::{'ARRAY<' * 5000}INT{'> ' * 5000}")[0] == "54001"
 
 
-def test_parameters(tidewell):
+def test_parameters_of_advance_watermark(tidewell):
     tidewell.execute("CREATE TABLE t (ts TIMESTAMP, WATERMARK FOR ts AS ts)")
     tidewell.execute("CALL tidewell.advance_watermark('t', %s)", ["2027-01-01"])
-    query = "SELECT TIMESTAMPADD(DAY, %s, %s), TRY_CAST(%s AS INT), IF(%s, max(`ts`), NULL) FROM t"
-    assert outcome(tidewell, query, [1, "2024-01-01", "x", True]).rows == (
-        ("2024-01-02 00:00:00", None, None),
-    )
+    tidewell.execute("CREATE MATERIALIZED VIEW v AS SELECT CURRENT_WATERMARK(ts) FROM t")
+    advance = "CALL tidewell.advance_watermark(%s, %s)"
+    for time in ("2028-01-01", datetime(2029, 1, 1)):
+        tidewell.execute(advance, ["t", time])
+        tidewell.execute("INSERT INTO t VALUES ('2020-01-01')")
+    assert sorted(outcome(tidewell, "TABLE v").rows) == [("2028-01-01 00:00:00",), ("2029-01-01 00:00:00",)]
+    assert [outcome(tidewell, advance, [name, "infinity"]).sqlstate for name in ("v", "x")] == [
+        "42809",
+        "42P01",
+    ]
+    tidewell.execute("CREATE ROLE guest; SET ROLE guest")
+    assert outcome(tidewell, advance, ["t", "infinity"]).sqlstate == "42501"
+
+
+def test_parameters_of_functions(tidewell):
+    query = "SELECT TIMESTAMPADD(DAY, %s, %s), TRY_CAST(%s AS INT), IF(%s, `n`, NULL) FROM (VALUES (7)) t (n)"
+    rows = outcome(tidewell, query, [1, "2024-01-01", "x", True]).rows
+    assert rows == (("2024-01-02 00:00:00", None, "7"),)

@@ -10,12 +10,14 @@ import pyarrow as pa
 
 from ivm.environment import Environment
 from ivm.errors import unsupported
-from ivm.expr.flink import family
+from ivm.expr.flink import family, internal
 from ivm.expr.flink.units import MICROSECONDS_IN, MILLISECOND, MONTHS_IN
+from ivm.expr.functions.session import session_of
 from ivm.expr.functions.temporal import formula
 from ivm.expr.functions.vectors import with_constants
-from ivm.expr.implementation import Volatility
+from ivm.expr.implementation import Implementation, Volatility
 from ivm.expr.registry import Form
+from ivm.types import SqlType
 from ivm.types import calendar as cal
 from ivm.types.base import invalid_parameter
 from ivm.types.buffers import column, numbers, require, within
@@ -171,8 +173,7 @@ for _type, (_row, _vector) in _FROM_NUMBERS.items():
 @family("unix_timestamp() -> int8", volatility=Volatility.STABLE)
 def unix_timestamp(environment: Environment) -> int:
     """The seconds since 1970, at the start of the statement."""
-    assert environment.session is not None
-    return (environment.session.statement_time - UNIX_EPOCH) // SECOND
+    return (session_of(environment).statement_time - UNIX_EPOCH) // SECOND
 
 
 @family("current_watermark(timestamp) -> timestamp", volatility=Volatility.STABLE, strict=False)
@@ -181,3 +182,17 @@ def current_watermark(environment: Environment, time: int | None) -> int:
     """In a materialized view: the watermark of the column when the row arrived, or null if it had none."""
     hint = "tidewell.watermarks shows the present watermarks."
     raise unsupported("CURRENT_WATERMARK outside a materialized view", hint=hint)
+
+
+@internal.generic("proctime() -> timestamptz")
+def processing_time(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
+    """Of a PROCTIME() column. No two rows share one, so that it gives the order of their arrival."""
+    last = 0
+
+    def row(environment: Environment) -> int:
+        nonlocal last
+        now = session_of(environment).clock()
+        last = last + 1 if now <= last < now + SECOND else now
+        return last
+
+    return Implementation(row, can_raise=False, volatility=Volatility.VOLATILE, uses_environment=True)

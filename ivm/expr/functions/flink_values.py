@@ -18,6 +18,7 @@ from ivm.expr.functions.vectors import with_constants
 from ivm.expr.implementation import Implementation, Volatility
 from ivm.types import JSON, JSONB, SqlType, definition, json
 from ivm.types.json_input import read_value
+from ivm.types.maps import Map
 from storage.kernel.columns import to_array
 
 # Text that surely converts, so that only the rest goes value by value.
@@ -123,3 +124,18 @@ def entry(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
 
     is_scalar = not is_document and form.element is None and result.fields is None and result.typmod < 0
     return by_locale([result], row, vector if is_scalar else None, can_raise=False)
+
+
+@internal.generic("cast_entries(any) -> any")
+def cast_entries(args: tuple[SqlType, ...], result: SqlType) -> Implementation:
+    source, target = definition(args[0]), definition(result)
+    assert isinstance(source, Map) and isinstance(target, Map) and args[0].entries and result.entries
+    keys, values = map(cast_steps, args[0].entries, result.entries)
+
+    def row(environment: Environment, document: str) -> str:
+        return target.written(
+            (converted(keys, environment, key), converted(values, environment, value))
+            for key, value in source.entries(document, environment.locale)
+        )
+
+    return by_locale([*args[0].entries, *result.entries], row)

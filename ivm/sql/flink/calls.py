@@ -76,6 +76,13 @@ def _to_timestamp(args: Sequence[Node], scope: Scope) -> Expr:
     return scope.binder.function("to_timestamp", [value])
 
 
+def _from_unixtime(args: Sequence[Node], scope: Scope) -> Expr:
+    binder, (seconds, *pattern) = scope.binder, scope.exprs(args)
+    if definition(seconds.type).name in ("numeric", "float4", "float8"):
+        seconds = binder.cast(binder.function("trunc", [seconds]), INT8)
+    return binder.function("from_unixtime", [seconds, *pattern])
+
+
 def _try_cast(args: Sequence[Node], scope: Scope) -> Expr | None:
     if (cast := args[0].get("TypeCast")) is None:
         return None
@@ -148,6 +155,7 @@ FORMS: dict[str, tuple[Sequence[int], Callable[[Sequence[Node], Scope], Expr | N
     "timestampdiff": ([3], _difference),
     "timestampadd": ([3], _addition),
     "to_timestamp": ([1], _to_timestamp),
+    "from_unixtime": ([1, 2], _from_unixtime),
     "try_cast": ([1], _try_cast),
     "map": (range(2, 101, 2), _map),
     "proctime": ([0], lambda args, scope: scope.binder.function("now", [])),

@@ -72,6 +72,20 @@ def _element(rewrite: Rewrite, first: int, end: int) -> None:
         rewrite.append(comment, ") STORED")
 
 
+def alter_table(rewrite: Rewrite) -> None:
+    """Only CREATE TABLE takes these, so they are refused by name."""
+    tokens = rewrite.tokens
+    for index in tokens.outermost(3, len(tokens)) if tokens.match(0, "alter table") else ():
+        position, is_added = tokens[index].start + 1, tokens.word(index - 1) in ("add", "column", "modify")
+        if is_added and tokens.word(index) == "watermark" and tokens.word(index + 1) == "for":
+            raise unsupported("a WATERMARK in ALTER TABLE", position=position)
+        if is_added and tokens.word(index + 1) == "as":
+            hint = "Write its type and GENERATED ALWAYS AS (value) STORED."
+            raise unsupported("a computed column in ALTER TABLE", hint=hint, position=position)
+        if _is_comment(rewrite, index):
+            raise unsupported("COMMENT in ALTER TABLE", hint="Use COMMENT ON COLUMN.", position=position)
+
+
 def unenforced_key(rewrite: Rewrite) -> None:
     """PRIMARY KEY (a) NOT ENFORCED => PRIMARY KEY (a) WITH ("$not_enforced")"""
     tokens = rewrite.tokens

@@ -14,7 +14,7 @@ from ivm.catalog import Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.analysis import volatility
 from ivm.expr.implementation import Volatility
-from ivm.expr.nodes import Column, Expr, columns_in
+from ivm.expr.nodes import Call, Column, Expr, columns_in
 from ivm.plan.time.offsets import TIME_OIDS
 from ivm.plan.tree import map_columns
 from ivm.sql import tables
@@ -26,7 +26,7 @@ from ivm.sql.parser import Parsed
 from ivm.sql.scope import Scope
 from ivm.sql.table_statements import AddColumn, CreateTable, Formula, Options
 from ivm.sql.tree import Node, bare_name, error_at, literal_text, start_of, strings
-from ivm.types import describe
+from ivm.types import TIMESTAMPTZ, describe
 
 _UNTIL_INFERRED = {"names": [{"String": {"sval": "pg_catalog"}}, {"String": {"sval": "text"}}]}
 _LIKE = {
@@ -138,7 +138,7 @@ def _computed(column: AddColumn, node: Node, table: Relation, outer: Scope) -> A
     """Unlike PostgreSQL's generated columns, it may read the clock: it is computed as the row is written."""
     binder, scope = outer.binder, over_row(table, outer.binder, "computed columns")
     before, binder.dependencies = binder.dependencies, {}
-    value = binder.function("clock_timestamp", []) if _is_processing_time(node) else scope.expr(node)
+    value = Call(TIMESTAMPTZ, "proctime()", ()) if _is_processing_time(node) else scope.expr(node)
     formula = Formula(binder.typed(value), tuple(binder.dependencies))
     binder.dependencies |= before
     for each in columns_in(value):
