@@ -71,6 +71,7 @@ class Deployment:
         self._fresh: set[str] = set()  # What was made just now, and so has seen none of the other statements.
         self._seen = Counter[str]()
         self._new_job: str | None = None
+        self._was_warned = False
         self._startable: list[str] = []
         connection.add_notice_handler(self._notice)
 
@@ -78,6 +79,7 @@ class Deployment:
         if started := _STARTED.fullmatch(notice.message_primary or ""):
             self._new_job = started[1]
         else:
+            self._was_warned |= notice.severity == "WARNING"
             self._report(f"{notice.severity}: {described(notice)}")
 
     def run(self, statements: Sequence[Statement], *, commits: bool, starts: bool) -> None:
@@ -156,6 +158,9 @@ class Deployment:
             action = "replaced"
             if kind in ("job", "sink"):
                 self._connection.execute(f"DROP {kind} {name}")
+            elif "materialized" in tokens.words[: statement.noun_place]:
+                self._connection.execute(f"DROP MATERIALIZED VIEW {name}")
+                self._fresh.add(statement.name)
             elif kind in ("view", "function"):
                 text = text if tokens.match(1, "or replace") else _replacing(statement)
             else:
@@ -165,7 +170,10 @@ class Deployment:
                 )
         elif exists and not tokens.match(statement.noun_place + 1, "if not exists"):
             action = "replaced" if tokens.match(1, "or replace") else "created"
-        self._record(subject, digest, text, None if action == "unchanged" else f"{kind} {name}", action)
+        self._was_warned = False
+        self._record(subject, digest, text, f"{kind} {name}", action)
+        if action == "replaced" and self._was_warned:  # As for a view whose input has left its table.
+            raise click.ClickException(f"{kind} {name} is not replaced after that warning. Drop it first.")
         if action == "created":
             self._fresh.add(statement.name)
         if action != "unchanged" and (kind in ("job", "sink", "source") or "connector" in statement.options):
@@ -197,14 +205,14 @@ class Deployment:
         if statement.verb == "drop":
             self._seen[f"drop {statement.tokens.word(1)} {statement.name}"] += 1
 
-    def _record(self, subject: str, digest: str, text: str, label: str | None, action: str) -> None:
+    def _record(self, subject: str, digest: str, text: str, label: str, action: str) -> None:
         self._new_job = None
         self._execute(text)
         if (job := self._new_job) is not None:
             self._startable.append(sql.Identifier(job).as_string())
         if job is not None and action != "created":
             label, action = f"job {job}", "created" if action == "ran" else action
-        self._tell(action, label or subject)
+        self._tell(action, label)
         self._connection.execute(f"DELETE FROM {LEDGER} WHERE digest = %s OR subject = %s", (digest, subject))
         self._connection.execute(f"INSERT INTO {LEDGER} VALUES (%s, %s, %s)", (subject, digest, job))
 

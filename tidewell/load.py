@@ -112,8 +112,10 @@ def _copy(
 def _place(line: int, fields: list[Field], given: Input) -> str:
     """In the file, of a line of COPY's input."""
     encoder = CsvEncoder(fields, Options({}), given.locale)
+    passed = 0
     for chunk in given.chunks(fields):
         for row, number in zip(encoder.encode(chunk.batch), chunk.numbers.tolist(), strict=True):
-            if (line := line - 1 - row.count(b"\n")) <= 0:
+            passed += 1 + (row.count(b"\n") if passed else 0)  # COPY counts no breaks within its first row.
+            if passed >= line:
                 return f", {given.format.record} {number}"
     return ""

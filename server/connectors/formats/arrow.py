@@ -157,9 +157,7 @@ class ColumnReader:
             counts = values.cast(target, safe=False).view(pa.int32() if given == types.DATE else pa.int64())
             if _is_usual(counts := pc.add(counts, pa.scalar(shift, counts.type)), given):
                 return Cells(counts, {})
-        is_document = (
-            given == types.TEXT and self._type == SqlType(self._plain.oid) and not self._is_container
-        )
+        is_document = given == types.TEXT and self._plain in (types.JSON, types.JSONB)
         if given not in (types.BYTEA, types.INTERVAL, types.UUID) and (
             is_document or not is_verbatim(self._type)
         ):
@@ -169,12 +167,9 @@ class ColumnReader:
             return self._read_bytes(values.cast(pa.large_binary()))
         return self._through_json(values.to_pylist(maps_as_pydicts="lossy"))
 
-    @property
-    def _is_container(self) -> bool:
-        return definition(self._type).element is not None
-
     def from_objects(self, values: Sequence[Any]) -> Cells:
-        if not is_verbatim(self._type) and len(set(map(type, values)) - {type(None)}) == 1:
+        classes = set(map(type, values)) - {type(None)}
+        if classes == {str} or (len(classes) == 1 and not is_verbatim(self._type)):
             with suppress(pa.ArrowException, OverflowError, ValueError):
                 return self.from_arrow(pa.array(values))
         return self._through_json(values)

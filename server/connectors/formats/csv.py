@@ -85,7 +85,7 @@ def _places(layout: Layout, fields: Sequence[Field]) -> list[int | None]:
 
 def _survey(file: File, layout: Layout, settings: Settings, asked: dict[int, Question]) -> Conventions:
     conventions = settings.conventions(layout.delimiter)
-    for records in read_records(file.stream(), layout, settings) if asked else ():
+    for records in read_records(file.stream, layout, settings) if asked else ():
         for start in range(0, len(records.numbers), _OBSERVED_ROWS):
             piece = records._replace(
                 columns=[each[start : start + _OBSERVED_ROWS] for each in records.columns]
@@ -104,7 +104,7 @@ def _survey(file: File, layout: Layout, settings: Settings, asked: dict[int, Que
 class CsvDecoder(Decoder):
     def __init__(self, fields: Sequence[Field], options: Options, locale: Locale) -> None:
         self._settings = Settings(options)
-        self._layout = Layout(self._settings.delimiter or ",", len(fields))
+        self._layout = Layout(self._settings.delimiter or ",", len(fields), keeps_empty=True)
         self._conventions = self._settings.conventions(self._layout.delimiter)
         self._rows = _Rows(fields, range(len(fields)), self._settings, locale)
         self._nothing = ZSet.of([[]] * len(fields), kinds_of([field.type for field in fields]), 0)
@@ -122,7 +122,7 @@ class CsvDecoder(Decoder):
         found, problem = None, "the message is not one row"
         if len(lines) == 1 or (text.count(b"\n") == len(lines) and b"\r" not in text):
             try:
-                found = list(read_records(pa.BufferReader(text), self._layout, self._settings))
+                found = list(read_records(partial(pa.BufferReader, text), self._layout, self._settings))
             except BadFile as error:
                 problem = str(error)
         if found is not None and (found[-1].end if found else 0) == len(lines):
@@ -214,7 +214,7 @@ class Csv(FileFormat):
             if place is not None and (question := question_for(definition(field.type)))
         }
         conventions, rows = _survey(file, layout, settings, asked), _Rows(fields, places, settings, locale)
-        for records in read_records(file.stream(), layout, settings):
+        for records in read_records(file.stream, layout, settings):
             decoded = rows.read(records, conventions)
             failures = [
                 Failure(int(records.numbers[row]), problem, records.line(row, layout.delimiter))
@@ -243,7 +243,7 @@ class Csv(FileFormat):
             return []
         names = layout.header or [f"column{place + 1}" for place in range(layout.width)]
         guesses = {place: Guess() for place, name in enumerate(names) if name}
-        for records in read_records(file.stream(), layout, settings):
+        for records in read_records(file.stream, layout, settings):
             for place, guess in guesses.items():
                 if guess.candidates:
                     guess.by_shape(trimmed(records.texts(place).values.unique()))
@@ -254,7 +254,7 @@ class Csv(FileFormat):
             if guess.has_values and types.intersection(guess.candidates)
         }
         conventions = _survey(file, layout, settings, asked)
-        for records in read_records(file.stream(), layout, settings):
+        for records in read_records(file.stream, layout, settings):
             for place, guess in guesses.items():
                 guess.by_reading(partial(_cells, records, place, conventions, locale))
         return [Field(names[place], guess.type) for place, guess in guesses.items()]

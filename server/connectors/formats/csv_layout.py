@@ -79,6 +79,7 @@ class Layout:
     width: int  # Of a row of data.
     skipped: int = 0  # Lines before the data.
     header: tuple[str, ...] | None = None
+    keeps_empty: bool = False  # Whether a row without a value counts.
 
 
 def _sniffed(text: str, settings: Settings) -> str:

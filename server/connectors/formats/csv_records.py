@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,33 @@ class Records(NamedTuple):
         return delimiter.encode().join(column[row].as_py() or b"" for column in self.columns)
 
 
-def read_records(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterator[Records]:
+def read_records(
+    opener: Callable[[], pa.NativeFile], layout: Layout, settings: Settings
+) -> Iterator[Records]:
+    """Arrow lets a quote that is never closed take in the rest of the text, so the last row is checked."""
+    held = None
+    for records in _parsed(opener(), layout, settings):
+        if held is not None:
+            yield held
+        held = records
+    if held is None:
+        return
+    last = held.columns[-1][-1].as_py() if len(held.numbers) and held.numbers[-1] == held.end else None
+    if last and (b"\n" in last or b"\r" in last) and not _ends_with(opener(), settings.quote):
+        failure = Failure(held.end, "a quote is not closed", held.line(-1, layout.delimiter))
+        columns = [column[:-1] for column in held.columns]
+        held = Records(columns, held.numbers[:-1], [*held.failures, failure], held.end)
+    yield held
+
+
+def _ends_with(stream: pa.NativeFile, quote: str) -> bool:
+    tail = b""
+    while block := stream.read(BLOCK_BYTES):
+        tail = block.rstrip(b" \t\r\n\0")[-1:] or tail
+    return not quote or tail == quote.encode()
+
+
+def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterator[Records]:
     irregular: deque[Any] = deque()  # Arrow may have parsed further than it has handed over.
 
     def set_aside(row: Any) -> str:
@@ -94,13 +120,13 @@ def _explained(error: Exception, done: int, settings: Settings) -> str:
 def _without_filler(
     columns: list[pa.Array], numbers: Ints, layout: Layout, settings: Settings
 ) -> tuple[list[pa.Array], Ints]:
-    filler = np.ones(len(numbers), np.bool_)
+    filler = np.full(len(numbers), not layout.keeps_empty)
     for column in columns:
         filler &= ~is_true(pc.greater(pc.binary_length(column), 0))
         if not filler.any():
             break
     if len(columns) == 1:  # There, quotes are the only way to tell an empty string from an empty row.
-        filler = is_true(columns[0].is_null()) if not settings.null else filler
+        filler &= is_true(columns[0].is_null()) | bool(settings.null)
     elif settings.null and filler.any():
         filler &= is_true(columns[0].is_valid())
     if settings.comments:
