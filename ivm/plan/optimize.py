@@ -37,10 +37,12 @@ from ivm.plan.rewrites.decorrelate import decorrelate
 from ivm.plan.rewrites.extremes import compare_with_extremes
 from ivm.plan.rewrites.filters import push_filters
 from ivm.plan.rewrites.groups import simplify_aggregates
+from ivm.plan.rewrites.implied_keys import imply_join_keys
 from ivm.plan.rewrites.join_indexes import choose_join_indexes
 from ivm.plan.rewrites.join_keys import extract_join_keys
 from ivm.plan.rewrites.join_order import order_joins
 from ivm.plan.rewrites.outer_joins import simplify_outer_joins
+from ivm.plan.rewrites.partitions import join_to_partitions
 from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.rewrites.prune import prune_columns
 from ivm.plan.rewrites.rounds import number_rounds
@@ -77,8 +79,10 @@ _PASSES = (
     _Pass(bound_row_numbers, (Window,)),
     _Pass(order_joins, _JOINS),
     _Pass(simplify_aggregates, (Aggregate, TopN, Apply)),
-    _Pass(extract_join_keys, _JOINS),
+    _Pass(join_to_partitions, (Window,)),
+    _Pass(extract_join_keys, (*_JOINS, Window)),
     _Pass(compare_with_extremes, (Apply, Join)),
+    _Pass(imply_join_keys, (Apply, Join)),
     _Pass(choose_join_indexes, _JOINS),
     _Pass(walk_indexes, (TopN, Aggregate)),
     _Pass(choose_seeks, (Filter, *_JOINS)),

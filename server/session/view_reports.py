@@ -12,7 +12,7 @@ from ivm.dataflow import View, dataflow_of
 from ivm.late import late_rows
 from ivm.operators.step import ERRORS, MAX_LATE_ROWS
 from ivm.pile import batches_of
-from ivm.plan.explain import expression_text, titles
+from ivm.plan.explain import titles
 from ivm.plan.nodes import Lifetime
 from ivm.system.rows import Row
 from ivm.types import TIMESTAMP
@@ -74,7 +74,7 @@ def _why(table: Relation, watermark: Watermark, time: int) -> str:
         return "it follows the clock while a view waits for it, and stays behind open transactions"
     if time == MINUS_INFINITY:
         return f"{table.name} has had no row with a time"
-    return f"no row of {table.name} has had a later {expression_text(watermark.expr)}"
+    return f"no row of {table.name} has had a later {table.attributes[watermark.column].name}"
 
 
 def watermarks(session: Session) -> Iterator[Row]:

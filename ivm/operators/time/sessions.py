@@ -16,7 +16,7 @@ from ivm.operators.aggregate import Aggregate
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.alarms import Alarms
 from ivm.operators.time.timeline import rows_under
-from ivm.operators.time.windows import CLOSED, timely
+from ivm.operators.time.windows import CLOSED, reject, timely
 from ivm.pile import whole_keys
 from ivm.plan import nodes
 from ivm.plan.time.frontiers import NEVER, plus
@@ -85,7 +85,7 @@ class Sessions(Operator):
         step.pace.spend(len(old) + len(changes))
         batch = self._sessions(self._layout.decode(old), changes)
         if not (in_time := as_ints(batch.columns[-1]) > before).all():
-            step.reject(batch.filter(~in_time).select(range(self._width)), self._node.input.columns, CLOSED)
+            reject(step, self._node, batch.filter(~in_time), CLOSED)
             batch = batch.filter(in_time)
         if self._merger is not None and batch:
             batch = ZSet.concat(list(self._merger.afresh(step, [batch]))).select(self._merged_order)

@@ -21,12 +21,19 @@ CLOSED = "the row arrived after its window had closed"
 _SOME_CLOSED = "the row arrived after some of its windows had closed"
 
 
+def reject(step: Step, node: nodes.Windows, batch: ZSet, reason: str) -> None:
+    """Partial totals would mean nothing to a reader."""
+    totals = {each.output for each in node.merge or ()} - {node.time}
+    shown = [column for column in node.input.columns if column not in totals]
+    step.reject(batch.select(positions_of(shown, node.columns)), shown, reason)
+
+
 def timely(step: Step, node: nodes.Windows, batch: ZSet, position: int) -> tuple[ZSet, Ints]:
     """The rows that have a time, and those times."""
     times, real = times_of(batch.columns[position])
     if real is None:
         return batch, times
-    step.reject(batch.filter(~real), node.input.columns, NO_TIME)
+    reject(step, node, batch.filter(~real), NO_TIME)
     return batch.filter(real), times[real]
 
 
@@ -66,8 +73,8 @@ class Windows(Operator):
         kept: Mask = last >= first_open
         if not self._node.quiet:
             missed = (first < first_open) & (first <= last)
-            step.reject(batch.filter(missed & ~kept), self._node.input.columns, CLOSED)
-            step.reject(batch.filter(missed & kept), self._node.input.columns, _SOME_CLOSED)
+            reject(step, self._node, batch.filter(missed & ~kept), CLOSED)
+            reject(step, self._node, batch.filter(missed & kept), _SOME_CLOSED)
         return kept, first_open
 
     def _copies(self, step: Step, batch: ZSet, first: Ints, last: Ints) -> Iterator[ZSet]:
