@@ -37,7 +37,9 @@ Row: TypeAlias = tuple[str | None, ...]
 
 MOST_ROWS = 100_000  # Live sources are read until the outputs hold so many.
 _DIFF = Field("tw_diff", INT8)
-_OWN_FILES = Options({"csv.header": "true", "csv.field-delimiter": ",", "csv.skip-lines": "0"})
+_OWN_FILES = Options(
+    {"csv.header": "true", "csv.field-delimiter": ",", "csv.skip-lines": "0", "csv.total-row": "keep"}
+)
 _END_OF_TIME = "9999-01-01"
 _PAUSE_SECONDS = 0.2
 _KEY = """

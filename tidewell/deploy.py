@@ -1,7 +1,7 @@
 """`tidewell run`: brings a server in line with a script, in one transaction.
 
-A table on the server has a digest of each statement that was run. One whose digest is there is left out, unless
-what it made is gone.
+A table on the server has a digest of each statement that was run. One whose digest is there is left out,
+unless what it made is gone.
 """
 
 from __future__ import annotations
@@ -165,8 +165,8 @@ class Deployment:
                 text = text if tokens.match(1, "or replace") else _replacing(statement)
             else:
                 raise click.ClickException(
-                    f"{self._path}, line {statement.line}: {kind} {name} was deployed with another definition. "
-                    "Drop it first, or keep its definition and add an ALTER statement."
+                    f"{self._path}, line {statement.line}: {kind} {name} was deployed with another "
+                    "definition. Drop it first, or keep its definition and add an ALTER statement."
                 )
         elif exists and not tokens.match(statement.noun_place + 1, "if not exists"):
             action = "replaced" if tokens.match(1, "or replace") else "created"

@@ -51,8 +51,8 @@ def _quoted(table: str) -> sql.Identifier:
 
 def _create(connection: Connection, table: str, given: Input) -> tuple[list[Field], list[str]]:
     with given.reading(), Console(stderr=True).status("Choosing types"):
-        fields = given.format.infer(given.file, given.options, given.locale)
-    if not fields:
+        inferred = given.format.infer(given.file, given.options, given.locale)
+    if not (fields := [each.field for each in inferred]):
         raise given.problem("there are no columns to make a table from")
     columns = [as_name(simplified(field.name) or field.name) for field in fields]
     for place, column in enumerate(columns):
@@ -64,8 +64,8 @@ def _create(connection: Connection, table: str, given: Input) -> tuple[list[Fiel
     )
     connection.execute(f"CREATE TABLE {table} ({', '.join(parts)})")
     click.echo(f"Creating table {table} with the columns:")
-    for column, type in zip(columns, types, strict=True):
-        click.echo(f"  {column:{max(map(len, columns))}}  {type}")
+    for column, type, (_, misfit) in zip(columns, types, inferred, strict=True):
+        click.echo(f"  {column:{max(map(len, columns))}}  {type}" + (f" ({misfit})" if misfit else ""))
     return fields, columns
 
 

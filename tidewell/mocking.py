@@ -91,6 +91,7 @@ def _replaced(table: Outside) -> str:
         "path": str(table.directory),
         "format": "csv",
         "csv.header": "true",
+        "csv.total-row": "keep",
         "csv.field-delimiter": ",",
         "source.monitor-interval": "1 h",  # FLUSH looks at once.
         "changelog.mode": "retract" if table.is_sink and mode == "upsert" else mode,

@@ -6,11 +6,12 @@ import psycopg
 import pytest
 
 COLUMNS = """
-id int, big bigint, ok boolean, ratio float8, price numeric(6, 2), free numeric, note text, data bytea, day date,
-at timestamp, zoned timestamptz, clock time, span interval, key uuid, doc jsonb, tags text[],
+id int, big bigint, ok boolean, ratio float8, price numeric(6, 2), free numeric, note text, data bytea,
+day date, at timestamp, zoned timestamptz, clock time, span interval, key uuid, doc jsonb, tags text[],
 place ROW<city text, zip int>"""
 ROWS = r"""
-(1, -9007199254740993, true, 'NaN', 1.5, 0.125, E'a,"b"\n\\é', '\x00ff', '1969-12-31', '2024-01-05 10:00:00.25',
+(1, -9007199254740993, true, 'NaN', 1.5, 0.125, E'a,"b"\n\\é', '\x00ff', '1969-12-31',
+ '2024-01-05 10:00:00.25',
  '2024-01-05 10:00+02', '23:59:59.5', '1 mon 2 s', gen_random_uuid(), '{"a": [1, "x"]}', '{a,NULL,"b c"}',
  ROW('Oban', 1)),
 (2, 0, false, 1e300, 0, 5, '', '', NULL, NULL, NULL, NULL, NULL, NULL, '"text"', '{}', NULL),

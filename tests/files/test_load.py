@@ -50,7 +50,7 @@ def test_types_hold_the_whole_file_and_names_are_quoted(command, save, tidewell)
         "Order Lines.csv.gz", gzip.compress(f'Order,"Unit ""Price""",note\n{rows}A7,0.5,\n'.encode(), 1)
     )
     output = command("load", path)
-    assert "order       text\n  unit_price  numeric\n" in output
+    assert 'order       text (it has "A7")\n  unit_price  numeric\n' in output
     assert "Loaded 30,001 rows into order_lines." in output
     assert tidewell.execute("SELECT sum(unit_price), count(note) FROM order_lines").fetchone() == (
         Decimal("449985000.5"),

@@ -39,7 +39,7 @@ class Location:
 
     def files(self) -> list[fs.FileInfo]:
         """By name, and without those under a name that starts with a point or an underscore."""
-        base, pattern = self.path, []
+        base, pattern = self.path, list[str]()
         found = self.system.get_file_info(base)
         if found.is_file:
             return [found]

@@ -1,8 +1,8 @@
 """Writes a file for each commit, exactly once.
 
-Rows go to a hidden file. Renaming an empty marker to the commit's time is the commit, and the file then gets its
-real name. After a crash, a hidden file from before the marker's time is renamed too, and any other is removed.
-So readers may take finished files away at any moment.
+Rows go to a hidden file. Renaming an empty marker to the commit's time is the commit, and the file then gets
+its real name. After a crash, a hidden file from up to the marker's time is renamed too, and any other is
+removed. So readers may take finished files away at any moment.
 """
 
 from __future__ import annotations

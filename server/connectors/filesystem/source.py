@@ -1,6 +1,6 @@
 """Reads each file once, in the order of their names.
 
-The position has a mark for each file that was read and is still there, and the last record of the one in hand.
+The position marks each file that was read and is still there, and has the last record of the one in hand.
 """
 
 from __future__ import annotations

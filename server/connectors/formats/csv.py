@@ -1,4 +1,4 @@
-"""The csv format. A file may be laid out and spelled as people save them. A message is one row, by position."""
+"""The csv format. Files may be as people save them. A message is one row, read by position."""
 
 from __future__ import annotations
 
@@ -20,7 +20,16 @@ from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, field_failures, formatted, matching, surviving
 from server.connectors.formats.csv_layout import Layout, Settings, find_layout
 from server.connectors.formats.csv_records import Records, read_records
-from server.connectors.formats.files import BadFile, Chunk, Failure, File, FileFormat, FileWriter, LineWriter
+from server.connectors.formats.files import (
+    BadFile,
+    Chunk,
+    Failure,
+    File,
+    FileFormat,
+    FileWriter,
+    Inferred,
+    LineWriter,
+)
 from server.connectors.formats.inference import Guess
 from server.connectors.formats.json import messages_of
 from server.connectors.formats.names import Names
@@ -187,12 +196,12 @@ class Csv(FileFormat):
         for name in (
             *("field-delimiter", "quote-character", "disable-quote-character", "escape-character"),
             *("null-literal", "allow-comments", "ignore-parse-errors"),
-            *("header", "skip-lines", "encoding", "decimal-separator", "date-order"),
+            *("header", "skip-lines", "total-row", "encoding", "decimal-separator", "date-order"),
         )
     )
 
     def decoder(self, fields: Sequence[Field], options: Options, locale: Locale) -> Decoder:
-        for name in ("csv.header", "csv.skip-lines", "csv.encoding"):
+        for name in ("csv.header", "csv.skip-lines", "csv.total-row", "csv.encoding"):
             if name in options:
                 raise options.invalid(name, "no value, since it is only for files")
         return CsvDecoder(fields, options, locale)
@@ -237,7 +246,7 @@ class Csv(FileFormat):
         layout = find_layout(file, Settings(options), wanted)
         return [name for name in layout.header if name] if layout and layout.header else None
 
-    def infer(self, file: File, options: Options, locale: Locale) -> list[Field]:
+    def infer(self, file: File, options: Options, locale: Locale) -> list[Inferred]:
         settings = Settings(options)
         if (layout := find_layout(file, settings, None)) is None:
             return []
@@ -257,7 +266,7 @@ class Csv(FileFormat):
         for records in read_records(file.stream, layout, settings):
             for place, guess in guesses.items():
                 guess.by_reading(partial(_cells, records, place, conventions, locale))
-        return [Field(names[place], guess.type) for place, guess in guesses.items()]
+        return [Inferred(Field(names[place], guess.type), guess.misfit) for place, guess in guesses.items()]
 
 
 FORMAT = Csv()

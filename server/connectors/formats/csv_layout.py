@@ -51,6 +51,7 @@ class Settings:
         self.nulls_bad_values = options.switch("csv.ignore-parse-errors")
         self.encoding = encoding_option(options, "csv.encoding")
         self.header = options.choice("csv.header", ("auto", "true", "false", "ignore"), "auto")
+        self.total_row = options.choice("csv.total-row", ("refuse", "skip", "keep"), "refuse")
         self.skipped = options.integer("csv.skip-lines", most=10_000) if "csv.skip-lines" in options else None
         choices = {DECIMAL_MARK: DECIMAL_MARK.answers, DATE_ORDER: (*DATE_ORDER.answers, "ymd")}
         self._answers = {
@@ -79,6 +80,7 @@ class Layout:
     width: int  # Of a row of data.
     skipped: int = 0  # Lines before the data.
     header: tuple[str, ...] | None = None
+    is_spaced: bool = False  # Whether a space follows each delimiter, as it does in the header.
     keeps_empty: bool = False  # Whether a row without a value counts.
 
 
@@ -108,12 +110,12 @@ def find_layout(file: File, settings: Settings, wanted: Sequence[str] | None) ->
     text = head.decode(settings.encoding, "replace").removeprefix("\N{BYTE ORDER MARK}")
     if "\0" in text[:100]:
         raise BadFile(f"this is not {settings.encoding} text: save it as CSV, or {ENCODING_ADVICE}")
-    skipped = settings.skipped or 0
-    text = "".join(islice(io.StringIO(text, newline=""), skipped, None))
+    above = settings.skipped or 0
+    text = "".join(islice(io.StringIO(text, newline=""), above, None))
     delimiter = settings.delimiter or _sniffed(text, settings)
     reader = settings.split(text, delimiter)
     filled = (
-        (stripped, skipped + reader.line_num)
+        (stripped, above + reader.line_num, len(cells) > 1 and all(cell[:1] == " " for cell in cells[1:]))
         for cells in reader
         if any(stripped := [cell.strip() for cell in cells])
         and not (settings.comments and stripped[0].startswith("#"))
@@ -122,14 +124,14 @@ def find_layout(file: File, settings: Settings, wanted: Sequence[str] | None) ->
         if len(head) == _HEAD_BYTES:
             raise BadFile(f"there is no row in the first {_HEAD_BYTES >> 20} MB")
         return None
-    rows = [cells for cells, _ in found]
+    rows = [cells for cells, *_ in found]
     at = _header_place(rows, settings, wanted)
     usual = Counter(map(len, rows[0 if at is None else at + 1 :] or rows[-1:])).most_common(1)[0][0]
     if max(usual, len(rows[at or 0])) > MOST_COLUMNS:
         raise BadFile(f"there are more than {MOST_COLUMNS} columns")
     if at is None:
         if wanted is None or len(wanted) in map(len, rows):
-            return Layout(delimiter, usual if wanted is None else len(wanted), skipped)
+            return Layout(delimiter, usual if wanted is None else len(wanted), above)
         raise BadFile(
             f"no row names the table's columns, and rows have {usual} fields where it has {len(wanted)}: "
             "add a header, or set 'csv.field-delimiter'"
@@ -141,7 +143,8 @@ def find_layout(file: File, settings: Settings, wanted: Sequence[str] | None) ->
         len(rows[at]) > len(header)
         or not any(any(cells[len(header) :]) for cells in rows[at + 1 :] if len(cells) == usual)
     )
-    layout = Layout(delimiter, usual if is_padded else len(header), found[at][1], tuple(header))
+    _, skipped, is_spaced = found[at]
+    layout = Layout(delimiter, usual if is_padded else len(header), skipped, tuple(header), is_spaced)
     if settings.header != "ignore":
         return layout
     return replace(layout, header=None, width=layout.width if wanted is None else len(wanted))

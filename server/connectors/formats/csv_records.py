@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from ivm.zset import Ints, is_true
 from server.connectors.formats.cells import Cells, as_texts, matching
 from server.connectors.formats.csv_layout import ENCODING_ADVICE, Layout, Settings
 from server.connectors.formats.files import BLOCK_BYTES, BadFile, Failure
+
+_TOTAL = re.compile(rb"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
 class Records(NamedTuple):
@@ -42,14 +45,26 @@ def read_records(
         if held is not None:
             yield held
         held = records
-    if held is None:
-        return
-    last = held.columns[-1][-1].as_py() if len(held.numbers) and held.numbers[-1] == held.end else None
-    if last and (b"\n" in last or b"\r" in last) and not _ends_with(opener(), settings.quote):
-        failure = Failure(held.end, "a quote is not closed", held.line(-1, layout.delimiter))
-        columns = [column[:-1] for column in held.columns]
-        held = Records(columns, held.numbers[:-1], [*held.failures, failure], held.end)
-    yield held
+    if held is not None:
+        yield _checked_end(held, opener, layout, settings) if len(held.numbers) else held
+
+
+def _checked_end(
+    records: Records, opener: Callable[[], pa.NativeFile], layout: Layout, settings: Settings
+) -> Records:
+    number, cells = int(records.numbers[-1]), [column[-1].as_py() or b"" for column in records.columns]
+    is_total = layout.header and _TOTAL.fullmatch(next(filter(None, cells), b"")) and not all(cells)
+    if number == records.end and re.search(b"[\r\n]", cells[-1]) and not _ends_with(opener(), settings.quote):
+        problems = ["a quote is not closed"]
+    elif is_total and settings.total_row != "keep":
+        advice = "it looks like a total of the other rows: set 'csv.total-row' to 'skip' or 'keep'"
+        problems = [advice] if settings.total_row == "refuse" else []
+    else:
+        return records
+    failures = records.failures + [
+        Failure(number, each, records.line(-1, layout.delimiter)) for each in problems
+    ]
+    return Records([column[:-1] for column in records.columns], records.numbers[:-1], failures, records.end)
 
 
 def _ends_with(stream: pa.NativeFile, quote: str) -> bool:
@@ -96,7 +111,8 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterat
                 aside.append(irregular.popleft())
                 end += 1
             numbers = np.delete(np.arange(done + 1, end + 1), [row.number - done - 1 for row in aside])
-            columns, numbers = _without_filler(batch.columns, numbers, layout, settings)
+            columns = list(map(_unspaced, batch.columns)) if layout.is_spaced else batch.columns
+            columns, numbers = _without_filler(columns, numbers, layout, settings)
             yield Records(columns, numbers, _failures(aside, layout, settings), done := end)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if not any(each in str(error) for each in ("Empty CSV file", "Could not skip initial")):
@@ -105,6 +121,11 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterat
         nothing = [pa.array([], pa.large_binary())] * layout.width
         failures = _failures(list(irregular), layout, settings)
         yield Records(nothing, np.empty(0, np.int64), failures, irregular[-1].number)
+
+
+def _unspaced(column: pa.Array) -> pa.Array:
+    rest = pc.if_else(pc.equal(column, b" "), None, pc.binary_replace_slice(column, 0, 1, b""))
+    return pc.if_else(pc.starts_with(column, " "), rest, column)
 
 
 def _explained(error: Exception, done: int, settings: Settings) -> str:

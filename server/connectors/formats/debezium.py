@@ -1,4 +1,4 @@
-"""The debezium-json format: {"before": ..., "after": ..., "op": ...}, alone or as a "payload" with a "schema"."""
+"""The debezium-json format: {"before", "after", "op"}, alone or as a "payload" beside its "schema"."""
 
 from __future__ import annotations
 

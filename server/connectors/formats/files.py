@@ -73,6 +73,11 @@ class Chunk(NamedTuple):
         return Chunk(decoded.batch, kept, failures, end)
 
 
+class Inferred(NamedTuple):
+    field: Field
+    misfit: str | None = None  # Why it is text, though most of its values are of another type.
+
+
 class FileWriter:
     def write(self, batch: ZSet) -> None:
         raise NotImplementedError
@@ -136,7 +141,7 @@ class FileFormat(Format):
         """The names that a file gives its columns, if it is to be read into these. None if it gives none."""
         return None
 
-    def infer(self, file: File, options: Options, locale: Locale) -> list[Field]:
+    def infer(self, file: File, options: Options, locale: Locale) -> list[Inferred]:
         """Columns that can hold all of the file."""
         raise unsupported("making a table from a file of this format", hint="Create the table first.")
 

@@ -7,8 +7,7 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from ivm.types import BOOL, DATE, INT8, NUMERIC, TEXT, TIME, TIMESTAMP, TIMESTAMPTZ, UUID, SqlType
-from ivm.types.buffers import all_match
-from server.connectors.formats.cells import Cells
+from server.connectors.formats.cells import Cells, matching
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
@@ -24,13 +23,14 @@ _WHOLE = rf"{_SIGN}(0|[1-9]\d*|[1-9]\d{{0,2}}({_GROUP}\d{{2,3}})*{_GROUP}\d{{3}}
 _SHAPES = {
     BOOL: "true|false",
     INT8: rf"{_SIGN}(0|[1-9]\d*|[1-9]\d{{0,2}}({_GROUP}\d{{3}})+)",
-    NUMERIC: rf"({_WHOLE}([.,]\d+)?|{_SIGN}[.,]\d+)(e[-+]\d\d?\d?)?",
+    NUMERIC: rf"({_WHOLE}([.,]\d+)?|{_SIGN}[.,]\d+)(e[-+]\d\d?\d?)?|nan|-?inf(inity)?",
     DATE: _DATE,
     TIMESTAMP: _MOMENT,
     TIMESTAMPTZ: rf"{_MOMENT}( ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?))?",
     TIME: _CLOCK,
     UUID: r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
 }
+_SAMPLE = 50
 WRITTEN_AS_STRINGS = (DATE, TIMESTAMP, TIMESTAMPTZ, TIME, UUID)
 
 
@@ -38,21 +38,30 @@ class Guess:
     def __init__(self, candidates: Sequence[SqlType] = tuple(_SHAPES)) -> None:
         self.candidates = list(candidates)
         self.has_values = False
+        self._misfit: str | None = None
+
+    @property
+    def misfit(self) -> str | None:
+        return None if self.candidates else self._misfit
 
     @property
     def type(self) -> SqlType:
         return self.candidates[0] if self.candidates and self.has_values else TEXT
 
     def by_shape(self, texts: pa.Array) -> None:
-        if self.candidates and texts.null_count < len(texts):
-            self.has_values = True
-            self.candidates = [
-                each
-                for each in self.candidates
-                if all(all_match(part, f"(?i)^({_SHAPES[each]})$") for part in (texts[:50], texts))
-            ]
+        texts = texts.drop_null()
+        for candidate in list(self.candidates) if len(texts) else ():
+            pattern = f"(?i)^({_SHAPES[candidate]})$"
+            fits = matching(texts[:_SAMPLE], pattern)
+            if fits.mean() >= 0.5 and (fits := matching(texts, pattern)).all():
+                continue
+            self.candidates.remove(candidate)
+            if fits.mean() >= 0.5:
+                self._misfit = f'it has "{texts[int(fits.argmin())].as_py()[:_SAMPLE]}"'
+        self.has_values |= len(texts) > 0
 
     def by_reading(self, read: Callable[[SqlType], Cells]) -> None:
         """A later candidate with the same shape holds whatever an earlier one does."""
-        while self.candidates and read(self.candidates[0]).failures:
+        while self.candidates and (failures := read(self.candidates[0]).failures):
+            self._misfit = next(iter(failures.values()))
             del self.candidates[0]

@@ -13,7 +13,7 @@ from server.connectors.base import Field
 from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, field_failures, surviving
 from server.connectors.formats.epochs import unit_option
-from server.connectors.formats.files import File, FileFormat
+from server.connectors.formats.files import File, FileFormat, Inferred
 from server.connectors.formats.json_files import fields_of, keys_of, objects_of
 from server.connectors.formats.json_input import ObjectReader, Rules
 from server.connectors.formats.json_output import JsonWriter
@@ -85,8 +85,8 @@ class Json(FileFormat):
     def names(self, file: File, options: Options, wanted: Sequence[str]) -> list[str] | None:
         return keys_of(file)
 
-    def infer(self, file: File, options: Options, locale: Locale) -> list[Field]:
-        return fields_of(file, locale)
+    def infer(self, file: File, options: Options, locale: Locale) -> list[Inferred]:
+        return list(map(Inferred, fields_of(file, locale)))
 
 
 FORMAT = Json()

@@ -17,7 +17,15 @@ from server.connectors.formats.arrow import ColumnReader, arrow_type, sql_type, 
 from server.connectors.formats.base import Decoder, Encoder
 from server.connectors.formats.cells import field_failures, surviving
 from server.connectors.formats.epochs import unit_option
-from server.connectors.formats.files import BLOCK_BYTES, BadFile, Chunk, File, FileFormat, FileWriter
+from server.connectors.formats.files import (
+    BLOCK_BYTES,
+    BadFile,
+    Chunk,
+    File,
+    FileFormat,
+    FileWriter,
+    Inferred,
+)
 from server.connectors.formats.names import Names
 from server.connectors.options import Options
 
@@ -103,8 +111,8 @@ class Parquet(FileFormat):
     def names(self, file: File, options: Options, wanted: Sequence[str]) -> list[str] | None:
         return list(_opened(file).schema_arrow.names)
 
-    def infer(self, file: File, options: Options, locale: Locale) -> list[Field]:
-        return [Field(field.name, sql_type(field.type)) for field in _opened(file).schema_arrow]
+    def infer(self, file: File, options: Options, locale: Locale) -> list[Inferred]:
+        return [Inferred(Field(field.name, sql_type(field.type))) for field in _opened(file).schema_arrow]
 
 
 FORMAT = Parquet()

@@ -83,8 +83,8 @@ class _DateOrder(Question):
         return pc.replace_substring_regex(texts, _DATE, r"\3-\2-\1" if answer == "dmy" else r"\3-\1-\2")
 
 
-DECIMAL_MARK = _DecimalMark("csv.decimal-separator", (".", ","))
-DATE_ORDER = _DateOrder("csv.date-order", ("dmy", "mdy"))
+DECIMAL_MARK: Question = _DecimalMark("csv.decimal-separator", (".", ","))
+DATE_ORDER: Question = _DateOrder("csv.date-order", ("dmy", "mdy"))
 
 
 def question_for(form: TypeDefinition) -> Question | None:
@@ -135,7 +135,7 @@ class Conventions:
         if (form.kind is Kind.TEXT and not form.sort_key) or form.name == "bytea":
             return parsed(texts, form, locale)
         question = question_for(form)
-        answer = question and self.answer(place, question)
+        answer = self.answer(place, question) if question else None
         is_plain = answer != "," or form.kind in _INTEGERS
         if is_plain and (whole := form.parse_column(texts, locale)) is not None:
             return Cells(whole, {})
