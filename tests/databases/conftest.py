@@ -7,24 +7,33 @@ from tests.support.mariadb import Mariadb
 from tests.support.postgres import Postgres
 from tests.support.waiting import eventually
 
+LEFTOVERS = """SELECT format('DROP PUBLICATION %I', pubname) FROM pg_publication UNION ALL
+SELECT format('DROP SCHEMA %I CASCADE', nspname) FROM pg_namespace WHERE nspname !~ '^(pg|information)_'"""
+
 _numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
 def logical_cluster():
     """These tests stop and start it, so it is not the one that the others compare with."""
-    with Postgres(fsync="off", wal_level="logical", max_replication_slots=50, autovacuum="off") as cluster:
+    with Postgres(fsync="off", wal_level="logical", autovacuum="off") as cluster:
         yield cluster
 
 
 class OtherPostgres:
-    """A database of its own in that cluster. Each statement reconnects if it has been down."""
+    """That cluster's database, emptied, which is much quicker than a new one. It reconnects after `stop`."""
 
     def __init__(self, server):
-        self.server, self.name, self._connection = server, f"other{next(_numbers)}", None
-        self.url = f"postgresql://postgres@{server.host}:{server.port}/{self.name}"
-        with server.connect() as admin:
-            admin.execute(f"CREATE DATABASE {self.name}")
+        self.server, self.name, self._connection = server, "postgres", None
+        self.url = server.dsn
+        eventually(lambda: not self.run("SELECT 1 FROM pg_replication_slots WHERE active"))
+        self.run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+        for (statement,) in self.run(LEFTOVERS):
+            self.run(statement)
+        self.run(
+            "CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC; ALTER DATABASE postgres RESET ALL"
+        )
+        self.disconnect()
 
     def run(self, statement):
         if self._connection is None:
@@ -42,7 +51,7 @@ class OtherPostgres:
         self.server.stop()
 
     def slots(self):
-        return self.run("SELECT slot_name FROM pg_replication_slots WHERE database = current_database()")
+        return self.run("SELECT slot_name FROM pg_replication_slots")
 
 
 class OtherMysql(OtherPostgres):

@@ -96,12 +96,12 @@ def test_tables_share_a_slot_that_goes_with_the_last(tidewell, upstream):
 def test_pauses_until_repaired(change, message, repair, tidewell, upstream, trouble):
     upstream.run(TWO_ROWS)
     mirror(tidewell, upstream)
-    upstream.run(f"INSERT INTO t VALUES (3, 3); {change}")
+    upstream.run(change)
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match=message):
         tidewell.execute("FLUSH")
     assert message in trouble("sources", "failed")
     assert sorted(tidewell.execute("TABLE app.t")) == [(1, 1), (2, 2)]
-    upstream.run(repair)
+    upstream.run(f"{repair}; INSERT INTO t VALUES (3, 3)")
     tidewell.execute("START JOB app")
     assert_mirrored(tidewell, upstream)
 
@@ -151,7 +151,7 @@ def test_transaction_of_many_batches_is_one_tick(tidewell, upstream):
 
 
 def test_job_of_a_temporary_table_as_a_role_that_is_no_superuser(tidewell, upstream):
-    role = f"{upstream.name}_owner"
+    role = "table_owner"
     upstream.run(f"""CREATE ROLE {role} LOGIN REPLICATION; GRANT CREATE ON DATABASE {upstream.name} TO {role};
         {TWO_ROWS}; ALTER TABLE t OWNER TO {role}""")
     tidewell.execute(f"""
