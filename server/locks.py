@@ -5,6 +5,7 @@ Only writers lock. A reader has a snapshot, and waits for nobody.
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Hashable
 
@@ -14,6 +15,7 @@ from server.execution import Invocation
 from server.waiting import Signal
 
 NO_CLAIMS = Claims({}, {})
+_RECHECK_SECONDS = 1.0
 
 
 class Owner:
@@ -43,6 +45,10 @@ class Owner:
         while (awaited := owners[-1].awaited) is not None:
             owners.append(awaited)
         return owners
+
+    def its_waiters_first(self, rivals: list[Owner]) -> list[Owner]:
+        """It waits for one rival at a time, and a deadlock must not hide behind another that is idle."""
+        return sorted(rivals, key=lambda rival: rival.awaited is None or self not in rival.chain())
 
 
 class Locks:
@@ -81,7 +87,7 @@ class Locks:
             self._queued.setdefault(resource, []).append(owner)
         try:
             while True:
-                rivals = self._rivals(owner, resource, exclusive)
+                rivals = owner.its_waiters_first(self._rivals(owner, resource, exclusive))
                 # A steady flow of writers must not keep a DROP waiting for ever.
                 ahead = [] if exclusive else self._queued.get(resource, [])
                 ahead = [other for other in ahead if owner not in other.chain()]
@@ -99,7 +105,7 @@ class Locks:
     async def wait(
         self, owner: Owner, other: Owner, invocation: Invocation, started: float, *, gives_way: bool = False
     ) -> None:
-        """Until the other has released something."""
+        """Until the other has released something, or it is time to look again at who else is in the way."""
         if owner in (chain := other.chain()):
             polite = next((each for each in chain if each.gives_way and each.awaited), None)
             if polite is None:
@@ -110,12 +116,15 @@ class Locks:
         owner.awaited, owner.gives_way = other, gives_way
         other.waiters.append(owner)
         limit = invocation.lock_timeout
-        timeout = max(started + limit - time.monotonic(), 0) if limit else None
+        left = max(started + limit - time.monotonic(), 0) if limit else math.inf
         try:
-            if not await owner.signal.wait(invocation.interrupt, timeout):
+            woken = await owner.signal.wait(invocation.interrupt, min(left, _RECHECK_SECONDS))
+            if not woken and left <= _RECHECK_SECONDS:
                 raise SqlError(SqlState.LOCK_NOT_AVAILABLE, "canceling statement due to lock timeout")
         finally:
             owner.awaited = None
+            if owner in other.waiters:
+                other.waiters.remove(owner)
 
     def release(self, owner: Owner, keep: dict[Hashable, bool] | None = None) -> None:
         """All its locks, or all but those that it had at a savepoint."""

@@ -220,7 +220,9 @@ class Transaction:
                 raise concurrent("update")
             started = started or time.monotonic()
             while (
-                not hurried and conflict.blocked and (holder := conflict.blocked.holder(self.rivals(tables)))
+                not hurried
+                and conflict.blocked
+                and (holder := conflict.blocked.holder(owner.its_waiters_first(self.rivals(tables))))
             ):
                 await database.locks.wait(owner, holder, invocation, started)
             invocation.interrupt.check()

@@ -37,6 +37,7 @@ def too_far_behind() -> SqlError:
     return SqlError(
         SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE,
         "the subscription has fallen further behind than its max_lag, and its changes are no longer kept",
+        detail="An ALTER TABLE that ends a table's feeds also discards its changes.",
         hint="Subscribe again, with a snapshot.",
     )
 

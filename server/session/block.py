@@ -147,8 +147,11 @@ class Block:
             self.rollback()
             return
         self.failed = True
+        # Others need not wait for the locks of what cannot be saved.
         if not self._savepoints:
-            self._undo()  # Nothing can be saved, so others need not wait for its locks.
+            self._undo()
+        elif self.transaction is not None:
+            self.transaction.restore(self._savepoints[-1].writes)
 
     def _undo(self) -> None:
         transaction, self.transaction = self.transaction, None

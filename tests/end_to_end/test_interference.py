@@ -36,6 +36,29 @@ def test_repeatable_read_is_told_of_a_row_that_it_cannot_see(statement, tidewell
             old.execute(statement)
 
 
+def test_failure_frees_the_locks_taken_since_the_last_savepoint(tidewell_server, tidewell):
+    tidewell.execute("CREATE TABLE t (id int PRIMARY KEY)")
+    with tidewell_server.connect() as failed:
+        with pytest.raises(errors.DivisionByZero):
+            failed.execute(
+                "BEGIN; INSERT INTO t VALUES (1); SAVEPOINT s; INSERT INTO t VALUES (2); SELECT 1 / 0"
+            )
+        tidewell.execute("SET lock_timeout = '10s'; INSERT INTO t VALUES (2)")
+        failed.execute("ROLLBACK TO s; COMMIT")
+    assert tidewell.execute("TABLE t").fetchall() == [(1,), (2,)]
+
+
+def test_deadlock_is_found_although_an_idle_transaction_shares_the_lock(tidewell_server, tidewell):
+    tidewell.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    with tidewell_server.connect() as idle, tidewell_server.connect() as sharer:
+        for each in (idle, sharer):
+            each.execute("BEGIN; SELECT FROM t WHERE id = 1 FOR SHARE")
+        tidewell.execute("BEGIN; DELETE FROM t WHERE id = 2")
+        first = start_blocked(tidewell, "DELETE FROM t WHERE id = 1")
+        sharer.execute("SET lock_timeout = '30s'; DELETE FROM t WHERE id = 2")
+        assert isinstance(first.exception(), errors.DeadlockDetected)
+
+
 def test_row_that_refused_an_insert_is_there_to_be_read(tidewell_server, tidewell):
     tidewell.execute("CREATE TABLE t (id int PRIMARY KEY)")
 
