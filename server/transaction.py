@@ -82,7 +82,7 @@ class Transaction:
     _snapshot: Snapshot | None = None  # Under REPEATABLE READ.
     _lost_ticks: int | None = None  # Set once it has seen commits that were not yet durable.
     _unspilled = 0
-    _locks_at_rest: Mapping[Hashable, bool] | None = None
+    _locks_at_rest: dict[int, bool] | None = None
     _private_catalog: tuple[Catalog, object, Catalog] | None = None
 
     def __init__(self, database: Database) -> None:
