@@ -76,11 +76,11 @@ def greatest(watermark: Watermark, batch: ZSet) -> int:
 
 
 def behind(batch: ZSet, limits: Sequence[int]) -> Mask:
-    """The rows in which some column is below its limit."""
+    """The rows in which some column is not past its limit. One that is on it may touch a closed session."""
     found = np.zeros(len(batch), np.bool_)
     for vector, limit in zip(batch.columns, limits, strict=True):
         times, real = times_of(vector)
-        found |= times < limit if real is None else real & (times < limit)
+        found |= times <= limit if real is None else real & (times <= limit)
     return found
 
 
