@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from ivm.environment import Locale
+from ivm.errors import SqlError
 from ivm.expr.analysis import call_can_raise, implementation_of, volatility
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import (
@@ -28,13 +29,14 @@ from ivm.expr.nodes import (
 from ivm.expr.registry import display_name
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.nodes import Filter, Plan
-from ivm.types import BOOL, INT2, INT4, INT8, TEXT, VARCHAR, SqlType
+from ivm.types import BOOL, INT2, INT4, INT8, TEXT, VARCHAR, SqlType, definition
 
 TRUE, FALSE, UNKNOWN_TRUTH = Const(BOOL, True), Const(BOOL, False), Const(BOOL, None)
 NOT_DISTINCT = "is not distinct from"
 INTEGERS = frozenset({INT2.oid, INT4.oid, INT8.oid})
 _STRINGS = frozenset({TEXT.oid, VARCHAR.oid})
 _MIRRORED = {"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<=", NOT_DISTINCT: NOT_DISTINCT}
+_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
 # Everything that it sees is typed already, so it parses no literal and infers no parameter.
 RESOLVER = Resolver(Locale(), [])
@@ -158,13 +160,36 @@ class Comparison(NamedTuple):
 
 
 def comparison(expr: Expr) -> Comparison | None:
-    """Reads =, <, <=, >, >= and IS NOT DISTINCT FROM."""
+    """Reads =, <, <=, >, >=, NOT before an inequality, and IS NOT DISTINCT FROM."""
     match expr:
         case Call(function=function, args=(left, right)) if display_name(function) in _MIRRORED:
             return Comparison(display_name(function), bare(left), bare(right))
         case Not(args=(Call(function=function, args=(left, right)),)):
             if display_name(function) == "is_distinct_from":
                 return Comparison(NOT_DISTINCT, bare(left), bare(right))
+            if display_name(function) in _NEGATED:
+                return Comparison(_NEGATED[display_name(function)], bare(left), bare(right))
+    return None
+
+
+def of_one_type(test: Comparison) -> list[Expr] | None:
+    """Its operands, in forms whose keys compare as they do."""
+    pair = [test.left, test.right]
+    if comparable(test.left.type, test.right.type):
+        return pair
+    try:
+        return RESOLVER.unify(pair, "JOIN")
+    except SqlError:
+        return None
+
+
+def membership(expr: Expr) -> tuple[Expr, Expr] | None:
+    """Reads value = ANY (array), where the value's key is comparable with the elements'."""
+    match expr:
+        case Call(function=function, args=(value, array, Const(stored=operator))):
+            if display_name(function) == "any" and display_name(operator) == "=":
+                element = definition(array.type).element
+                return (value, array) if element and comparable(value.type, element) else None
     return None
 
 
@@ -176,9 +201,14 @@ def bare(expr: Expr) -> Expr:
 
 
 def equality_between(expr: Expr, left: Collection[Column], right: Collection[Column]) -> Comparison | None:
-    """As an equality of something that reads only `left` and something that reads only `right`."""
+    found = comparison_between(expr, left, right)
+    return found if found and found.is_equality else None
+
+
+def comparison_between(expr: Expr, left: Collection[Column], right: Collection[Column]) -> Comparison | None:
+    """As a comparison of something that reads only `left` and something that reads only `right`."""
     found = comparison(expr)
-    if found is None or not found.is_equality or is_volatile(expr):
+    if found is None or is_volatile(expr):
         return None
     for each in (found, found.mirrored()):
         sides = (columns_in(each.left), left), (columns_in(each.right), right)

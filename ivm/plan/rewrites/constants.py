@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from ivm.expr.evaluate import fold_constants
 from ivm.expr.functions.row_counts import SINGLE_ROW
-from ivm.expr.nodes import Call, Case, Column, Const, Expr, Or, Param, rewrite
+from ivm.expr.nodes import And, Call, Case, Column, Const, Expr, Or, Param, rewrite, walk
 from ivm.plan.nodes import Apply, Expand, Filter, Join, Plan, Project, TopN, Values
 from ivm.plan.restrictions import restriction
 from ivm.plan.rewrites.context import Context
-from ivm.plan.scalars import TRUE, cast, comparison, operate
+from ivm.plan.scalars import TRUE, cast, comparison, conjuncts, connect, operate
 from ivm.plan.tree import transform
 from ivm.types import DATE, TIMESTAMP
 from ivm.types.calendar import DAY
@@ -28,7 +28,7 @@ def _fold_node(plan: Plan) -> Plan:
             predicate = rewrite(_folded(plan.predicate), _cheaper_test)
             if isinstance(predicate, Const):
                 return plan.input if predicate == TRUE else Values(plan.columns, ())
-            return Filter(plan.input, predicate)
+            return Filter(plan.input, _guards_first(predicate))
         case Project():
             exprs = [expr if isinstance(expr, Column) else fold_constants(expr) for expr in plan.exprs]
             return Project(plan.input, plan.columns, tuple(exprs))
@@ -37,12 +37,29 @@ def _fold_node(plan: Plan) -> Plan:
                 plan, calls=tuple(replace(each, args=tuple(map(_folded, each.args))) for each in plan.calls)
             )
         case Join() | Apply() if plan.condition is not None:
-            condition = _folded(plan.condition)
+            condition = _guards_first(_folded(plan.condition))
             return replace(plan, condition=None if condition == TRUE else condition)
         case TopN():
             limit, offset = (None if each is None else _folded(each) for each in (plan.limit, plan.offset))
             return replace(plan, limit=limit, offset=offset)
     return plan
+
+
+def _guards_first(predicate: Expr) -> Expr:
+    """a / b > 1 AND b <> 0 does not fail in PostgreSQL, which tries the conjuncts with fewer calls first."""
+    if not isinstance(predicate, And):
+        return predicate
+    tests = conjuncts(predicate)
+    if not any(each.fails for each in tests) or any(each.volatile for each in tests):
+        return predicate
+    ranked: list[tuple[int, Expr]] = []
+    most, past_risk = 0, False
+    for each in tests:
+        cost = sum(isinstance(part, Call) for part in walk(each.expr))
+        most, past_risk = max(cost, most), past_risk or each.fails
+        # One that can fail overtakes nothing, since whatever stands before it may be its guard.
+        ranked.append((most if each.fails else cost if past_risk else 0, each.expr))
+    return connect(expr for _, expr in sorted(ranked, key=lambda pair: pair[0])) or TRUE
 
 
 def _cheaper_test(expr: Expr) -> Expr:

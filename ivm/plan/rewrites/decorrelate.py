@@ -29,10 +29,12 @@ from ivm.plan.rewrites.domain import Unnester, exact_form, same_values
 from ivm.plan.rewrites.hoist import Hoister
 from ivm.plan.scalars import (
     FALSE,
+    NOT_DISTINCT,
     TRUE,
     UNKNOWN_TRUTH,
     bigint,
     comparison,
+    comparison_between,
     connect,
     equality_between,
     filtered,
@@ -41,6 +43,7 @@ from ivm.plan.scalars import (
     may_fail,
     null,
     operands,
+    operate,
     substitute,
 )
 from ivm.plan.tree import (
@@ -213,31 +216,57 @@ class _Decorrelator:
         """ANY is true if a row matches, or else null if the test is null for some row, or else false."""
         left, right, links = sides
         shared = Shared(right)
-        matched, doubt = self._ids.new("matched", BOOL), self._ids.new("doubt", BOOL)
-        joined = Join(JoinKind.MARK, left, shared, condition=connect([*links, test]), mark=matched)
+        matched = self._ids.new("matched", BOOL)
+        joined: Plan = Join(JoinKind.MARK, left, shared, condition=connect([*links, test]), mark=matched)
 
+        joined, unknown = self._doubts(joined, shared, links, test)
+        return extend(joined, {mark: Case(BOOL, (matched, TRUE, unknown, UNKNOWN_TRUTH, FALSE))})
+
+    def _copy(self, right: Shared, exprs: list[Expr]) -> tuple[Plan, list[Expr]]:
         names = {column: self._ids.like(column) for column in right.columns}
-        again = Project(shared, tuple(names.values()), right.columns)
-        test, links = rename(test, names), [rename(link, names) for link in links]
-        on_left, on_right = set(left.columns), set(again.columns)
-        equality = equality_between(test, on_left, on_right)
+        return Project(right, tuple(names.values()), right.columns), [rename(each, names) for each in exprs]
+
+    def _doubts(self, left: Plan, right: Shared, given: list[Expr], asked: Expr) -> tuple[Plan, Expr]:
+        """The left rows, and whether the test is null for any of their right rows."""
+        again, (test, *links) = self._copy(right, [asked, *given])
+        on_left, on_right, doubt = set(left.columns), set(again.columns), self._ids.new("doubt", BOOL)
+        parts = [
+            found
+            for each in operands(test)
+            if (found := comparison_between(each, on_left, on_right))
+            and found.operator != NOT_DISTINCT
+            and is_movable(found.right)
+        ]
         keys = [
             found.right
             for link in links
             if (found := equality_between(link, on_left, on_right)) and isinstance(found.right, Column)
         ]
-        unknown: Expr = doubt
-        if equality and equality.operator == "=" and len(keys) == len(links) and is_movable(equality.right):
-            # For IN, one summary row stands for the subquery: none if it is empty, true if it holds a null.
+        are_plain = len(parts) == len(operands(test))
+        if are_plain and len(parts) == 1 and len(keys) == len(links):
+            # One summary row stands for the subquery: none if it is empty, true if it holds a null.
             missing = self._ids.new("is_null", BOOL)
             folds = (Accumulator(Fold.MAX, doubt, (missing,)),)
             summary = Aggregate(
-                extend(again, {missing: is_null(equality.right)}), tuple(dict.fromkeys(keys)), folds
+                extend(again, {missing: is_null(parts[0].right)}), tuple(dict.fromkeys(keys)), folds
             )
-            joined = Join(JoinKind.LEFT, joined, summary, condition=connect(links))
-            unknown = Case(BOOL, (is_null(doubt), FALSE, Or(BOOL, (doubt, is_null(equality.left)))))
-        else:
-            joined = Join(
-                JoinKind.MARK, joined, again, condition=connect([*links, is_null(test)]), mark=doubt
-            )
-        return extend(joined, {mark: Case(BOOL, (matched, TRUE, unknown, UNKNOWN_TRUTH, FALSE))})
+            unknown = Case(BOOL, (is_null(doubt), FALSE, Or(BOOL, (doubt, is_null(parts[0].left)))))
+            return Join(JoinKind.LEFT, left, summary, condition=connect(links)), unknown
+        if not are_plain or not all(is_movable(each.left) for each in parts):
+            return Join(
+                JoinKind.MARK, left, again, condition=connect([*links, is_null(test)]), mark=doubt
+            ), doubt
+        # Only pairs with a null are tried: the right rows that have one, then by a key the left rows that do.
+        in_left, in_right = (Or(BOOL, tuple(is_null(each[side]) for each in parts)) for side in (1, 2))
+        left = Join(
+            JoinKind.MARK,
+            left,
+            Filter(again, in_right),
+            condition=connect([*links, is_null(test)]),
+            mark=doubt,
+        )
+        again, (test, *links) = self._copy(right, [asked, *given])
+        has_null, yes, other = (self._ids.new(name, BOOL) for name in ("has_null", "yes", "doubt"))
+        condition = connect([*links, operate("=", has_null, yes), is_null(test)])
+        sides = extend(left, {has_null: in_left}), extend(again, {yes: TRUE})
+        return Join(JoinKind.MARK, *sides, condition=condition, mark=other), Or(BOOL, (doubt, other))

@@ -2,20 +2,40 @@
 
 from msgspec.structs import replace
 
-from ivm.expr.nodes import Column
+from ivm.expr.nodes import Column, Expr, IsNull
 from ivm.plan.nodes import Filter, Join, JoinKind, Plan, Project, Shared
 from ivm.plan.rewrites.context import Context
-from ivm.plan.scalars import nulled_by, required_by
-from ivm.plan.tree import map_children, project, transform
+from ivm.plan.scalars import null, nulled_by, operands, required_by
+from ivm.plan.tree import extend, map_children, project, transform
 
 
 def simplify_outer_joins(plan: Plan, context: Context) -> Plan:
     """a LEFT JOIN b ON ... WHERE b.x > 0 => a JOIN b ON ... WHERE b.x > 0. Likewise FULL becomes LEFT."""
 
-    def within_shared(node: Plan) -> Plan:
+    def rule(node: Plan) -> Plan:
+        if isinstance(node, Filter):
+            tests = operands(node.predicate)
+            absent = {each.args[0] for each in tests if isinstance(each, IsNull)}
+            return Filter(_unmatched(node.input, absent, context), node.predicate) if absent else node
         return Shared(_simplify(node.input, set())) if isinstance(node, Shared) else node
 
-    return _simplify(transform(plan, within_shared), set())
+    return _simplify(transform(plan, rule), set())
+
+
+def _unmatched(plan: Plan, absent: set[Expr], context: Context) -> Plan:
+    """a LEFT JOIN b ON ... WHERE b.id IS NULL => an anti join, which makes no pairs only to drop them."""
+    match plan:
+        case Project():
+            sources = {
+                expr for column, expr in zip(plan.columns, plan.exprs, strict=True) if column in absent
+            }
+            return replace(plan, input=_unmatched(plan.input, sources, context))
+        case Join(kind=JoinKind.LEFT, right=right, condition=condition) if condition is not None:
+            matched = context.facts(right).not_null | required_by(condition)
+            if not absent.isdisjoint(matched.intersection(right.columns)):
+                padding: dict[Column, Expr] = {column: null(column.type) for column in right.columns}
+                return extend(replace(plan, kind=JoinKind.ANTI), padding)
+    return plan
 
 
 def _simplify(plan: Plan, required: set[Column]) -> Plan:
