@@ -70,11 +70,6 @@ def _greatest(watermark: Watermark, read: ZSet) -> int:
     return int((times if real is None else times[real]).max(initial=MINUS_INFINITY))
 
 
-def greatest(watermark: Watermark, batch: ZSet) -> int:
-    """What some of a table's rows would raise it to."""
-    return _greatest(watermark, batch.select(_evaluator(watermark)[1])) if batch else MINUS_INFINITY
-
-
 def behind(batch: ZSet, limits: Sequence[int]) -> Mask:
     """The rows in which some column is not past its limit. One that is on it may touch a closed session."""
     found = np.zeros(len(batch), np.bool_)

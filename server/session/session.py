@@ -71,7 +71,7 @@ class Session:
     clock = staticmethod(clock)
 
     def __init__(self, shared: Shared, channel: Channel, login: Login, settings: Settings) -> None:
-        self.shared = shared
+        self.shared: Shared = shared
         self.channel = channel
         self.login = login
         self.database = login.database
