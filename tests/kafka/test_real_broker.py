@@ -1,6 +1,7 @@
 """What only a real broker can show. `make kafka` runs these."""
 
 import random
+import shutil
 import time
 from collections import Counter
 from datetime import timedelta
@@ -11,6 +12,7 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewPartitions
 
 from examples.kafka import shop
+from tests.support.server import Server
 from tests.support.waiting import eventually
 
 PLAIN_LOGIN = "org.apache.kafka.common.security.plain.PlainLoginModule"
@@ -86,6 +88,24 @@ def test_a_login_over_tls(kafka, broker, tidewell):
     )
 
 
+def test_a_job_learns_from_the_broker_what_it_has_forgotten_sending(kafka, tmp_path):
+    topic, first, second = kafka.topic(), tmp_path / "first", tmp_path / "second"
+    with Server(first, paused=True) as server:
+        sink = f"CREATE SINK k FROM t {kafka.options(topic)}"
+        server.connect().execute(
+            f"CREATE TABLE t (n int) WITH (append_only); INSERT INTO t VALUES (1); {sink}"
+        )
+        server.stop()
+    shutil.copytree(first, second)
+    with Server(first) as server:
+        server.connect().execute("FLUSH")
+    with Server(second) as server:
+        server.connect().execute("FLUSH; INSERT INTO t VALUES (2); FLUSH")
+    eventually(lambda: {"n": 2} in kafka.values(topic))
+    assert sorted(each["n"] for each in kafka.values(topic)) == [1, 2]
+
+
+@pytest.mark.timeout(300)
 def test_each_result_arrives_once_whatever_is_killed(kafka, broker, tidewell_server, postgres, postgres_dsn):
     topics = {name: kafka.topic() for name in ("orders", "payments", "paid", "minutes")}
     postgres.execute("CREATE TABLE minutes (minute timestamp, region text, orders bigint)")
@@ -114,8 +134,9 @@ def test_each_result_arrives_once_whatever_is_killed(kafka, broker, tidewell_ser
         return db.execute("SELECT delivered_rows FROM tidewell.jobs WHERE name = 'each_order'").fetchone()[0]
 
     for round in range(10):
+        send(20)
         with tidewell_server.connect() as db:
-            eventually(lambda: send(10) or delivered(db))
+            eventually(lambda: delivered(db))
         for _ in range(chance.randrange(30)):
             send(20)
             time.sleep(0.003)
