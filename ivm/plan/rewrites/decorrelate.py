@@ -257,7 +257,8 @@ class _Decorrelator:
                 JoinKind.MARK, left, again, condition=connect([*links, is_null(test)]), mark=doubt
             ), doubt
         # Only pairs with a null are tried: the right rows that have one, then by a key the left rows that do.
-        in_left, in_right = (Or(BOOL, tuple(is_null(each[side]) for each in parts)) for side in (1, 2))
+        in_left = Or(BOOL, tuple(is_null(each.left) for each in parts))
+        in_right = Or(BOOL, tuple(is_null(each.right) for each in parts))
         left = Join(
             JoinKind.MARK,
             left,
