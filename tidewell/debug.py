@@ -259,6 +259,8 @@ def debug(
         for name in chosen.keys() - sources.keys():
             known = ", ".join(sources) or "none"
             raise click.ClickException(f'{path} has no source table "{name}". Its sources: {known}.')
+        # A lookup table is whole before any row is joined to it.
+        chosen = dict(sorted(chosen.items(), key=lambda each: sources[each[0]].option("connector") != "jdbc"))
         click.echo("\n".join(["== Script", *_without_secrets(statements), "", "== Log"]))
         connection.add_notice_handler(lambda each: click.echo(f"{each.severity}: {each.message_primary}"))
         _deploy(connection, path, statements, rewritten(statements, tables, chosen))

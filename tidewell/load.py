@@ -32,8 +32,7 @@ def load(dsn: str, path: Path, table: str | None, format: str | None, options: M
             if value_of(connection, "SELECT to_regclass(%s)", name) is None:
                 fields, columns = _create(connection, name, given)
             else:
-                fields = _wanted(connection, name, given)
-                columns = [field.name for field in fields]
+                fields, columns = _wanted(connection, name, given)
             count = _copy(connection, name, columns, fields, given)
         shown = value_of(connection, "SELECT %s::regclass::text", name)
     click.echo(f"Loaded {count:,} {'row' if count == 1 else 'rows'} into {shown}.")
@@ -69,13 +68,13 @@ def _create(connection: Connection, table: str, given: Input) -> tuple[list[Fiel
     return fields, columns
 
 
-def _wanted(connection: Connection, table: str, given: Input) -> list[Field]:
-    """Those that the file has. The others get their defaults."""
+def _wanted(connection: Connection, table: str, given: Input) -> tuple[list[Field], list[str]]:
+    """The columns that the file has, under its names and under the table's. The others get their defaults."""
     fields = stored_fields(connection, table)
     columns = [field.name for field in fields]
     with given.reading():
         if (named := given.format.names(given.file, given.options, columns)) is None:
-            return fields
+            return fields, columns
     names = Names(columns, headings=True)
     places = {names.place(name): name for name in reversed(named)}
     unknown = [name for name in named if names.place(name) < 0]
@@ -84,7 +83,9 @@ def _wanted(connection: Connection, table: str, given: Input) -> list[Field]:
         raise given.problem(f'it has "{unknown[0]}", which {table} lacks, but no "{missing[0]}": rename one')
     if unknown:
         click.echo(f"Leaving out what {table} has no column for: {', '.join(unknown)}", err=True)
-    return [field for place, field in enumerate(fields) if place in places] or fields
+    if not (found := sorted(places.keys() - {-1})):
+        return fields, columns
+    return [Field(places[at], fields[at].type) for at in found], [columns[at] for at in found]
 
 
 def _copy(

@@ -148,4 +148,9 @@ def statements_of(path: Path, script: str) -> list[Statement]:
         line = f", line {script.count(chr(10), 0, error.position) + 1}" if error.position else ""
         raise click.ClickException(f"{path}{line}: {described(error)}") from None
     statements = [Statement(script, tokens) for tokens in split_statements(tokenize(script))]
+    for each in statements:
+        if each.verb in ("rollback", "abort", "subscribe"):
+            raise click.ClickException(
+                f"{path}, line {each.line}: {each.verb.upper()} is not supported in a script"
+            )
     return [each for each in statements if not any(each.tokens.match(0, phrase) for phrase in _BRACKETS)]

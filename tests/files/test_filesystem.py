@@ -79,11 +79,11 @@ def test_each_row_is_read_and_written_once_despite_kills(tidewell_server, save, 
         db.execute(f"CREATE SOURCE s (n int, padding text) {watched}")
         db.execute(f"CREATE SINK k AS SELECT n FROM s {files(tmp_path / 'out', 'json')}")
     for number in range(4):
-        text = "".join(f"{n},{'x' * 1000}\n" for n in range(total, total + 13_000))
-        total += 13_000
+        text = "".join(f"{n},{'x' * 200}\n" for n in range(total, total + 45_000))
+        total += 45_000
         save("next", text).rename(save(f"in/{number}.csv", ""))
         with tidewell_server.connect() as db:
-            while db.execute("SELECT count(*) FROM s").fetchone()[0] <= total - 13_000:
+            while db.execute("SELECT count(*) FROM s").fetchone()[0] <= total - 45_000:
                 time.sleep(0.002)
             if number % 2:
                 db.execute("FLUSH")

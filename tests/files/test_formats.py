@@ -59,6 +59,7 @@ def test_json():
         b'{"at": "1700000000500"}': at,
         b'{"at": 1700000000500000000}': at,
         b'{"at": 1000}': "set 'json.epoch-unit'",
+        b'{"at": "01/02/2024"}': "write YYYY-MM-DD",
         b'{"id": 1.5}': 'column "id": invalid input syntax',
         b'{"inner": {"a": 100}}': "numeric field overflow",
         b'{"name": "\xff"}': "not valid UTF-8",

@@ -90,6 +90,9 @@ def test_json(command, save, tidewell):
     assert (
         tidewell.execute("TABLE lines").fetchall() == tidewell.execute("TABLE whole").fetchall() == expected
     )
+    tidewell.execute("CREATE TABLE prices (unit_price int)")
+    command("load", save("prices.json", '{"Unit Price": "3"}'))
+    assert tidewell.execute("TABLE prices").fetchall() == [(3,)]
     assert "line 2" in command("load", save("bad.jsonl", '{}\n{"a":\n'), fails=True)
 
 

@@ -67,6 +67,12 @@ def test_running_again_changes_only_what_has_changed(command, save, tidewell):
     assert tidewell.execute("TABLE total").fetchall() == [(11,)]
     tidewell.execute("DROP TABLE seeds CASCADE; DROP JOB nowhere")
     assert run() == made
+    save(
+        "job.sql",
+        SCRIPT.replace("BEGIN STATEMENT SET;", "INSERT INTO nowhere SELECT upper(name) FROM names;")
+        + "FLUSH",
+    )
+    assert run()[3:] == ["created job nowhere_2", "unchanged job nowhere"]
     save("job.sql", "CREATE TABLE first (n int);\nCREATE TABLE seeds (n text);")
     assert "line 2: table seeds was deployed with another definition" in command("run", script, fails=True)
     assert tidewell.execute("SELECT to_regclass('first')").fetchone() == (None,)

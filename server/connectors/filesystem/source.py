@@ -16,7 +16,7 @@ from pyarrow import fs
 
 from ivm.types import INT8, TEXT, TIMESTAMPTZ, definition
 from ivm.types.calendar import UNIX_EPOCH
-from ivm.zset import repeat
+from ivm.zset import Sizes, repeat
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Rows, Source, Table
 from server.connectors.filesystem.location import Location
 from server.connectors.formats.files import BadFile, Chunk, File, file_format
@@ -24,6 +24,7 @@ from server.connectors.formats.files import BadFile, Chunk, File, file_format
 METADATA = {"file.path": TEXT, "file.name": TEXT, "file.size": INT8, "file.modification-time": TIMESTAMPTZ}
 
 _LEAST_INTERVAL = 0.01
+_GATHERING_SECONDS = 0.25  # Small files share a delivery, and so one write of the position.
 _CHANGED = "the file has changed since it was read, and is not read again: give new rows a new file"
 
 
@@ -80,7 +81,11 @@ class FileSource(Source):
             time.sleep(max(0, min(timeout, self._next_look - time.monotonic())))
             if time.monotonic() >= self._next_look:
                 self._look(at_once=False)
-        parts = self._advance() if self._waiting else []
+        parts: list[Part] = []
+        rows, until = 0, time.monotonic() + _GATHERING_SECONDS
+        while self._waiting and rows <= Sizes.batch_rows // 4 and time.monotonic() < until:
+            parts += (more := self._advance())
+            rows += sum(len(part.batch) if isinstance(part, Rows) else 1 for part in more)
         if not self._waiting and self._interval is None and not self.finished:
             self.finished = self._has_news = True
         if not parts and not self._has_news:

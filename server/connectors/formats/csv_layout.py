@@ -157,7 +157,12 @@ def _header_place(rows: list[list[str]], settings: Settings, wanted: Sequence[st
         return 0
     if wanted is not None and settings.header != "ignore":
         names = Names(wanted, headings=True)
-        named = [len({names.place(cell) for cell in cells} - {-1}) for cells in rows]
+        places = {
+            cell: names.place(cell)
+            for cell in set().union(*rows)
+            if not _VALUE.fullmatch(cell) or cell in wanted
+        }
+        named = [len({places.get(cell, -1) for cell in cells} - {-1}) for cells in rows]
         at = named.index(max(named))
         cells = [cell for cell in rows[at] if cell]
         is_first = not any(sum(map(bool, above)) >= max(len(cells), 3) for above in rows[:at])

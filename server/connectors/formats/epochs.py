@@ -63,6 +63,8 @@ def read_moments(
         times = times + UNIX_EPOCH
     if counted_well.all():
         return Cells(column(times), {})
-    spelled = parsed(without(texts, counted), form, locale)
+    year_last = matching(texts, r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.]")
+    failures |= refused(texts, year_last, "may have its day or its month first: write YYYY-MM-DD").failures
+    spelled = parsed(without(texts, counted | year_last), form, locale)
     values = pc.if_else(pa.array(counted_well), column(times), spelled.values)
     return Cells(values, {**spelled.failures, **failures})

@@ -60,7 +60,9 @@ def keys_of(file: File) -> list[str]:
     objects = Objects(note, (), False)
     for documents, numbers, _ in objects_of(file):
         if faults := objects.split(documents)[1]:
-            raise BadFile(f"line {numbers[min(faults)]} is not one whole JSON object")
+            place = min(faults)
+            problem = Members((), ()).split(documents[place : place + 1])[1][0]
+            raise BadFile(f"line {numbers[place]} is not one whole JSON object: {problem}")
     return list(keys.values())
 
 
