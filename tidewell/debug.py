@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import tempfile
 import time
@@ -270,7 +271,7 @@ def debug(
             for name, file in chosen.items()
         ]
         for mock in mocks:
-            click.echo(f"{mock.name}: {sum(map(len, mock.batches))} rows from its mock")
+            click.echo(f"Rows in the mock of {mock.name}: {sum(map(len, mock.batches))}")
         replaced = [each.statement.name for each in tables.values() if each.is_sink] + list(chosen)
         debugger = Debugger(connection, _outputs(connection, statements, tables), replaced, seconds, step)
         if step:
@@ -324,7 +325,9 @@ def template(path: Path, params: Mapping[str, str], out: Path) -> None:
         for source in sources:
             statement = source.statement
             fields = stored_fields(connection, statement.written_name)
-            header = CsvEncoder(fields, Options({}), Locale()).lines([[field.name] for field in fields])[0]
+            spelled = {word.lower(): word for word in reversed(re.findall(r"[(,]\s*`?(\w+)", statement.text))}
+            names = [[spelled.get(field.name, field.name)] for field in fields]
+            header = CsvEncoder(fields, Options({}), Locale()).lines(names)[0]
             target = out / f"{statement.name.replace('/', '_')}.csv"
             try:
                 out.mkdir(parents=True, exist_ok=True)

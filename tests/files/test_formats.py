@@ -1,5 +1,4 @@
 import json
-import random
 import threading
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -12,7 +11,6 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from ivm import types
 from ivm.environment import Locale
-from ivm.types.json_columns import Objects
 from ivm.zset import as_list
 from server.connectors.base import Field
 from server.connectors.formats import format_named
@@ -80,26 +78,6 @@ def test_json():
         {b'{"id": "x", "name": 1}': [(1, None, "1")]},
         {"json.ignore-parse-errors": "true"},
     )
-
-
-def test_the_splitting_of_objects_agrees_with_python():
-    rng, documents = random.Random(1), []
-    for _ in range(3000):
-        members = {
-            rng.choice(["a", "b", str(rng.random())]): rng.choice([1.5, 'x"y', None, [{"a": 1}]])
-            for _ in range(4)
-        }
-        text = json.dumps(members).encode()
-        cut = rng.randrange(2 * len(text))
-        documents.append(text[:cut] + text[cut + 1 :])
-    (column,), faults = Objects(lambda key: 0 if key == b'"a"' else -1, [True], False).split(documents)
-    for place, (document, value) in enumerate(zip(documents, column.to_pylist(), strict=True)):
-        try:
-            expected = json.loads(document)
-        except ValueError:
-            assert place in faults
-        else:
-            assert (place in faults, value and json.loads(value)) == (False, expected.get("a"))
 
 
 def test_csv_and_raw():

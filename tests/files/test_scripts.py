@@ -19,7 +19,7 @@ INSERT INTO nowhere SELECT `name` FROM names;
 END;
 """
 ORDERS = """
-CREATE TEMPORARY TABLE orders (id int, region text, amount int, twice AS amount * 2,
+CREATE TEMPORARY TABLE orders (id int, Region text, amount int, twice AS amount * 2,
                                off bigint METADATA FROM 'offset' VIRTUAL)
 WITH ('connector' = 'kafka', 'topic' = '${topic}', 'format' = 'json',
       'properties.bootstrap.servers' = '127.0.0.1:{port}', 'properties.sasl.password' = 'hunter2');
@@ -85,7 +85,7 @@ def test_template_then_debug_touch_nothing_real(save, tmp_path):
         script = save("orders.sql", ORDERS.replace("{port}", str(broker.getsockname()[1])))
         tool("template", script, "--out", tmp_path / "mocks")
         (mock,) = (tmp_path / "mocks").iterdir()
-        assert (mock.name, mock.read_text()) == ("orders.csv", "id,region,amount,off\n")
+        assert (mock.name, mock.read_text()) == ("orders.csv", "id,Region,amount,off\n")
         mock.write_text("Region;ID;Amount\nnorth;1;5\nnorth;2;1\n")
         output = tool("debug", script, "--mock", f"orders={mock}", "--param", "topic=sales", "--step")
         assert select.select([broker], [], [], 0)[0] == []
