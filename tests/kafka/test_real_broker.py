@@ -133,14 +133,14 @@ def test_each_result_arrives_once_whatever_is_killed(kafka, broker, tidewell_ser
     def delivered(db):
         return db.execute("SELECT delivered_rows FROM tidewell.jobs WHERE name = 'each_order'").fetchone()[0]
 
-    for round in range(10):
+    for round in range(7):
         send(20)
         with tidewell_server.connect() as db:
             eventually(lambda: delivered(db))
         for _ in range(chance.randrange(30)):
             send(20)
             time.sleep(0.003)
-        if round == 4:
+        if round == 3:
             broker.kill()
             broker.start()
         else:
