@@ -33,7 +33,9 @@ def customer(number):
 
 def fill(broker, topic, count):
     """Returns the query's answer."""
-    producer = Producer({"bootstrap.servers": broker.address, "linger.ms": 50, "log_level": 3, "enable.idempotence": True})
+    producer = Producer(
+        {"bootstrap.servers": broker.address, "linger.ms": 50, "log_level": 3, "enable.idempotence": True}
+    )
     producer.list_topics(topic, timeout=60)
     orders, totals = [0] * CUSTOMERS, [0] * CUSTOMERS
     for n in range(count):
