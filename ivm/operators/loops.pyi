@@ -19,7 +19,7 @@ def pair_up(groups: Ints, first_key: int, starts: Ints, limit: int) -> Iterator[
     """
 
 def first_values(rows: Rows, groups: Ints, count: int) -> Ints:
-    """The index of each group's least row, or -1 if it has none."""
+    """The index of each group's least row (the last of equals), or -1 if it has none."""
 
 def add_scaled(
     vector: Vector,

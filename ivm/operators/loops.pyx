@@ -98,7 +98,7 @@ def first_values(Rows rows not None, cnp.ndarray groups, Py_ssize_t count):
     thread = drop_gil(rows.count)
     for at in range(rows.count):
         best = winner[group[at]]
-        if best < 0 or compare(row[at].data, row[at].size, row[best].data, row[best].size) < 0:
+        if best < 0 or compare(row[at].data, row[at].size, row[best].data, row[best].size) <= 0:
             winner[group[at]] = at
     take_gil(thread)
     return winners

@@ -65,7 +65,7 @@ def test_first_values(seed):
     pairs = RowMaker(random).pairs(seed**3)
     groups, _ = groups_and_weights(random, len(pairs))
     members = by_group(groups, [row for row, _ in pairs], range(len(pairs)))
-    want = [min(rows)[1] if rows else -1 for rows in members]
+    want = [min(reversed(rows), key=lambda pair: pair[0])[1] if rows else -1 for rows in members]
     assert loops.first_values(rows_of(pairs), groups, GROUPS).tolist() == want
 
 
