@@ -46,7 +46,7 @@ def check_copy_form(body: Node) -> None:
 
 def copy_relation(body: Node, scope: Scope) -> CopyFrom | CopyTo:
     binder = scope.binder
-    relation = find_relation(binder, body["relation"], positioned=False)
+    relation = find_relation(binder, body["relation"], positioned=False, to_read="is_from" not in body)
     positions = _positions(relation, strings(body.get("attlist")))
     attributes = [relation.attributes[position] for position in positions]
     if "is_from" not in body:

@@ -29,7 +29,9 @@ def option_text(option: Node) -> str:
             return "true" if body else "false"
         case "TypeName":
             names = strings(body["names"])
-            return SECRET_MARK + names[-1] if names[0] == SECRET else ".".join(names).removeprefix("pg_catalog.")
+            return (
+                SECRET_MARK + names[-1] if names[0] == SECRET else ".".join(names).removeprefix("pg_catalog.")
+            )
     raise error_at(option, SqlState.SYNTAX_ERROR, f"{option['defname']} requires a single value")
 
 

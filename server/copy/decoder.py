@@ -14,7 +14,7 @@ from ivm.expr.evaluate import evaluate_constant
 from ivm.expr.nodes import Column, Const, columns_in, rewrite
 from ivm.sql.statements import CopyFrom
 from ivm.types import TypeDefinition, definition
-from ivm.writes.table import RowError
+from ivm.writes.indexes import RowError
 from ivm.zset import Sizes, Vector, ZSet, as_array
 from server.copy.dialect import dialect_of
 from server.reports import as_sql_error
