@@ -89,7 +89,7 @@ def demo(port: int) -> None:
     import psycopg
 
     from tidewell.child import ChildError
-    from tidewell.demo import run
+    from tidewell.commands.demo import run
 
     try:
         run(port)
@@ -108,7 +108,7 @@ def demo(port: int) -> None:
 def load(file: Path, table: str | None, format: str | None, option: dict[str, str], dsn: str) -> None:
     """Load a CSV, JSON or Parquet file, and make its table if that is missing."""
     ignore_working_directory()
-    from tidewell.load import load
+    from tidewell.commands.load import load
 
     load(dsn, file, table, format, option)
 
@@ -122,7 +122,7 @@ def load(file: Path, table: str | None, format: str | None, option: dict[str, st
 def run(script: Path, param: dict[str, str], dry_run: bool, no_start: bool, dsn: str) -> None:
     """Deploy a script. What has not changed is left alone."""
     ignore_working_directory()
-    from tidewell.deploy import run
+    from tidewell.commands.deploy import run
 
     run(dsn, script, param, dry_run=dry_run, starts=not no_start)
 
@@ -134,7 +134,7 @@ def run(script: Path, param: dict[str, str], dry_run: bool, no_start: bool, dsn:
 def template(script: Path, out: Path, param: dict[str, str]) -> None:
     """Write a CSV header for each of a script's sources, to fill in for debug."""
     ignore_working_directory()
-    from tidewell.debug import template
+    from tidewell.commands.debug import template
 
     template(script, param, out)
 
@@ -156,7 +156,7 @@ def debug(
 ) -> None:
     """Run a script on a throwaway server, and show what its sinks would get."""
     ignore_working_directory()
-    from tidewell.debug import debug
+    from tidewell.commands.debug import debug
 
     debug(script, param, mock, option, timeout, step)
 

@@ -13,7 +13,7 @@ import click
 from ivm.errors import SqlError
 from ivm.sql.parser import parse
 from ivm.sql.tokens import Tokens, split_statements, tokenize
-from tidewell.client import described
+from tidewell.commands.client import described
 
 _PARAMETER = re.compile(r"\$\{([\w.-]+)\}")
 _MODIFIERS = ("or", "replace", "temporary", "temp", "local", "global", "unlogged", "unique", "materialized")

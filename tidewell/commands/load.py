@@ -19,7 +19,7 @@ from server.connectors.base import Field
 from server.connectors.formats.csv import CsvEncoder
 from server.connectors.formats.names import Names, simplified
 from server.connectors.options import Options
-from tidewell.client import Connection, Input, connected, described, stored_fields, value_of
+from tidewell.commands.client import Connection, Input, connected, described, stored_fields, value_of
 
 _QUALIFIED = r'(?:("(?:[^"]|"")+"|[^\W\d][\w$]*)\.)?("(?:[^"]|"")+"|[^\W\d][\w$]*)'
 

@@ -19,8 +19,8 @@ import click
 import psycopg
 from psycopg import sql
 
-from tidewell.client import Connection, connected, described, value_of
-from tidewell.script import Statement, read_script, statements_of
+from tidewell.commands.client import Connection, connected, described, value_of
+from tidewell.commands.script import Statement, read_script, statements_of
 
 LEDGER = "tidewell_run.statements"
 _CREATE_LEDGER = f"""

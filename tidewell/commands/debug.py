@@ -29,10 +29,10 @@ from server.connectors.formats.files import File
 from server.connectors.options import Options
 from storage.kinds import Kind
 from tidewell.child import ChildServer
-from tidewell.client import Connection, Input, connected, described, stored_fields, value_of
-from tidewell.deploy import blamed
-from tidewell.mocking import Outside, outside_tables, rewritten
-from tidewell.script import Statement, folded, read_script, statements_of
+from tidewell.commands.client import Connection, Input, connected, described, stored_fields, value_of
+from tidewell.commands.deploy import blamed
+from tidewell.commands.mocking import Outside, outside_tables, rewritten
+from tidewell.commands.script import Statement, folded, read_script, statements_of
 
 Row: TypeAlias = tuple[str | None, ...]
 

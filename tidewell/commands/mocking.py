@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from psycopg import sql
 
-from tidewell.script import Statement, folded
+from tidewell.commands.script import Statement, folded
 
 _KEPT_OPTIONS = ("retention", "history", "state_ttl", "on_error", "max_lag")
 _SIGNING = ("print", "blackhole", "debezium-json")

@@ -1,0 +1,1 @@
+"""The subcommands of `tidewell`, each imported when it is run. Internal."""
