@@ -6,8 +6,9 @@ import asyncio
 import itertools
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 from ivm.access import Role
 from ivm.errors import SqlError, SqlState, unsupported
@@ -30,18 +31,31 @@ PROTOCOL_VERSION = 3 << 16
 _PROTOCOL_OPTION = "_pq_."
 
 
+class Identity(NamedTuple):
+    """Who a client has proved to be."""
+
+    user: str
+    role: Role
+
+
 class Connections:
     """All of a server's clients."""
 
     def __init__(self, database: Database, admission: Admission) -> None:
-        self._shared = Shared(database)
-        self._admission = admission
+        self.shared = Shared(database)
+        self.admission = admission
         self._open: dict[Channel, asyncio.Future[None]] = {}  # Each future is done when its client is.
         self._starting: dict[Channel, asyncio.TimerHandle] = {}  # Not logged in yet, the oldest first.
         self._process_ids = itertools.count(1)
 
     def accept(self) -> Channel:
-        return Channel(self._serve)
+        return Channel(partial(self._serve, self._greet))
+
+    def attach(self, identity: Identity, settings: dict[str, str]) -> Channel:
+        """For a client that has logged in by other means. Its session starts once it is connected."""
+        return Channel(
+            partial(self._serve, lambda channel: self._run_session(channel, identity, DATABASES[0], settings))
+        )
 
     async def close(self) -> None:
         """Interrupts every statement. A commit that is under way finishes, and is answered."""
@@ -50,22 +64,11 @@ class Connections:
         if self._open:
             await asyncio.wait(self._open.values(), timeout=SHUTDOWN_SECONDS)
 
-    async def _serve(self, channel: Channel) -> None:
-        loop = asyncio.get_running_loop()
-        self._open[channel] = loop.create_future()
-        if len(self._starting) >= self._admission.max_starting:
-            # Turning the newest away instead would let silent sockets keep everyone out.
-            oldest = next(iter(self._starting))
-            self._end_startup(oldest)
-            oldest.hang_up(_too_many_clients())
-        self._starting[channel] = loop.call_later(self._admission.startup_timeout, channel.hang_up)
+    async def _serve(self, talk: Callable[[Channel], Awaitable[None]], channel: Channel) -> None:
+        self._open[channel] = channel.loop.create_future()
         farewell = None
         try:
-            opening = await self._await_opening(channel)
-            if isinstance(opening, CancelRequest):
-                self._cancel(opening)
-            else:
-                await self._run_session(channel, opening)
+            await talk(channel)
         except Disconnected:
             farewell = channel.farewell
         except Exception as error:
@@ -75,12 +78,25 @@ class Connections:
             self._open.pop(channel).set_result(None)
         channel.close(b"" if farewell is None else report("FATAL", farewell))
 
+    async def _greet(self, channel: Channel) -> None:
+        if len(self._starting) >= self.admission.max_starting:
+            # Turning the newest away instead would let silent sockets keep everyone out.
+            oldest = next(iter(self._starting))
+            self._end_startup(oldest)
+            oldest.hang_up(_too_many_clients())
+        self._starting[channel] = channel.loop.call_later(self.admission.startup_timeout, channel.hang_up)
+        opening = await self._await_opening(channel)
+        if isinstance(opening, CancelRequest):
+            self._cancel(opening)
+        else:
+            await self._run_session(channel, *await self._log_in(channel, opening))
+
     def _end_startup(self, channel: Channel) -> None:
         if (timer := self._starting.pop(channel, None)) is not None:
             timer.cancel()
 
     async def _await_opening(self, channel: Channel) -> Startup | CancelRequest:
-        asked, tls = set(), self._admission.tls
+        asked, tls = set(), self.admission.tls
         while isinstance(opening := await channel.receive_early(channel.reader.opening), EncryptionRequest):
             if opening.method in asked or channel.encrypted:
                 raise FramingError(f"{opening.method} encryption was already negotiated")
@@ -96,30 +112,37 @@ class Connections:
         return opening
 
     def _cancel(self, request: CancelRequest) -> None:
-        session = self._shared.sessions.get(request.process_id)
+        session = self.shared.sessions.get(request.process_id)
         if session is not None and secrets.compare_digest(session.login.secret, request.secret):
             session.cancel()
 
-    async def _run_session(self, channel: Channel, startup: Startup) -> None:
+    async def _log_in(self, channel: Channel, startup: Startup) -> tuple[Identity, str, dict[str, str]]:
+        """Also returns the database that it asks for, and its settings."""
         options = [name for name in startup.parameters if name.startswith(_PROTOCOL_OPTION)]
         if startup.minor_version or options:
             channel.send(backend.negotiate_protocol_version(PROTOCOL_VERSION, options))
         parameters = {name: value for name, value in startup.parameters.items() if name not in options}
         user, database_name = _take_identity(parameters)
-        database, sessions = self._shared.database, self._shared.sessions
-        role = await log_in(channel, self._admission, user, lambda: database.catalog.access, clock())
+        database = self.shared.database
+        role = await log_in(channel, self.admission, user, lambda: database.catalog.access, clock())
         self._end_startup(channel)
+        return Identity(user, role), database_name, parameters
+
+    async def _run_session(
+        self, channel: Channel, identity: Identity, database_name: str, parameters: dict[str, str]
+    ) -> None:
+        (user, role), database, sessions = identity, self.shared.database, self.shared.sessions
         self._check_room(role)
         if database_name not in (*DATABASES, user):
             raise SqlError(SqlState.INVALID_CATALOG_NAME, f'database "{database_name}" does not exist')
         check_connect(database.catalog.access, role, database_name)
         given = [*role.settings, *_command_line_settings(parameters.pop("options", "")), *parameters.items()]
         fixed = {
-            "max_connections": str(self._admission.max_connections),
-            "ssl": "on" if self._admission.tls else "off",
+            "max_connections": str(self.admission.max_connections),
+            "ssl": "on" if self.admission.tls else "off",
         }
         login = Login(user, role.id, database_name, next(self._process_ids) % 2**31, secrets.token_bytes(4))
-        session = Session(self._shared, channel, login, Settings(role.id, fixed))
+        session = Session(self.shared, channel, login, Settings(role.id, fixed))
         channel.on_end = partial(session.cancel, "loss of the connection")
         sessions[login.process_id] = session
         conversation = Conversation(channel, session)
@@ -132,7 +155,7 @@ class Connections:
             await session.close()
 
     def _check_room(self, role: Role) -> None:
-        sessions, most = self._shared.sessions.values(), self._admission.max_connections
+        sessions, most = self.shared.sessions.values(), self.admission.max_connections
         if len(sessions) >= most:
             raise _too_many_clients()
         if role.superuser:

@@ -12,13 +12,15 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import uvloop
 
 from server.connection import Connections
 from server.database import Database
+from server.http.port import HttpPort, HttpSettings
 from server.security.admission import Admission, StartError
 from server.session.ending import drop_temporary_schemas
 from storage.store import StoreError
@@ -29,20 +31,24 @@ THREAD_STACK_BYTES = 256 << 20  # Enough for that many frames, even when each pa
 SWITCH_INTERVAL_SECONDS = 0.0002
 GC_THRESHOLDS = (50_000, 20, 100)
 OTHER_FILES = 256
+_FOR_HTTP = " (it is for HTTP: choose another with --http-port, or 0 for none)"
+
+OnReady = Callable[[str, int, str | None], None]  # The host, the port, and HTTP's address.
 
 
 def serve(
     data: Path,
     host: str,
     port: int,
-    on_ready: Callable[[str, int], None],
+    on_ready: OnReady,
     admission: Admission,
     paused: bool = False,
+    http: HttpSettings | None = None,
 ) -> None:
     """Blocks until SIGINT or SIGTERM. Port 0 picks a free one."""
     host = "127.0.0.1" if host == "localhost" else host
     admission.check_host(host)
-    _allow_files(admission.max_connections + admission.max_starting + OTHER_FILES)
+    _allow_files(admission.max_connections + 2 * admission.max_starting + OTHER_FILES)
     sys.setrecursionlimit(RECURSION_LIMIT)
     sys.setswitchinterval(SWITCH_INTERVAL_SECONDS)
     threading.stack_size(THREAD_STACK_BYTES)
@@ -55,8 +61,15 @@ def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, request_stop)
     # The event loop binds statements, so it too needs a large stack, which the main thread cannot be given.
-    with _listen(host, port) as listening, ThreadPoolExecutor(1, "event-loop") as thread:
-        thread.submit(uvloop.run, _run(data, listening, admission, stop, on_ready, paused)).result()
+    with (
+        _listen(host, port) as listening,
+        _listen(host, http.port, _FOR_HTTP) if http else nullcontext() as for_http,
+        ThreadPoolExecutor(1, "event-loop") as thread,
+    ):
+        open_http = partial(HttpPort, for_http, http) if for_http and http else None
+        thread.submit(
+            uvloop.run, _run(data, listening, open_http, admission, stop, on_ready, paused)
+        ).result()
 
 
 def _allow_files(count: int) -> None:
@@ -67,21 +80,22 @@ def _allow_files(count: int) -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int, advice: str = "") -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
     except OSError as error:
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise StartError(f"cannot listen on {host} port {port}: {reason}") from error
+        raise StartError(f"cannot listen on {host} port {port}: {reason}{advice}") from error
 
 
 async def _run(
     data: Path,
     listening: socket.socket,
+    open_http: Callable[[Connections], HttpPort] | None,
     admission: Admission,
     stop: Future[None],
-    on_ready: Callable[[str, int], None],
+    on_ready: OnReady,
     paused: bool,
 ) -> None:
     try:
@@ -97,9 +111,13 @@ async def _run(
         connections = Connections(database, admission)
         loop = asyncio.get_running_loop()
         server = await loop.create_server(connections.accept, sock=listening, backlog=socket.SOMAXCONN)
-        on_ready(*listening.getsockname()[:2])
+        http = open_http(connections) if open_http else None
+        host, port = listening.getsockname()[:2]
+        on_ready(host, port, http.url if http else None)
         await asyncio.wrap_future(stop)
         server.close()
         await connections.close()
+        if http is not None:
+            await http.close()
     finally:
         await database.close()

@@ -3,6 +3,11 @@
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 5480
 READY_PREFIX = "Tidewell is ready at "
+HTTP_PREFIX = "Its console is at "
+
+
+def announcement(host: str, port: int, http_url: str | None) -> str:
+    return READY_PREFIX + url(host, port) + (f"\n{HTTP_PREFIX}{http_url}" if http_url else "")
 
 
 def url(host: str, port: int) -> str:

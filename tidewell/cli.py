@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from tidewell import __version__
-from tidewell.address import DEFAULT_HOST, DEFAULT_PORT, READY_PREFIX, url
+from tidewell.address import DEFAULT_HOST, DEFAULT_PORT, announcement, url
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -58,6 +58,8 @@ def main() -> None:
 )
 @option("--host", default=DEFAULT_HOST, help="Any but a loopback address needs TIDEWELL_PASSWORD.")
 @port_option(DEFAULT_PORT)
+@option("--http-port", type=click.IntRange(0, 65535), show_default="PORT+1", help="0 serves no HTTP.")
+@option("--http-origin", multiple=True, metavar="URL", help="A site whose pages may use /subscribe.")
 @option("--tls-cert", type=click.Path(path_type=Path), help="A PEM certificate, and then its chain.")
 @option("--tls-key", type=click.Path(path_type=Path), help="The certificate's PEM key.")
 @option("--max-connections", type=click.IntRange(1), default=2000, help="The most sessions at one time.")
@@ -71,12 +73,14 @@ def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
     ignore_working_directory()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses it, and its threads spin at start.
     from server import listener
+    from server.http.port import HttpSettings
     from server.security.admission import Admission, StartError
 
     try:
+        http = HttpSettings.of(port, rules.pop("http_port"), rules.pop("http_origin"))
         admission = Admission(os.environ.get("TIDEWELL_PASSWORD"), **rules)
         listener.serve(
-            data, host, port, lambda *address: click.echo(READY_PREFIX + url(*address)), admission, paused
+            data, host, port, lambda *address: click.echo(announcement(*address)), admission, paused, http
         )
     except (StartError, OSError) as error:
         raise click.ClickException(str(error)) from None

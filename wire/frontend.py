@@ -154,6 +154,12 @@ def _decode_opening(packet: bytes) -> Opening:
     return Startup(minor, dict(zip(words[:-2:2], words[1:-2:2], strict=True)))
 
 
+def encode_string(kind: int, text: str) -> bytes:
+    """Query and CopyFail, for the clients that live inside the server."""
+    body = text.encode() + b"\0"
+    return bytes((kind,)) + _INT32.pack(4 + len(body)) + body
+
+
 # Each decoder takes a message's body. Names and SQL stay bytes, since they are mostly just looked up.
 
 

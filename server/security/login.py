@@ -26,21 +26,34 @@ async def log_in(
     if admission.superuser_verifier is None:
         role = access().role(SUPERUSER)
     else:
-        verifier = None
-        if role is not None and role.id == SUPERUSER:
-            verifier = admission.superuser_verifier
-        elif role is not None and role.password and (role.valid_until is None or role.valid_until >= now):
-            verifier = Verifier.parse(role.password)
+        verifier = verifier_of(role, admission, now)
         binding = admission.tls.channel_binding if admission.tls and channel.encrypted else None
         proved = await _scram(channel, verifier or Verifier.decoy(user), binding)
         role = access().role(role.id) if role and proved else None  # It may have changed meanwhile.
     if role is None:
-        raise SqlError(SqlState.INVALID_PASSWORD, f'password authentication failed for user "{user}"')
+        raise wrong_password(user)
     channel.send(backend.AUTHENTICATION_OK)
+    check_may_log_in(role, user)
+    return role
+
+
+def verifier_of(role: Role | None, admission: Admission, now: int) -> Verifier | None:
+    """None if no password will do."""
+    if role is not None and role.id == SUPERUSER:
+        return admission.superuser_verifier
+    if role is not None and role.password and (role.valid_until is None or role.valid_until >= now):
+        return Verifier.parse(role.password)
+    return None
+
+
+def wrong_password(user: str) -> SqlError:
+    return SqlError(SqlState.INVALID_PASSWORD, f'password authentication failed for user "{user}"')
+
+
+def check_may_log_in(role: Role, user: str) -> None:
     if not role.login:
         message = f'role "{user}" is not permitted to log in'
         raise SqlError(SqlState.INVALID_AUTHORIZATION_SPECIFICATION, message)
-    return role
 
 
 def check_connect(access: Access, role: Role, database_name: str) -> None:

@@ -29,13 +29,18 @@ class Verifier(NamedTuple):
     iterations: int
 
     @staticmethod
-    def of(password: str) -> Verifier:
+    def of(password: str, salt: bytes | None = None, iterations: int = _ITERATIONS) -> Verifier:
         with suppress(ScramException):  # Clients use a password as it is if it cannot be normalised.
             password = saslprep(password) or password
-        salt = secrets.token_bytes(_SALT_BYTES)
-        salted = hashlib.pbkdf2_hmac("sha256", password.encode(errors="surrogateescape"), salt, _ITERATIONS)
+        salt = salt or secrets.token_bytes(_SALT_BYTES)
+        salted = hashlib.pbkdf2_hmac("sha256", password.encode(errors="surrogateescape"), salt, iterations)
         stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
-        return Verifier(salt, stored_key, hmac.digest(salted, b"Server Key", "sha256"), _ITERATIONS)
+        return Verifier(salt, stored_key, hmac.digest(salted, b"Server Key", "sha256"), iterations)
+
+    def accepts(self, password: str) -> bool:
+        """For HTTP, where the password itself is sent."""
+        tried = Verifier.of(password, self.salt, max(self.iterations, 1))
+        return hmac.compare_digest(tried.stored_key, self.stored_key)
 
     @staticmethod
     def parse(text: str) -> Verifier | None:

@@ -36,6 +36,7 @@ def run_child(directory, host, profile, rules, log, ready):
     with log.open("a") as output:
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
+    from server.http.port import HttpSettings
     from server.listener import serve
     from server.security.admission import Admission
 
@@ -46,11 +47,16 @@ def run_child(directory, host, profile, rules, log, ready):
         Database.now = staticmethod(lambda: clock.value)
     if profile == "stressed":
         shrink_sizes()
-    serve(directory, host, 0, lambda _, port: ready.send(port), Admission(**rules), paused)
+    http = rules.pop("http", None)
+    http = HttpSettings.of(0, None, () if http is True else http) if http else None
+    serve(directory, host, 0, lambda _, *address: ready.send(address), Admission(**rules), paused, http)
 
 
 class Server:
-    """A context manager. The port and `dsn` change at each start. `rules`: Admission's, paused, clock."""
+    """A context manager. The port and `dsn` change at each start. `rules`: Admission's, paused, clock.
+
+    With the rule `http` (True, or a list of origins) it serves HTTP too, at `http_url`.
+    """
 
     def __init__(self, directory, profile="default", **rules):
         assert profile in PROFILES
@@ -97,7 +103,7 @@ class Server:
             try:
                 if not listening.poll(WAIT_SECONDS):
                     raise EOFError
-                self.port = listening.recv()
+                self.port, self.http_url = listening.recv()
             except EOFError:
                 self.kill()
                 raise RuntimeError(f"the server did not start:\n{self.output}") from None

@@ -1,0 +1,1 @@
+"""HTTP: the console, change feeds, metrics and health. aiohttp is imported when the first client comes."""
