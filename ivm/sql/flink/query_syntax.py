@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 WINDOWS = ("tumble", "hop", "cumulate", "session")
 TABLE_ARGUMENT, SYSTEM_TIME = "$table", "$system_time"
+BEFORE_SOURCE = ("from", "join", "lateral", ",", "(")
 _NO_ALIAS = RESERVED_KEYWORDS | TYPE_FUNC_NAME_KEYWORDS
 
 
@@ -20,7 +21,7 @@ def table_functions(rewrite: Rewrite) -> None:
     """TABLE(HOP(TABLE t, ..., OFFSET => o)) => HOP("$table"((TABLE t)), ..., "offset" => o)"""
     tokens = rewrite.tokens
     for index in tokens.places("table"):
-        if tokens.word(index - 1) in ("from", "join", "lateral", ",", "(") and tokens.word(index + 1) == "(":
+        if tokens.word(index - 1) in BEFORE_SOURCE and tokens.word(index + 1) == "(":
             opening = index + 3 + 2 * (tokens.word(index + 3) == ".")
             end = tokens.after_group(opening)
             if tokens.word(opening) == "(" and tokens.word(end) == ")":
@@ -60,18 +61,26 @@ def table_argument(rewrite: Rewrite, start: int) -> None:
         rewrite.append(end, f"{closing})")
     elif tokens.word(end + 2) == "(":
         rewrite.replace(end, end + 3, f"{closing},")
+        end = tokens.after_group(end + 2)
     else:
         rewrite.replace(end, end + 2, f"{closing},")
-        rewrite.append(_after_keys(rewrite, end + 2), ")")
+        rewrite.append(end := _after_keys(rewrite, end + 2), ")")
+    if tokens.match(end, "order by"):
+        raise unsupported("ORDER BY on a TABLE argument", position=tokens[end].start + 1)
 
 
 def _after_keys(rewrite: Rewrite, first: int) -> int:
-    """Without parentheses there is one key, unless DESCRIPTOR or a named argument shows where they end."""
+    """Without parentheses there is one key, unless what follows them shows where they end."""
     tokens = rewrite.tokens
     end = only = rewrite.after_name(first)
-    while tokens.word(end) == "," and tokens.word(end + 2) == ",":
+    while tokens.word(end) == "," and tokens.word(end + 2) in (",", ")") and _is_name(tokens.word(end + 1)):
         end += 2
-    return end if tokens.match(end, ", descriptor (") or tokens.word(end + 2) == "=>" else only
+    is_clear = tokens.word(end) == ")" or tokens.word(end + 1) in ("descriptor", "table")
+    return end if is_clear or tokens.word(end + 2) == "=>" else only
+
+
+def _is_name(word: str) -> bool:
+    return (word[:1] == '"' or word[:1].isidentifier()) and word not in _NO_ALIAS
 
 
 def system_time(rewrite: Rewrite) -> None:
@@ -88,8 +97,7 @@ def system_time(rewrite: Rewrite) -> None:
         if tokens.word(end) == "(":
             end = min(tokens.after_group(end), len(tokens))
         alias = end + (tokens.word(end) == "as")
-        word = tokens.word(alias)
-        if (word[:1] == '"' or word[:1].isidentifier()) and word not in _NO_ALIAS:
+        if _is_name(tokens.word(alias)):
             rewrite.append(index - 1, f"AS {tokens[alias].text}", origin=alias)
             rewrite.replace(end, alias + 1, ")")
         else:

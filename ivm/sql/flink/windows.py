@@ -17,7 +17,8 @@ from ivm.plan.time.windowing import Length, windowed
 from ivm.sql.flink.query_syntax import TABLE_ARGUMENT, WINDOWS
 from ivm.sql.names import find_routines
 from ivm.sql.scope import Clause, Scope, named_columns
-from ivm.sql.sources import Source, item_of, named_source, subquery_source
+from ivm.sql.sources import Source, item_of
+from ivm.sql.table_arguments import call_of, column_of, table_of
 from ivm.sql.tree import Node, error_at, items, placed_at, start_of, strings
 from ivm.types import INTERVAL
 
@@ -35,7 +36,6 @@ GROUP_WINDOW_PARTS = {
     for kind in _IN_GROUP_BY
     for part, place in (("start", 0), ("end", 1), ("rowtime", 2), ("proctime", 2))
 }
-_TABLE_COMMAND = {"targetList", "fromClause", "limitOption", "op"}
 _ARGUMENT = Clause("a window's arguments", subqueries=False, computes=False)
 
 
@@ -77,43 +77,12 @@ def _lengths(given: Mapping[str, Node], scope: Scope) -> dict[str, Length]:
     return {_KEYWORDS[name]: _length(node, scope) for name, node in given.items() if name in _KEYWORDS}
 
 
-def _column(node: Node, scope: Scope, role: str) -> Column:
-    column = scope.at(_ARGUMENT).expr(node) if "ColumnRef" in node else None
-    if not isinstance(column, Column) or scope.binder.references[-1].scope.level is not scope.level:
-        raise error_at(
-            node, SqlState.INVALID_COLUMN_REFERENCE, f"{role} must be a column of the window's table"
-        )
-    return column
-
-
 def _windowed(
     name: str, source: Plan, time: Column, lengths: Mapping[str, Length], keys: Columns, scope: Scope
 ) -> Plan:
     size, binder = lengths["size"], scope.binder
     others = {keyword: length for keyword, length in lengths.items() if keyword != "size"}
     return windowed(source, time, WindowKind(name), size, binder.ids, binder.locale, partition=keys, **others)
-
-
-def _call_of(node: Node, function: str) -> list[Node] | None:
-    call = node.get("FuncCall")
-    return list(call.get("args", ())) if call and strings(call["funcname"]) == [function] else None
-
-
-def _table(node: Node, scope: Scope) -> Source:
-    match node:
-        case {"SubLink": {"subLinkType": "EXPR_SUBLINK", "subselect": query}}:
-            match query["SelectStmt"]:
-                case {"targetList": [{"ResTarget": {"location": -1}}], "fromClause": [{"RangeVar": table}]}:
-                    if query["SelectStmt"].keys() == _TABLE_COMMAND:  # Its name qualifies the columns.
-                        return named_source(table, scope)
-            return subquery_source({"subquery": query}, scope)
-        case {"ColumnRef": {"fields": [*_, {"String": _}] as fields, "location": location}} if (
-            len(fields) < 4
-        ):
-            parts = zip(("relname", "schemaname", "catalogname"), reversed(strings(fields)), strict=False)
-            return named_source({**dict(parts), "location": location}, scope)
-    message = "a window's first argument must be a table or a query"
-    raise error_at(node, SqlState.SYNTAX_ERROR, message, hint="Write TABLE and its name.")
 
 
 def window_source(body: Node, scope: Scope) -> Source | None:
@@ -124,16 +93,16 @@ def window_source(body: Node, scope: Scope) -> Source | None:
         return None
     with placed_at(node["FuncCall"]["location"]):
         given = _arguments(name, node["FuncCall"].get("args", ()), ("data", "timecol"))
-        table, *keys = _call_of(given["data"], TABLE_ARGUMENT) or [given["data"]]
+        table, *keys = call_of(given["data"], TABLE_ARGUMENT) or [given["data"]]
         if keys and name != "session":
             raise error_at(keys, SqlState.SYNTAX_ERROR, "only SESSION takes PARTITION BY")
-        source = _table(table, scope)
+        source = table_of(table, scope)
         inside = scope.at(_ARGUMENT, source.items)
-        described = _call_of(given["timecol"], "descriptor") or [given["timecol"]]
+        described = call_of(given["timecol"], "descriptor") or [given["timecol"]]
         if len(described) > 1:
             raise error_at(described[1], SqlState.SYNTAX_ERROR, "a window has only one time column")
-        time = _column(described[0], inside, "the time")
-        partition = tuple(dict.fromkeys(_column(key, inside, "a PARTITION BY key") for key in keys))
+        time = column_of(described[0], inside, "the time")
+        partition = tuple(dict.fromkeys(column_of(key, inside, "a PARTITION BY key") for key in keys))
         plan = _windowed(name, source.plan, time, _lengths(given, inside), partition, scope)
     added = named_columns(plan.columns[-3:])
     # In a window over a window, the new bounds take the place of the old.
@@ -155,7 +124,7 @@ def is_group_window(node: Node, scope: Scope) -> bool:
 
 def _described(name: str, args: Sequence[Node], scope: Scope) -> tuple[Column, dict[str, Length]]:
     given = _arguments(name, args, ("timecol",))
-    return _column(given["timecol"], scope, "the time"), _lengths(given, scope)
+    return column_of(given["timecol"], scope.at(_ARGUMENT), "the time"), _lengths(given, scope)
 
 
 def group_window(
