@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +13,13 @@ class Volatility(IntEnum):
     LOCALE = 1  # Depends on the Locale alone, which a view captures.
     STABLE = 2  # Depends on the session or the statement's time.
     VOLATILE = 3
+
+
+class Outside(Enum):
+    """When a view calls a function that may never give the same result again, and whose results it stores."""
+
+    NOW = 1  # In the tick, for each row.
+    LATER = 2  # Outside the tick, for each distinct set of arguments.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,3 +48,4 @@ class Implementation:
     quick_with: Callable[..., bool] | None = None  # Whether it does not block after all. As `safe_with`.
     # For a volatile function: an array of so many calls' results. It takes constants, and then the count.
     repeated: Callable[..., pa.Array] | None = None
+    outside: Outside | None = None
