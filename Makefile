@@ -25,7 +25,8 @@ flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp
 	$(BIN)/python -m tests.flink.comparison $(ARGS)
 
 bench-flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
-	$(BIN)/python -m bench flink $(ARGS)
+	$(PIP) install --requirement bench/requirements.txt
+	$(BIN)/python -m bench nexmark $(ARGS)
 
 bench-kafka: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
 	$(BIN)/python -m bench kafka kafka-backlog $(ARGS)

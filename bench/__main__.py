@@ -16,7 +16,8 @@ from bench import (
     stored_size,
 )
 from bench.harness import Bench
-from bench.results import print_table
+from bench.report import record
+from bench.results import as_markdown
 from bench.tpch import refresh
 from tests.support.postgres import Postgres
 
@@ -39,7 +40,8 @@ BENCHMARKS = {
     "bounded-state": bounded_state.endless_stream,
 }
 ONLY_BY_NAME = {  # They need Java, and those with Flink also what `make bench-flink` installs.
-    "flink": against_flink.windowed_queries,
+    "nexmark": against_flink.nexmark_queries,
+    "nexmark-long": against_flink.long_stream,
     "kafka": kafka.against_flink,
     "kafka-backlog": kafka.backlog,
 }
@@ -51,21 +53,27 @@ POSTGRES_SETTINGS = {"shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size"
 @click.argument("names", nargs=-1, type=click.Choice([*BENCHMARKS, *ONLY_BY_NAME]))
 @click.option("--quick", is_flag=True, help="Little data and one repeat: shows that they work, not how fast.")
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
-@click.option("--query", "queries", type=click.IntRange(1, 22), multiple=True, help="Only this TPC-H query.")
+@click.option("--query", "queries", type=click.IntRange(1, 22), multiple=True, help="Of TPC-H or Nexmark.")
 @click.option("--scale", type=click.FloatRange(0.1), default=0.1, show_default=True, help="Of TPC-H.")
-def main(names, quick, repeats, queries, scale):
+@click.option(
+    "--events", type=click.IntRange(100_000), default=5_000_000, show_default=True, help="Nexmark's."
+)
+@click.option("--record", "records", is_flag=True, help="Put the figures in docs/performance.md.")
+def main(names, quick, repeats, queries, scale, events, records):
     """Run the named benchmarks, or all. Fails if an answer is wrong, or a full run misses a target."""
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, fsync on")
     results = []
     for name in names or BENCHMARKS:
         print(f"\n{name}", flush=True)
+        first = len(results)
         with Postgres(**POSTGRES_SETTINGS) as postgres:
-            for result in (BENCHMARKS | ONLY_BY_NAME)[name](
-                Bench(postgres, quick, 1 if quick else repeats, queries, scale)
-            ):
+            bench = Bench(postgres, quick, 1 if quick else repeats, queries, scale, events)
+            for result in (BENCHMARKS | ONLY_BY_NAME)[name](bench):
                 print(f"  {result}", flush=True)
                 results.append(result)
-    print_table(results)
+        if records:
+            record(name, results[first:])
+    print(f"\n{as_markdown(results)}")
     sys.exit(0 if quick or all(result.met is not False for result in results) else 1)
 
 

@@ -1,19 +1,16 @@
-"""Nexmark's windowed queries, as the same SQL on Tidewell and on Apache Flink with RocksDB.
+"""Nexmark from CSV files: Tidewell, Apache Flink with RocksDB and in memory, and DuckDB as the limit."""
 
-Both read CSV, keep none of it, and are given only the tables that the query names. Flink writes to a black
-hole and checkpoints every 30 seconds; Tidewell keeps the view, and syncs it after each 100,000 events.
-"""
-
-import csv
 import re
-from collections import Counter
-from datetime import datetime
-from statistics import geometric_mean
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import geometric_mean, median
 
 from bench import nexmark
-from bench.bulk_load import load
 from bench.harness import new_tidewell, seconds
-from bench.results import Result, at_least
+from bench.nexmark_queries import QUERIES
+from bench.one_shot import OneShot
+from bench.results import Grid, Result, at_least, at_most, number
 from tests.support.flink import Flink
 
 PEER = "Flink with RocksDB"
@@ -37,117 +34,153 @@ CHECKPOINTS = {
     # Otherwise a job that is done may sit waiting for its next checkpoint, on the clock.
     "execution.checkpointing.checkpoints-after-tasks-finish": "false",
 }
+IN_MEMORY = TUNING | {"state.backend.type": "hashmap"}
+JOB, STORED, HEAP, LIMIT = "Tidewell", "Tidewell, all stored", "Flink in memory", "DuckDB, once"
+WINDOWED = ("q5", "q7", "q8")
+AT_A_TIME = 100_000
+WARM_UP_EVENTS = 500_000
 
 
-def tumbling(table):
-    return f"TABLE(TUMBLE(TABLE {table}, DESCRIPTOR(date_time), INTERVAL '10' SECOND))"
+def write_events(directory, events, parts):
+    """A directory for each table, with its rows dealt out to so many files."""
+    with ExitStack() as stack:
+        files = {}
+        for table in nexmark.COLUMNS:
+            (directory / table).mkdir(parents=True)
+            paths = (directory / table / f"{part}.csv" for part in range(parts))
+            files[table] = [stack.enter_context(path.open("wb")) for path in paths]
+        for first in range(0, events, AT_A_TIME):
+            for table, csv in nexmark.Events(first, AT_A_TIME).csv().items():
+                lines = csv.splitlines(keepends=True)
+                for part, file in enumerate(files[table]):
+                    file.writelines(lines[part::parts])
+    return directory
 
 
-# Each with the columns of its result.
-QUERIES = {
-    # The auctions with the most bids in the last ten seconds, every two seconds.
-    "q5": (
-        "auction BIGINT, bids BIGINT",
-        """WITH tally AS (
-            SELECT window_start, window_end, auction, count(*) AS bids
-            FROM TABLE(HOP(TABLE bid, DESCRIPTOR(date_time), INTERVAL '2' SECOND, INTERVAL '10' SECOND))
-            GROUP BY window_start, window_end, auction)
-        SELECT tally.auction, tally.bids FROM tally
-        JOIN (SELECT window_start, window_end, max(bids) AS bids FROM tally
-              GROUP BY window_start, window_end) best
-        ON best.window_start = tally.window_start AND best.window_end = tally.window_end
-        AND tally.bids >= best.bids""",
-    ),
-    # The highest bids of each ten seconds.
-    "q7": (
-        "auction BIGINT, price BIGINT, bidder BIGINT, date_time TIMESTAMP(3), extra STRING",
-        f"""SELECT bid.auction, bid.price, bid.bidder, bid.date_time, bid.extra FROM bid
-        JOIN (SELECT window_end, max(price) AS price FROM {tumbling("bid")}
-              GROUP BY window_start, window_end) best
-        ON bid.price = best.price
-        WHERE bid.date_time BETWEEN best.window_end - INTERVAL '10' SECOND AND best.window_end""",
-    ),
-    # The people who opened an auction within the ten seconds in which they joined.
-    "q8": (
-        "id BIGINT, name STRING, joined TIMESTAMP(3)",
-        f"""SELECT joiner.id, joiner.name, joiner.window_start
-        FROM (SELECT id, name, window_start, window_end FROM {tumbling("person")}
-              GROUP BY id, name, window_start, window_end) joiner
-        JOIN (SELECT seller, window_start, window_end FROM {tumbling("auction")}
-              GROUP BY seller, window_start, window_end) opener
-        ON opener.seller = joiner.id
-        AND opener.window_start = joiner.window_start AND opener.window_end = joiner.window_end""",
-    ),
-}
-
-
-def write_inputs(directory, commits):
-    """A task reads a whole file, so the rows are dealt out to one file for each."""
-    for table in nexmark.STREAMS:
-        lines = b"".join(files[table] for files in commits).splitlines(keepends=True)
-        (directory / table).mkdir(parents=True)
-        for task in range(PARALLELISM):
-            (directory / table / f"{task}.csv").write_bytes(b"".join(lines[task::PARALLELISM]))
-
-
-def flink_seconds(flink, name, inputs, output=None):
-    columns, query = QUERIES[name]
-    sources = [flink.csv_table(table, schema, inputs / table) for table, schema in nexmark.STREAMS.items()]
-    settings = TUNING | {"execution.checkpointing.dir": (flink.directory / "checkpoints").as_uri()}
-    if output is None:
-        sink = "'connector' = 'blackhole'"
-        settings |= CHECKPOINTS
-    else:
-        sink = f"'connector' = 'filesystem', 'format' = 'csv', 'path' = '{output.as_uri()}'"
-    statements = [*sources, f"CREATE TABLE answer ({columns}) WITH ({sink})", f"INSERT INTO answer {query}"]
-    return flink.run(statements, settings)["seconds"]
-
-
-def flink_answer(flink, name, inputs):
-    """This also warms the JVM up."""
-    flink_seconds(flink, name, inputs, output := flink.directory / name)
-    rows = (row for part in output.glob("part-*") for row in csv.reader(part.read_text().splitlines()))
-    readers = [
-        {"BIGINT": int, "STRING": str}.get(column.split()[1], datetime.fromisoformat)
-        for column in QUERIES[name][0].split(", ")
+def sources(query, inputs, kind="TEMPORARY TABLE"):
+    return [
+        f"""CREATE {kind} {table} ({nexmark.STREAMS[table]})
+        WITH ('connector' = 'filesystem', 'path' = '{(inputs / table).as_uri()}', 'format' = 'csv')"""
+        for table in query.tables
     ]
-    return Counter(tuple(read(text) for read, text in zip(readers, row, strict=True)) for row in rows)
 
 
-def tidewell_run(name, commits):
-    """The seconds, and the answer."""
-    query = QUERIES[name][1]
-    tables = [table for table in nexmark.STREAMS if re.search(rf"\b(TABLE|FROM) {table}\b", query)]
+def into_nothing(text):
+    return f"CREATE TABLE answer WITH ('connector' = 'blackhole') AS {text}"
 
-    def run():
-        load(tidewell, [{table: files[table] for table in tables} for files in commits])
-        nexmark.end_streams(tidewell)
 
+def peak_megabytes(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def run_to_end(tidewell, tables, start):
+    for statement in tables:
+        tidewell.execute(statement)
+    taken = seconds(tidewell.execute, start) + seconds(tidewell.execute, "FLUSH")
+    if error := tidewell.execute("SELECT * FROM tidewell.errors LIMIT 1").fetchone():
+        raise AssertionError(f"a row was left out: {error}")
+    return taken
+
+
+def as_a_job(query, inputs):
+    """The seconds, and the peak memory."""
     with new_tidewell() as server, server.connect() as tidewell:
-        nexmark.create_streams(tidewell)
-        tidewell.execute(f"CREATE MATERIALIZED VIEW answer AS {query}")
-        return seconds(run), Counter(tidewell.execute("TABLE answer"))
+        taken = run_to_end(tidewell, sources(query, inputs), into_nothing(query.tidewell))
+        return taken, peak_megabytes(server.process.pid)
 
 
-def windowed_queries(bench):
-    events, per_commit = bench.size(2_000_000, 200_000), 100_000
-    commits = [nexmark.Events(first, per_commit).csv() for first in range(0, events, per_commit)]
-    ours, theirs = {name: [] for name in QUERIES}, {name: [] for name in QUERIES}
-    with Flink(JVM_OPTIONS) as flink:
-        write_inputs(full := flink.directory / "full", commits)
-        write_inputs(empty := flink.directory / "empty", [])
-        for name in QUERIES:
-            wanted = flink_answer(flink, name, full)
-            deployment = flink_seconds(flink, name, empty)
-            for _ in range(bench.repeats):
-                theirs[name].append(events / max(flink_seconds(flink, name, full) - deployment, 0.001))
-                taken, answer = tidewell_run(name, commits)
-                if answer != wanted or not wanted:
-                    extra, missing = list(answer - wanted)[:3], list(wanted - answer)[:3]
-                    raise AssertionError(f"wrong answer to {name}: extra {extra}, missing {missing}")
-                ours[name].append(events / taken)
-            yield Result(f"Nexmark {name}, {events:,} events", "events/s", ours[name], PEER, theirs[name])
-    means = (
-        [geometric_mean(repeat) for repeat in zip(*side.values(), strict=True)] for side in (ours, theirs)
+def as_a_view(query, inputs, answer):
+    with new_tidewell() as server, server.connect() as tidewell:
+        view = f"CREATE MATERIALIZED VIEW answer AS {query.tidewell}"
+        taken = run_to_end(tidewell, sources(query, inputs, "TABLE"), view)
+        answer.check(tidewell, "answer")
+        return taken
+
+
+def on_flink(query, inputs, repeats):
+    """The seconds with RocksDB, those in memory, and the peak memory with RocksDB. Deploying is left out."""
+
+    def run(directory, settings):
+        return flink.run([*sources(query, inputs / directory), into_nothing(query.flink)], settings)[
+            "seconds"
+        ]
+
+    with Flink(JVM_OPTIONS) as flink, OneShot(query, inputs / "warm") as answer:
+        summary = f"SELECT count(*), sum({query.summed}) FROM ({query.flink})"
+        (row,) = flink.run([*sources(query, inputs / "warm"), summary], TUNING)["rows"]  # This warms it up.
+        if tuple(map(int, row)) != answer.summary():
+            raise AssertionError(f"Flink gave {row}, not {answer.summary()}")
+        deployment = run("empty", IN_MEMORY)
+        durable = TUNING | CHECKPOINTS | {"execution.checkpointing.dir": flink.directory.as_uri()}
+        rocks = [max(run("dealt", durable) - deployment, 0.001) for _ in range(repeats)]
+        peak = peak_megabytes(flink.run(["SELECT 1"], IN_MEMORY)["process"])
+        return rocks, [max(run("dealt", IN_MEMORY) - deployment, 0.001) for _ in range(repeats)], peak
+
+
+def measure(query, inputs, events, repeats):
+    """Each engine's events a second at each repeat, and the peak memory of Tidewell and of Flink."""
+    taken = {}
+    taken[JOB], peaks = zip(*(as_a_job(query, inputs / "whole") for _ in range(repeats)), strict=True)
+    with OneShot(query, inputs / "whole") as answer:
+        taken[STORED] = [as_a_view(query, inputs / "whole", answer)]
+    taken[PEER], taken[HEAP], flink_peak = on_flink(query, inputs, repeats)
+    taken[LIMIT] = [answer.seconds]
+    return {engine: median(events / each for each in times) for engine, times in taken.items()}, (
+        max(peaks),
+        flink_peak,
     )
-    yield Result("Their geometric mean", "events/s", next(means), PEER, next(means), at_least(2))
+
+
+def nexmark_queries(bench):
+    events = bench.size(bench.events, 200_000)
+    rates, peaks = {}, {}
+    with tempfile.TemporaryDirectory(prefix="tidewell-nexmark-") as scratch:
+        inputs = Path(scratch)
+        # A Flink task reads a whole file, so it gets the same rows in one file for each.
+        write_events(inputs / "whole", events, 1)
+        write_events(inputs / "dealt", events, PARALLELISM)
+        write_events(inputs / "warm", min(events, WARM_UP_EVENTS), PARALLELISM)
+        write_events(inputs / "empty", 0, PARALLELISM)
+        for name in [f"q{each}" for each in bench.queries] or QUERIES:
+            rates[name], peaks[name] = measure(QUERIES[name], inputs, events, bench.repeats)
+            print(f"  {name}: {rates[name]}, MB {peaks[name]}", flush=True)
+    yield from judged(rates, peaks, events)
+
+
+def judged(rates, peaks, events):
+    def mean(engine, names=rates):
+        return geometric_mean(rates[name][engine] for name in names)
+
+    engines = list(next(iter(rates.values())))
+    rows = [
+        [name, *(number(rates[name][engine] / 1000) for engine in engines), *map(number, peaks[name])]
+        for name in rates
+    ]
+    rows.append(["Geometric mean", *(number(mean(engine) / 1000) for engine in engines), "", ""])
+    heading = ["Thousand events/s", *engines, "Tidewell's MB", "Flink's MB"]
+    yield Grid([heading, *rows], chart=rates)
+    work = f"{len(rates)} queries on {events:,} events: geometric mean"
+    yield Result(work, "events/s", [mean(JOB)], PEER, [mean(PEER)], at_least(4))
+    yield Result("The same", "events/s", [mean(JOB)], HEAP, [mean(HEAP)], at_least(2))
+    if set(WINDOWED) <= set(rates):
+        ours, theirs = mean(JOB, WINDOWED), mean(PEER, WINDOWED)
+        yield Result("Of the windowed q5, q7 and q8", "events/s", [ours], PEER, [theirs], at_least(2))
+    name = min(rates, key=lambda each: rates[each][JOB] / rates[each][PEER])
+    yield Result(
+        f"Least lead: {name}", "events/s", [rates[name][JOB]], PEER, [rates[name][PEER]], at_least(1)
+    )
+    name = max(peaks, key=lambda each: peaks[each][0] / peaks[each][1])
+    yield Result(
+        f"Most memory for Flink's: {name}", "MB", [peaks[name][0]], PEER, [peaks[name][1]], at_most(0.333)
+    )
+
+
+def long_stream(bench):
+    few, many = bench.size((5_000_000, 50_000_000), (200_000, 400_000))
+    names, rates = [f"q{each}" for each in bench.queries] or ["q4", "q17", "q20"], {}
+    for events in (few, many):
+        with tempfile.TemporaryDirectory(prefix="tidewell-nexmark-") as scratch:
+            inputs = write_events(Path(scratch), events, 1)
+            rates[events] = [events / as_a_job(QUERIES[name], inputs)[0] for name in names]
+    for name, late, early in zip(names, rates[many], rates[few], strict=True):
+        yield Result(f"{name} on {many:,} events", "events/s", [late], f"On {few:,}", [early], at_least(0.7))

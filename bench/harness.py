@@ -22,6 +22,7 @@ class Bench:
     repeats: int
     queries: tuple[int, ...]
     scale: float
+    events: int
 
     def size(self, full, quick):
         return quick if self.quick else full

@@ -72,11 +72,24 @@ class Result:
         return " | ".join(self.cells())
 
 
-def print_table(results):
-    """As Markdown, ready for the docs."""
-    rows = [["Work", "Median", "Compared with", "Ratio", "Target"], *(result.cells() for result in results)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    print()
-    for row in rows:
-        print("|", " | ".join(map(str.ljust, row, widths)), "|")
+@dataclass(frozen=True)
+class Grid:
+    """Figures that no target judges. `chart` has, for each kind of work, each engine's events a second."""
+
+    rows: list[list[str]]
+    chart: dict[str, dict[str, float]]
+    met = None
+
+    def __str__(self):
+        return _table(self.rows)
+
+
+def as_markdown(results):
+    judged = [each.cells() for each in results if isinstance(each, Result)]
+    tables = [str(each) for each in results if isinstance(each, Grid)]
+    return "\n\n".join([*tables, _table([["Work", "Median", "Compared with", "Ratio", "Target"], *judged])])
+
+
+def _table(rows):
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])

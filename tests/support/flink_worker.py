@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 
 from pyflink.common import Configuration
+from pyflink.java_gateway import get_gateway
 from pyflink.table import EnvironmentSettings, TableEnvironment
 
 ADDITIONS = ("+I", "+U")
@@ -26,7 +27,7 @@ def final_rows(result):
 
 
 def answer(settings, statements):
-    """A query gives its types and rows, and an INSERT the seconds for which its job ran."""
+    """A query gives its types and rows, and any other statement the seconds for which its job ran."""
     configuration = Configuration()
     for key, value in settings.items():
         configuration.set_string(key, value)
@@ -35,7 +36,7 @@ def answer(settings, statements):
     )
     for statement in statements:
         result = tables.execute_sql(statement)
-    if statement.lstrip().startswith("INSERT"):
+    if statement.lstrip().startswith(("INSERT", "CREATE")):
         job = result.get_job_client().get_job_execution_result().result()
         return {"seconds": job.get_net_runtime() / 1000}
     types = result._j_table_result.getResolvedSchema().getColumnDataTypes()
@@ -50,6 +51,7 @@ def main():
             reply = answer(**json.loads(line))
         except Exception as error:  # Whatever Flink raises is the client's to report.
             reply = {"error": str(error)}
+        reply["process"] = get_gateway().jvm.java.lang.ProcessHandle.current().pid()
         print(json.dumps(reply), file=answers)
 
 
