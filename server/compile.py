@@ -6,6 +6,7 @@ from ivm.sql import statements as sql
 from server.connectors.statements import CompiledFirstSubscribe, CompiledInsert
 from server.definitions import CompiledDefinition
 from server.definitions.links import tables_to_start
+from server.definitions.routines import CompiledFunction
 from server.explain import CompiledExplain
 from server.feeds.statements import CompiledAcknowledge, CompiledSubscribe
 from server.queries import CompiledSelect
@@ -37,6 +38,8 @@ def compile_statement(statement: sql.Statement, catalog: Catalog) -> Compiled:
             return CompiledAcknowledge(statement, catalog)
         case sql.AdvanceWatermark():
             return CompiledAdvance(statement, catalog)
+        case sql.CreateFunction():
+            return CompiledFunction(statement, catalog)
         case sql.Explain():
             return CompiledExplain(statement, catalog)
     return CompiledDefinition(statement, catalog)

@@ -21,11 +21,13 @@ from ivm.changes import NO_CHANGES, Changes, Layers
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Allowance, Pace, TooMuchWork
+from ivm.python.host import Python
 from server.compaction import Compactor, Merge
 from server.connectors.runtime import Runtime
 from server.counters import Counters
 from server.feeds.changelog import Changelogs
 from server.locks import Locks
+from server.python.pool import Pool
 from server.retention import expired, filling_from
 from server.sequences import Sequences
 from server.snapshot import Snapshot
@@ -65,6 +67,7 @@ class Database:
         self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
         self.feed_workers = Workers(store.spill, _FEED_THREADS)
+        self.python = Python.host = Pool()
         self.changelogs = Changelogs(self.counters, catalog)
         self.connectors = Runtime(self, directory, paused)
         self._ticks: deque[Tick] = deque()  # Only the first may have started.
@@ -90,6 +93,7 @@ class Database:
             await asyncio.gather(self._ticks[-1].new_waiter(), return_exceptions=True)
         self._to_write.put(None)
         self._writer.join()
+        self.python.retire()
         self.sequences.close()
         self.counters.set(_CEILING, self.published.time)
         try:

@@ -34,6 +34,9 @@ class Interruptible(Pace):
         if self._workers.closing:
             raise SqlError(SqlState.ADMIN_SHUTDOWN, "terminating connection due to administrator command")
 
+    def expect_delay(self) -> None:
+        self.spend(0)
+
 
 class Workers:
     def __init__(self, spill: Spill, threads: int) -> None:

@@ -14,6 +14,7 @@ from ivm.catalog.base import (
     Member,
 )
 from ivm.expr.nodes import Expr
+from ivm.python.code import Code
 from ivm.types import SqlType, describe
 
 
@@ -105,7 +106,7 @@ class RoutineParameter(Struct, frozen=True, omit_defaults=True):
 
 
 class Routine(Member, frozen=True):
-    """A LANGUAGE sql function. Each call binds its body anew, and is replaced by it."""
+    """A user's function. In LANGUAGE sql, each call binds its body anew, and is replaced by it."""
 
     parameters: tuple[RoutineParameter, ...]
     result: SqlType  # With several outputs, the record of them.
@@ -116,6 +117,7 @@ class Routine(Member, frozen=True):
     variadic: bool = False
     strict: bool = False
     volatility: str = "volatile"  # As declared.
+    code: Code | None = None  # In LANGUAGE python.
     depends_on: tuple[int, ...] = ()
 
     def describe(self) -> str:

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from ivm.catalog import Routine, RoutineParameter
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import ANY, PLACEHOLDERS, plain
+from ivm.options import duration, in_milliseconds, invalid_option
+from ivm.python.code import DEFAULT_TIMEOUT, Code
 from ivm.sql import limits
 from ivm.sql.binder import Binder
 from ivm.sql.inlining import STANDARD_BODY_PREFIX, check_body, variadic_element
@@ -18,12 +20,13 @@ from ivm.sql.parser import Parsed
 from ivm.sql.scope import DEFAULT, Scope
 from ivm.sql.statements import CreateFunction
 from ivm.sql.tokens import Tokens, tokenize
-from ivm.sql.tree import Node, bodies, error_at, items, strings
+from ivm.sql.tree import Node, bodies, error_at, items, literal_text, strings
 from ivm.types import RECORD, SqlType, definition, describe, record_of
+from ivm.types.calendar import SECOND
 
 # These only advise a planner that cannot see into the function. Here the body itself is planned.
 _ADVICE = ("cost", "rows", "parallel", "leakproof")
-_UNSUPPORTED = {"set": "a function's SET clause", "window": "a window function", "transform": "TRANSFORM"}
+_UNSUPPORTED = {"window": "a window function", "transform": "TRANSFORM"}
 
 
 def _invalid(message: str) -> SqlError:
@@ -56,6 +59,8 @@ def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
         comment=existing.comment if existing else None,
         schema=schema,
     )
+    if _language(options) == "python":
+        routine = _in_python(routine, body)
     if routine.standard_body and not PLACEHOLDERS.isdisjoint(each.type for each in parameters):
         raise _invalid("SQL function with unquoted function body cannot have polymorphic arguments")
     if existing and "replace" in body:
@@ -63,7 +68,8 @@ def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
     needs = tuple(binder.dependencies)  # As in PostgreSQL, a body in a string adds none.
     binder.catalog = binder.catalog.edited({routine.id: routine})
     try:
-        check_body(binder, routine)
+        if routine.code is None:
+            check_body(binder, routine)
     except SqlError as error:
         error.position = None if offset is None or error.position is None else offset + error.position
         raise
@@ -74,8 +80,12 @@ def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
 
 def _options(body: Node) -> dict[str, Node]:
     options: dict[str, Node] = {}
+    settings = False
     for option in bodies(body.get("options")):
         name = option["defname"]
+        if name == "set":
+            settings = True
+            continue
         if name == "security" and option_text(option) == "true":
             raise unsupported("SECURITY DEFINER", position=option.get("location"))
         if name not in ("as", "language", "strict", "volatility", "security", *_ADVICE):
@@ -85,10 +95,39 @@ def _options(body: Node) -> dict[str, Node]:
         options[name] = option
     if "language" not in options and "sql_body" not in body:
         raise _invalid("no language specified")
-    language = option_text(options["language"]) if "language" in options else "sql"
-    if language != "sql":
+    if (language := _language(options)) not in ("sql", "python"):
         raise unsupported(f"LANGUAGE {language}")
+    if settings and language == "sql":
+        raise unsupported("a function's SET clause")
     return options
+
+
+def _language(options: dict[str, Node]) -> str:
+    return option_text(options["language"]).lower() if "language" in options else "sql"
+
+
+def _in_python(routine: Routine, body: Node) -> Routine:
+    """Its shape is settled later, by the server, which loads the code."""
+    if routine.standard_body:
+        raise _invalid("inline SQL function body only valid for language SQL")
+    if not PLACEHOLDERS.isdisjoint(each.type for each in routine.parameters):
+        raise unsupported("a polymorphic parameter of a Python function")
+    settings = {}
+    for option in bodies(body["options"]):
+        if option["defname"] == "set":
+            clause = option["arg"]["VariableSetStmt"]
+            if len(clause.get("args", ())) != 1 or "A_Const" not in clause["args"][0]:
+                raise unsupported(
+                    "a function's SET clause without one value", position=option.get("location")
+                )
+            settings[clause["name"]] = literal_text(clause["args"][0]["A_Const"]) or ""
+    given = {name: in_milliseconds(text) for name, text in settings.items()}
+    if (timeout := duration(given, "timeout")) == 0:
+        raise invalid_option("timeout", settings["timeout"], "longer than zero")
+    seconds = DEFAULT_TIMEOUT if timeout is None else timeout / SECOND
+    return replace(
+        routine, code=Code(routine.name, routine.body, timeout=seconds, settings=tuple(settings.items()))
+    )
 
 
 def _body_text(body: Node, options: dict[str, Node], parsed: Parsed) -> tuple[str, int | None]:
@@ -100,7 +139,7 @@ def _body_text(body: Node, options: dict[str, Node], parsed: Parsed) -> tuple[st
     if "as" in options:
         text, *more = strings(items(options["as"]["arg"]))
         if more:
-            raise _invalid('only one AS item needed for language "sql"')
+            raise _invalid(f'only one AS item needed for language "{_language(options)}"')
         start, prefix = options["as"]["location"], ""
     else:
         tokens = Tokens(tokenize(parsed.text))

@@ -60,7 +60,7 @@ class Workshop:
             yield layout.decode(batch, positions)
 
     def expect_delay(self) -> None:
-        pass
+        self.pace.expect_delay()
 
     def scratch(self) -> Workspace:
         return Workspace({}, self.spill)

@@ -1,22 +1,41 @@
 """CREATE FUNCTION."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
-from ivm.catalog import Relation
+from ivm.catalog import Relation, Routine
 from ivm.errors import SqlError, SqlState
 from ivm.sql.statements import CreateFunction
 from ivm.sql.table_statements import Place
-from server.definitions.draft import Draft
+from server.definitions.draft import Draft, run_draft
 from server.definitions.names import settled
+from server.execution import Invocation, Outcome
+from server.python.creation import examined
+from server.transaction import Compiled, Transaction
 
 
-def create_function(statement: CreateFunction, draft: Draft) -> str:
-    routine = statement.routine
+class CompiledFunction(Compiled):
+    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        statement, database = self.statement, transaction.database
+        assert isinstance(statement, CreateFunction)
+        routine = statement.routine
+        if routine.code is not None:
+            transaction.check_writable("CREATE FUNCTION")
+            if routine.code.is_imported:
+                database.python.retire()  # The module may have been edited.
+            routine = await database.workers.run(
+                lambda pace, spill: examined(statement.routine, pace.expect_delay), invocation.interrupt
+            )
+        return await run_draft(transaction, self, partial(_create, routine, statement.replace), invocation)
+
+
+def _create(routine: Routine, replaces: bool, draft: Draft) -> str:
     old = draft.catalog.entries.get(routine.id) if routine.id else None
     if old is None:
         schema, _ = settled(draft, Place(routine.schema, routine.name))
         draft.put(replace(routine, id=draft.new_id(), schema=schema))
-    elif not statement.replace:
+    elif not replaces:
         message = f'function "{routine.name}" already exists with same argument types'
         raise SqlError(SqlState.DUPLICATE_FUNCTION, message)
     elif routine != old:

@@ -133,6 +133,8 @@ class Guard:
             case sql.CreateEnum(place=place):
                 self._create(place.schema)
             case sql.CreateFunction(routine=routine, replace=replace):
+                if routine.code and not self._access.is_superuser(self._role):
+                    raise denied("permission denied for language python", "Only superusers may use it.")
                 self._create(routine.schema)
                 if replace and routine.id:
                     self.own(routine.id)

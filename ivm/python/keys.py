@@ -1,0 +1,33 @@
+"""The registry key of a Python function holds its code, so a plan that calls it needs no catalog."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import msgspec
+
+from ivm.python.code import Code
+
+_MARK = "(python "
+
+
+class Callee(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Its types are those of each call."""
+
+    code: Code
+    strict: bool = False
+    immutable: bool = False
+
+
+def key_of(name: str, callee: Callee) -> str:
+    """`name` is how plans show it."""
+    return f"{name}{_MARK}{msgspec.json.encode(callee).decode()})"
+
+
+def is_python(key: str) -> bool:
+    return _MARK in key
+
+
+@lru_cache(maxsize=1024)
+def callee_of(key: str) -> Callee:
+    return msgspec.json.decode(key.partition(_MARK)[2][:-1], type=Callee)

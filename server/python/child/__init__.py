@@ -1,0 +1,1 @@
+"""What runs in a child process, beside a user's code."""

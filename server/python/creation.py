@@ -1,0 +1,64 @@
+"""CREATE FUNCTION ... LANGUAGE python loads the code, to see that it works and how it is to be called."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from ivm.catalog import Routine
+from ivm.errors import SqlError, SqlState, unsupported
+from ivm.options import check_known
+from ivm.python.code import Shape
+from ivm.python.host import run
+from server.python.child.loading import Found
+
+_SETTINGS = ("timeout",)
+
+
+def _invalid(message: str, hint: str | None = None) -> SqlError:
+    return SqlError(SqlState.INVALID_FUNCTION_DEFINITION, message, hint=hint)
+
+
+def examined(routine: Routine, check: Callable[[], None]) -> Routine:
+    assert routine.code
+    found = run(routine.code, check, "server.python.child.loading:examine", len(routine.parameters))
+    shape = _shape(routine, found)
+    check_known(dict(routine.code.settings), _SETTINGS)
+    return replace(routine, code=replace(routine.code, shape=shape))
+
+
+def _shape(routine: Routine, found: Found) -> Shape:
+    if found.is_class and "accumulate" in found.members:
+        return _aggregate(routine, found)
+    if found.is_class:
+        raise _invalid(
+            f'the class of function "{routine.name}" has no method "accumulate"',
+            "A class is an aggregate, unless the function has a TABLE parameter.",
+        )
+    if not found.takes_arguments:
+        count = len(routine.parameters)
+        raise _invalid(
+            f'the Python code of function "{routine.name}" does not take {count} argument{"s" * (count != 1)}'
+        )
+    if found.is_async:
+        raise unsupported("async def")
+    if found.is_vectorized:
+        if routine.returns_set or found.is_generator:
+            raise unsupported("a vectorized function that returns a set")
+        if not routine.parameters:
+            raise _invalid("a vectorized function needs a parameter")
+        return Shape.VECTORIZED
+    if found.is_generator and not routine.returns_set:
+        raise _invalid(
+            f'function "{routine.name}" is a generator', "Declare it RETURNS TABLE or RETURNS SETOF."
+        )
+    return Shape.TABLE if routine.returns_set else Shape.SCALAR
+
+
+def _aggregate(routine: Routine, found: Found) -> Shape:
+    if "result" not in found.members:
+        raise _invalid(f'the class of aggregate "{routine.name}" has no method "result"')
+    if routine.returns_set:
+        raise unsupported("an aggregate that returns a set")
+    return Shape.RETRACTING_AGGREGATE if "retract" in found.members else Shape.AGGREGATE
