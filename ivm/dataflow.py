@@ -20,7 +20,7 @@ from ivm.layout import index_layout
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile, batches_of
-from ivm.plan.nodes import Lifetime, Passed, Query, Scan, Windows
+from ivm.plan.nodes import Lifetime, Passed, Query, Remember, Scan, Windows
 from ivm.plan.time.frontiers import Clock, sources, value_of
 from ivm.plan.time.lookups import lookups_in
 from ivm.plan.time.shapes import WindowKind
@@ -84,7 +84,8 @@ class View:
         self.follows_clock = any(
             isinstance(node, Passed | Lifetime) for node in nodes(maintenance.query.plan)
         )
-        self.lookups = self.circuit.lookups if lookups_in(maintenance.query.plan) else []
+        asks = any(isinstance(node, Remember) and node.arguments for node in nodes(maintenance.query.plan))
+        self.askers = self.circuit.askers if asks or lookups_in(maintenance.query.plan) else []
 
     @cached_property
     def circuit(self) -> Circuit:
@@ -218,7 +219,7 @@ class Dataflow:
             for trace_id in view.waits_for:
                 self._readers.setdefault(trace_id, []).append(place)
         self._answered = {
-            join.questions.marks: place for place, view in enumerate(self._ordered) for join in view.lookups
+            each.questions.marks: place for place, view in enumerate(self._ordered) for each in view.askers
         }
         self._following_clock = [place for place, view in enumerate(self._ordered) if view.follows_clock]
         timed = [each for each in catalog.relations.values() if each.watermarks]

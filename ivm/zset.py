@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -151,6 +151,14 @@ class ZSet:
     def filter(self, mask: Mask) -> ZSet:
         indices = mask.nonzero()[0]
         return self if len(indices) == len(mask) else self.take(indices)
+
+    def copies(self) -> Iterator[ZSet]:
+        """Each row as often as its weight says, in bounded batches."""
+        ends = self.weights.cumsum()
+        for start in range(0, int(ends[-1]), Sizes.batch_rows):
+            stop = min(start + Sizes.batch_rows, int(ends[-1]))
+            rows = self.take(ends.searchsorted(np.arange(start, stop), side="right"))
+            yield ZSet.of(rows.columns, rows.kinds, len(rows))
 
     def slice(self, start: int, stop: int) -> ZSet:
         return ZSet([column[start:stop] for column in self.columns], self.kinds, self.weights[start:stop])

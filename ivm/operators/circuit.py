@@ -5,22 +5,21 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-import numpy as np
-
 from ivm.catalog import Catalog
 from ivm.operators import linear
 from ivm.operators.aggregate import Aggregate
 from ivm.operators.expand import Expand
 from ivm.operators.join import Join
+from ivm.operators.questions import Asker
 from ivm.operators.recursion.loop import Invariant, Loop, PreviousRound
 from ivm.operators.recursion.maintained import DistinctRecursion, Recursion
 from ivm.operators.recursion.once import RecursionOnce
+from ivm.operators.remember import Remember, RememberLater
 from ivm.operators.scan import Scan, Seek, Values
 from ivm.operators.sort import Sort
 from ivm.operators.step import NewTrace, Operator, Step, Timed, positions_of, raise_first
 from ivm.operators.threshold import Threshold
 from ivm.operators.time.build import build_timed, forgetful, lifetime_under
-from ivm.operators.time.lookup_join import LookupJoin
 from ivm.operators.top_n import Limit, TopN
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
@@ -28,7 +27,7 @@ from ivm.plan import nodes
 from ivm.plan.postponing import around_sort
 from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.tree import nodes as walk
-from ivm.zset import Sizes, ZSet
+from ivm.zset import ZSet
 
 
 class Store(NamedTuple):
@@ -49,7 +48,7 @@ class Circuit:
         self._new_trace = new_trace or count().__next__
         self.stores: list[Store] = []  # Each node's after its inputs'.
         self.timed: list[Timed] = []
-        self.lookups: list[LookupJoin] = []
+        self.askers: list[Asker] = []  # Each after those that feed it.
         self._shared: dict[nodes.Plan, Operator] = {}
         self._loops: list[int] = []  # The recursions whose steps are being built, the innermost last.
         plan = query.plan
@@ -99,6 +98,7 @@ class Circuit:
         operator = self._operator(plan, input_of, new_trace)
         if store.traces:
             self.stores.append(store)
+        self.askers += [operator] if isinstance(operator, Asker) else []
         self.timed += [operator] if isinstance(operator, Timed) else lifetimes
         return forgetful(operator, store.traces, lifetimes) if lifetimes else operator
 
@@ -122,6 +122,12 @@ class Circuit:
                 return linear.Project(self.build(plan.input), plan.input.columns, plan.exprs)
             case nodes.Expand():
                 return Expand(plan, self.build(plan.input))
+            case nodes.Remember():
+                kind, only_inserts = (
+                    RememberLater if plan.arguments else Remember,
+                    self._insert_only(plan.input),
+                )
+                return kind(plan, self.build(plan.input), new_trace, insert_only=only_inserts)
             case nodes.Union():
                 return linear.Union([self.build(input) for input in plan.inputs])
             case nodes.Shared():
@@ -177,9 +183,6 @@ class Circuit:
 
 
 def _copies(step: Step, batch: ZSet) -> Iterator[ZSet]:
-    ends = batch.weights.cumsum()
-    for start in range(0, int(ends[-1]), Sizes.batch_rows):
-        stop = min(start + Sizes.batch_rows, int(ends[-1]))
-        step.pace.spend(stop - start)
-        rows = batch.take(ends.searchsorted(np.arange(start, stop), side="right"))
-        yield ZSet.of(rows.columns, rows.kinds, len(rows))
+    for rows in batch.copies():
+        step.pace.spend(len(rows))
+        yield rows

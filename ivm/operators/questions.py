@@ -1,35 +1,36 @@
 """Rows that wait for something outside the tick to answer them.
 
 An operator keeps its rows by time of arrival and by what they ask. The server reads the first of them, finds
-the answers on a thread, and commits those with a mark of how far they reach. In that commit's tick the
-operator takes the rows out, and emits the results. Both steps are durable, so after a crash a question may
-be asked again, but no row is ever answered twice.
+the answers on a thread, and commits those, in any order, with a mark on each row that they answer. In that
+commit's tick the operator takes the marked rows out, and emits the results. Both steps are durable, so after
+a crash a question may be asked again, but no row is ever answered twice.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ivm.expr.nodes import Column
 from ivm.layout import keys_at, layout
-from ivm.operators.step import NewTrace, Step, positions_of
-from ivm.operators.time.timeline import drop_before, read_range
-from ivm.pile import batches_of
-from ivm.types import BYTEA, INT8
+from ivm.operators.step import NewTrace, Operator, Step, positions_of
+from ivm.operators.time.timeline import read_range
+from ivm.types import INT8
 from ivm.zset import Sizes, ZSet, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace
 
-_MARK = layout((BYTEA,))
-_ASKED_AT_ONCE = 8192
+
+def first_rows(trace: Trace, count: int) -> Rows | None:
+    return next(trace.scan(max_rows=count, max_bytes=Sizes.batch_bytes), None)
 
 
-class Asked(NamedTuple):
-    arguments: ZSet  # Each once.
-    mark: bytes  # The rows that ask them are all before this key.
+def take_out(step: Step, trace_id: int, rows: Rows) -> None:
+    """A queue that has drained keeps no cancelled rows."""
+    step.state.add(trace_id, rows.negated())
+    if first_rows(step.state[trace_id], 1) is None:
+        step.state.changed[trace_id] = EMPTY
 
 
 class Questions:
@@ -41,7 +42,6 @@ class Questions:
         self._layout = layout(
             (*(each.type for each in columns), INT8), keys_at([self._width, *self._arguments])
         )
-        self._by_argument = layout(self.types, keys_at(range(len(arguments))))
 
     # For the operator
 
@@ -52,26 +52,30 @@ class Questions:
 
     def answered(self, step: Step) -> Iterator[tuple[ZSet, Trace]]:
         """Takes out the rows that this tick brings answers for, each batch with all those answers."""
-        marks, answers = step.state[self.marks], step.state[self._answers]
-        if not marks.runs:
+        if not step.state[self.marks].runs:
             return
-        (mark,) = _MARK.decode_values(next(batches_of(marks)))
-        for rows in read_range(step, self.waiting, b"", mark):
-            yield self._layout.decode(rows, range(self._width)), answers
-        drop_before(step, [self.waiting], mark, exactly=True)
+        answers = step.state[self._answers]
+        for marked in read_range(step, self.marks, b"", None):
+            if rows := marked.with_weights(step.state[self.waiting].weights_of(marked)):
+                take_out(step, self.waiting, rows)
+                yield self._layout.decode(rows, range(self._width)), answers
         step.state.changed[self.marks] = step.state.changed[self._answers] = EMPTY
 
-    # For the server, which commits one answer at a time
+    # For the server
 
-    def open(self, waiting: Trace) -> Iterator[Asked]:
-        for rows in waiting.scan(max_rows=min(_ASKED_AT_ONCE, Sizes.batch_rows), max_bytes=Sizes.batch_bytes):
-            arguments = self._layout.decode(rows, self._arguments)
-            _, _, firsts = self._by_argument.encode_keys(arguments).group()
-            row, key_size, _ = rows[len(rows) - 1]
-            last = row[:key_size].rstrip(b"\xff")
-            yield Asked(arguments.take(firsts), last[:-1] + bytes([last[-1] + 1]))
+    def arguments(self, waiting: Rows) -> ZSet:
+        return self._layout.decode(waiting, self._arguments)
 
-    def answer(self, changes: Workspace, asked: Asked, answers: Sequence[Rows]) -> None:
-        changes.add(self.marks, _MARK.encode(ZSet.of([[asked.mark]], _MARK.kinds, 1)))
+    def oldest(self, waiting: Trace) -> int | None:
+        """When the first row arrived."""
+        first = first_rows(waiting, 1)
+        return None if first is None else int(self._layout.decode_values(first)[-1])
+
+    def answer(self, changes: Workspace, waiting: Rows, answers: Sequence[Rows]) -> None:
+        changes.add(self.marks, waiting)
         for rows in answers:
             changes.add(self._answers, rows)
+
+
+class Asker(Operator):
+    questions: Questions

@@ -23,6 +23,7 @@ from ivm.plan.nodes import (
     Query,
     Recursive,
     RecursiveInput,
+    Remember,
     Scan,
     Seek,
     Shared,
@@ -104,6 +105,15 @@ class _Printer:
             case Expand():
                 added = plan.columns[len(plan.input.columns) :]
                 yield f"Expand {self.exprs(plan.calls)} AS ({self.exprs(added)})"
+            case Remember():
+                yield f"Call{' Later' * bool(plan.arguments)} {self._output(plan.output, plan.call)}"
+                if plan.guard:
+                    yield f"Only If: {self.expr(plan.guard)}"
+                kept = (
+                    [] if insert_only(plan.input, self._catalog, maintained=True) else ["each row's result"]
+                )
+                kept += ["the rows that wait"] * bool(plan.arguments)
+                yield f"State: {', and '.join(kept) or 'none'}"
             case Join():
                 yield from self._join(plan)
             case Aggregate():

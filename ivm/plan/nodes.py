@@ -104,6 +104,23 @@ class Expand(_Node, frozen=True):
         return self.input.columns + added + ((self.ordinality,) if self.ordinality else ())
 
 
+class Remember(_Node, frozen=True):
+    """Adds `output`: what a call gave for the row, which a view stores. Null where `guard` is false.
+
+    If the call is made outside the tick, a row waits for it, and `arguments` are the input's first columns.
+    """
+
+    input: Plan
+    call: Call
+    output: Column
+    guard: Column | None = None
+    arguments: Columns = ()  # All that the call reads.
+
+    @property
+    def columns(self) -> Columns:
+        return (*self.input.columns, self.output)
+
+
 class JoinKind(StrEnum):
     INNER = "inner"
     LEFT = "left"  # A right join is a left join with its sides swapped.
@@ -467,6 +484,7 @@ Plan: TypeAlias = (
     | Filter
     | Project
     | Expand
+    | Remember
     | Join
     | Aggregate
     | TopN

@@ -45,6 +45,7 @@ from ivm.plan.rewrites.outer_joins import simplify_outer_joins
 from ivm.plan.rewrites.partitions import join_to_partitions
 from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.rewrites.prune import prune_columns
+from ivm.plan.rewrites.remembering import remember_results
 from ivm.plan.rewrites.rounds import number_rounds
 from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
@@ -125,6 +126,8 @@ def optimize(
             for run, needs in passes:
                 if not needs or not present.isdisjoint(needs):
                     plan = run(plan, context)
+            if maintained:
+                plan = remember_results(plan, context)
             if maintained or not present.isdisjoint(_TIMED):
                 plan = lower_time(plan, context)
         except RecursionError:
@@ -152,7 +155,7 @@ def _check_repeatable(plan: Plan) -> None:
         if call.function == READ and isinstance(name := call.args[0], Const):
             raise unfollowable(name.stored)
         level = implementation_of(call).volatility
-        if level >= Volatility.STABLE:
+        if level >= Volatility.STABLE and not implementation_of(call).outside:
             reason = "from call to call" if level is Volatility.VOLATILE else "with the session or the time"
             raise SqlError(
                 SqlState.FEATURE_NOT_SUPPORTED,

@@ -26,6 +26,7 @@ from ivm.plan.nodes import (
     Punctual,
     Recursive,
     RecursiveInput,
+    Remember,
     Scan,
     Shared,
     TemporalJoin,
@@ -98,7 +99,7 @@ class Analysis(PerNode[Facts]):
                 return self._top(plan)
             case Union():
                 return Facts(sum(self(each).rows for each in plan.inputs))
-            case Shared() | Window() | Lifetime() | Closing() | Hold() | Punctual() | Passed():
+            case Shared() | Window() | Lifetime() | Closing() | Hold() | Punctual() | Passed() | Remember():
                 return self(plan.input)
             case Apply():
                 return replace(self(plan.left), keys=())

@@ -21,6 +21,7 @@ from ivm.plan.nodes import (
     Project,
     Recursive,
     RecursiveInput,
+    Remember,
     Repeated,
     Scan,
     Shared,
@@ -109,6 +110,8 @@ def expressions(plan: Plan) -> Iterable[Expr]:
             return plan.exprs
         case Expand():
             return plan.calls
+        case Remember():
+            found = [plan.call, plan.guard, *plan.arguments]
         case Join() | IntervalJoin():
             found = [*(column for key in plan.keys for column in (key.left, key.right)), plan.condition]
         case TemporalJoin():

@@ -10,10 +10,10 @@ from ivm.dataflow import scanned
 from ivm.system.rows import Row
 from ivm.types import Interval
 from ivm.types.calendar import UNIX_EPOCH
+from server.connectors.answerer import Answerer
 from server.connectors.base import Mode
 from server.connectors.delivery import Deliverer, changelog_of
 from server.connectors.ingestion import Ingestion
-from server.connectors.lookups import Answerer
 from server.connectors.records import load_bookmark, load_rejected
 from server.connectors.runner import Runner, State
 from server.connectors.runtime import is_stopped

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 from ivm.catalog import Catalog, Relation
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError
+from server.connectors.answerer import Answerer
 from server.connectors.delivery import Deliverer
 from server.connectors.ingestion import Ingestion
-from server.connectors.lookups import Answerer
 from server.connectors.options import Options
 from server.connectors.runner import Runner, State
 from server.connectors.tables import Linked, Site
@@ -59,7 +59,7 @@ class Runtime:
             if catalog.linked or catalog.jobs or self.runners or before.linked:
                 self._reconcile(before)
         for answerer in self.answerers:
-            if answerer.has_rows():
+            if answerer.has_work():
                 answerer.alarm.set()
         if self._by_view:
             for view in changed_views:
@@ -126,7 +126,7 @@ class Runtime:
         for tables in groups.values():
             yield [table.id for table in tables], Ingestion(self._database, self.site, tables)
         for id, view in dataflow_of(catalog).views.items():
-            if view.lookups:
+            if view.askers:
                 yield [id], Answerer(self._database, self.site, view, catalog)
         busy = set()  # Statements reach a sink in the order of their commits.
         for job in catalog.jobs.values():

@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from ivm.errors import SqlError, SqlState
+from server.connectors.answerer import Answerer
 from server.connectors.delivery import Deliverer, changelog_of
 from server.connectors.ingestion import Ingestion
-from server.connectors.lookups import Answerer
 from server.connectors.runner import Runner, State
 from server.execution import Invocation
 from server.feeds import entries

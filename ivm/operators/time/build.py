@@ -50,10 +50,7 @@ def build_timed(plan: nodes.Plan, circuit: Circuit, new_trace: NewTrace) -> Oper
         case nodes.IntervalJoin():
             return IntervalJoin(plan, (inputs[0], inputs[1]), new_trace)
         case nodes.TemporalJoin(lookup=nodes.KeyLookup()):
-            circuit.lookups.append(
-                asking := LookupJoin(plan, (inputs[0], inputs[1]), circuit.catalog, new_trace)
-            )
-            return asking
+            return LookupJoin(plan, (inputs[0], inputs[1]), circuit.catalog, new_trace)
         case nodes.TemporalJoin(time=None):  # As a one-shot join does, it keeps only its right side.
             join = nodes.Join(
                 plan.kind, plan.left, plan.right, plan.keys, plan.condition, right_index=plan.right_index

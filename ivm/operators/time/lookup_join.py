@@ -10,7 +10,7 @@ from itertools import count
 
 from ivm.catalog import Catalog
 from ivm.operators.join import Join
-from ivm.operators.questions import Questions
+from ivm.operators.questions import Asker, Questions
 from ivm.operators.recursion.loop import PreviousRound
 from ivm.operators.step import Inputs, NewTrace, Operator, Step
 from ivm.plan import nodes
@@ -20,7 +20,7 @@ from storage.workspace import Workspace
 _RELEASED = 0
 
 
-class LookupJoin(Operator):
+class LookupJoin(Asker):
     """Its answers are rows of the table, laid out for its first index."""
 
     def __init__(

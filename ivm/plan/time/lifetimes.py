@@ -15,6 +15,7 @@ from ivm.plan.nodes import (
     Lifetime,
     Plan,
     Project,
+    Remember,
     Shared,
     TopN,
     Windows,
@@ -71,6 +72,6 @@ def assign_lifetimes(plan: Plan, context: Context) -> Plan:
 
 
 def _hint(plan: Plan) -> int | None:
-    while isinstance(plan, Filter | Project | Expand | Windows):
+    while isinstance(plan, Filter | Project | Expand | Remember | Windows):
         plan = plan.input
     return plan.ttl if isinstance(plan, Lifetime) else None

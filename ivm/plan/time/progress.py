@@ -118,6 +118,8 @@ class Watermarked(PerNode[Known]):
                 return {column: each for column, each in zip(plan.columns, found, strict=True) if each}
             case nodes.Filter() | nodes.Expand() | nodes.Shared() | nodes.Lifetime() | nodes.Stamp():
                 return self(plan.input)
+            case nodes.Remember(arguments=()):
+                return self(plan.input)
             case nodes.Union():
                 return self._union(plan)
             case nodes.Windows():

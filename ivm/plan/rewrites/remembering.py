@@ -1,0 +1,162 @@
+"""Takes the calls whose results a view must store out of its expressions, and gives each a node.
+
+Project(CASE WHEN a THEN f(b) END) => Project(CASE WHEN a THEN r END) over Remember(f(b) AS r, guard a)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
+
+from ivm.errors import SqlError, unsupported
+from ivm.expr.analysis import implementation_of
+from ivm.expr.implementation import Outside
+from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, Or, Param, walk
+from ivm.expr.registry import display_name
+from ivm.plan.ids import ColumnIds
+from ivm.plan.nodes import (
+    Expand,
+    Filter,
+    Join,
+    JoinKind,
+    Plan,
+    Project,
+    Recursive,
+    Remember,
+    TemporalJoin,
+    Union,
+    Values,
+)
+from ivm.plan.rewrites.context import Context
+from ivm.plan.scalars import FALSE, TRUE, connect, filtered, is_null, negate, not_true, null, operands
+from ivm.plan.tree import expressions, extend, nodes, project, transform
+from ivm.types import BOOL
+
+_ONE_ROW = Values((), ((),))
+
+
+def remember_results(plan: Plan, context: Context) -> Plan:
+    def lifted(node: Plan) -> Plan:
+        if isinstance(node, Recursive):
+            for part in nodes(node.step):
+                if isinstance(part, Remember):
+                    raise _refusal(part.call, "the recursive term of a view's query")
+        if (call := _first_call(expressions(node))) is None:
+            return node
+        if not context.use_indexes:
+            raise _refusal(call, "a subscription's query", "Subscribe to a materialized view of the query.")
+        return _lift(node, call, context.ids)
+
+    return transform(plan, lifted)
+
+
+def _first_call(exprs: Iterable[Expr]) -> Call | None:
+    parts = (part for expr in exprs for part in walk(expr))
+    return next((part for part in parts if isinstance(part, Call) and implementation_of(part).outside), None)
+
+
+def _refusal(call: Call, place: str, hint: str | None = None) -> SqlError:
+    return unsupported(
+        f"{display_name(call.function)}(), whose results have to be stored, in {place}", hint=hint
+    )
+
+
+def _lift(plan: Plan, first: Call, ids: ColumnIds) -> Plan:
+    match plan:
+        case Project():
+            lifter = _Lifter(plan.input, ids)
+            exprs = tuple(map(lifter.lift, plan.exprs))
+            return Project(lifter.plan, plan.columns, exprs)
+        case Filter():
+            return _filter(plan.input, operands(plan.predicate), ids)
+        case Expand() if not any(implementation_of(call).outside for call in plan.calls):
+            lifter = _Lifter(plan.input, ids)
+            calls = tuple(replace(call, args=tuple(map(lifter.lift, call.args))) for call in plan.calls)
+            return project(replace(plan, input=lifter.plan, calls=calls), plan.columns)
+        case Values():
+            rows = (Project(_ONE_ROW, tuple(map(ids.like, plan.columns)), row) for row in plan.rows)
+            return Union(tuple(_lift(row, first, ids) for row in rows), plan.columns)
+        case Join(kind=JoinKind.INNER) | TemporalJoin(kind=JoinKind.INNER):
+            conjuncts = operands(plan.condition)
+            at = next(at for at, each in enumerate(conjuncts) if _first_call([each]))
+            return _filter(replace(plan, condition=connect(conjuncts[:at])), conjuncts[at:], ids)
+        case Join() | TemporalJoin():
+            hint = "Call it in the select list of a subquery in FROM, and join that."
+            raise _refusal(first, "the condition of an outer join or of a correlated subquery", hint)
+    raise _refusal(first, "this part of a view's query")
+
+
+def _filter(plan: Plan, conjuncts: Sequence[Expr], ids: ColumnIds) -> Plan:
+    """A row that an earlier conjunct drops never reaches a call."""
+    columns, waiting = plan.columns, list[Expr]()
+    for conjunct in conjuncts:
+        if _first_call([conjunct]):
+            lifter = _Lifter(project(filtered(plan, waiting), columns), ids)
+            waiting = [lifter.lift(conjunct)]
+            plan = lifter.plan
+        else:
+            waiting.append(conjunct)
+    return project(filtered(plan, waiting), columns)
+
+
+class _Lifter:
+    """A guard reads only columns, and is true for the rows that evaluation would bring to an expression."""
+
+    def __init__(self, plan: Plan, ids: ColumnIds) -> None:
+        self.plan = plan
+        self._ids = ids
+
+    def lift(self, expr: Expr, guard: Expr = TRUE) -> Expr:
+        if isinstance(expr, Column | Const | Param) or not _first_call([expr]):
+            return expr
+        if isinstance(expr, Case | And | Or | Coalesce):
+            return replace(expr, args=tuple(self._in_turn(expr, guard)))
+        expr = replace(expr, args=tuple(self.lift(arg, guard) for arg in expr.args))
+        return self._remember(expr, guard) if isinstance(expr, Call) and _first_call([expr]) else expr
+
+    def _in_turn(self, expr: Case | And | Or | Coalesce, guard: Expr) -> Iterable[Expr]:
+        chosen = guard
+        for at, arg in enumerate(expr.args):
+            if isinstance(expr, Case) and at % 2:
+                yield self.lift(arg, chosen)
+            elif not _first_call(expr.args[at + 1 :]):
+                yield self.lift(arg, guard)
+            else:
+                yield (value := self._column(self.lift(arg, guard), guard))
+                chosen = self._both(guard, value) if isinstance(expr, Case) else chosen
+                guard = self._both(guard, _goes_on(expr, value))
+
+    def _remember(self, call: Call, guard: Expr) -> Column:
+        found, arguments = implementation_of(call), tuple[Column, ...]()
+        if found.outside is Outside.LATER:
+            args = [arg if isinstance(arg, Const) else self._column(arg, guard) for arg in call.args]
+            call = replace(call, args=tuple(args))
+            for arg in args if found.strict else ():
+                guard = self._both(guard, negate(is_null(arg)))
+            arguments = tuple(dict.fromkeys(arg for arg in args if isinstance(arg, Column)))
+            arguments = arguments or (self._column(TRUE, TRUE),)
+        reached = None if guard == TRUE else self._column(Coalesce(BOOL, (guard, FALSE)), TRUE, "called")
+        source = project(self.plan, tuple(dict.fromkeys((*arguments, *self.plan.columns))))
+        output = self._ids.new(display_name(call.function), call.type)
+        self.plan = Remember(source, call, output, reached, arguments)
+        return output
+
+    def _column(self, expr: Expr, guard: Expr, name: str = "argument") -> Column:
+        if isinstance(expr, Column):
+            return expr
+        column = self._ids.new(name, expr.type)
+        value = expr if guard == TRUE else Case(expr.type, (guard, expr, null(expr.type)))
+        self.plan = extend(self.plan, {column: value})
+        return column
+
+    @staticmethod
+    def _both(guard: Expr, condition: Expr) -> Expr:
+        return condition if guard == TRUE else And(BOOL, (*operands(guard), condition))
+
+
+def _goes_on(expr: Case | And | Or | Coalesce, value: Column) -> Expr:
+    """Whether evaluation goes past an argument that has this value."""
+    if isinstance(expr, Coalesce):
+        return is_null(value)
+    return not_true(negate(value) if isinstance(expr, And) else value)
