@@ -1,4 +1,4 @@
-"""Calls that may never give the same result again. A retraction takes back what was stored, and calls nothing.
+"""Calls that may never give the same result again. A retraction takes back what was stored for its row.
 
 A stored row is the input row, the result, and any error as its SQLSTATE and message. It has no key, so that
 rows are found by their exact bytes: to a function, 1.0 is not 1.00. Input that is never retracted needs none.
