@@ -65,12 +65,17 @@ def main() -> None:
 @option("--max-connections", type=click.IntRange(1), default=2000, help="The most sessions at one time.")
 @option("--startup-timeout", type=click.FloatRange(0.01), default=60, help="Seconds in which to log in.")
 @option("--paused", is_flag=True, help="Start no source or job, as for a restored copy.")
+@click.option("--child", is_flag=True, hidden=True, help="Also stop when standard input ends.")
 def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
     """Run the server until SIGINT or SIGTERM.
 
     With TIDEWELL_PASSWORD set, that is the password of the superuser, tidewell, and every login needs one.
     """
     ignore_working_directory()
+    if rules.pop("child"):
+        from tidewell.child import follow_parent
+
+        follow_parent()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses it, and its threads spin at start.
     from server import listener
     from server.http.port import HttpSettings
@@ -99,6 +104,16 @@ def demo(port: int) -> None:
         run(port)
     except (ChildError, psycopg.Error) as error:
         raise click.ClickException(str(error).partition("\n")[0]) from None
+
+
+@main.command()
+@click.argument("view")
+@dsn_option
+def watch(view: str, dsn: str) -> None:
+    """Show a view or table, and follow its changes."""
+    from tidewell.commands.watch import watch
+
+    watch(dsn, view)
 
 
 @main.command()
@@ -161,8 +176,9 @@ def debug(
     """Run a script on a throwaway server, and show what its sinks would get."""
     ignore_working_directory()
     from tidewell.commands.debug import debug
+    from tidewell.commands.report import Report
 
-    debug(script, param, mock, option, timeout, step)
+    debug(script, param, mock, option, timeout, step, Report())
 
 
 def ignore_working_directory() -> None:
