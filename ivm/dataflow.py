@@ -18,6 +18,7 @@ from ivm.errors import SqlError
 from ivm.late import note_late
 from ivm.layout import index_layout
 from ivm.operators.circuit import Circuit
+from ivm.operators.gauges import STEPS, TIME, Meter
 from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile, batches_of
 from ivm.plan.nodes import Lifetime, Passed, Query, Remember, Scan, Windows
@@ -90,7 +91,12 @@ class View:
     @cached_property
     def circuit(self) -> Circuit:
         query, new_trace = self.maintenance.query, iter(self.maintenance.state).__next__
-        return Circuit(query, self._catalog, maintained=True, new_trace=new_trace)
+        return Circuit(query, self._catalog, maintained=True, new_trace=new_trace, metered=True)
+
+    @cached_property
+    def tally_key(self) -> tuple[int, int]:
+        """Its counts go on for as long as its plan stays the same."""
+        return self.relation.id, hash(self.maintenance.query.plan)
 
     @staticmethod
     def of(relation: Relation, maintenance: Maintenance, catalog: Catalog) -> View:
@@ -109,13 +115,18 @@ class View:
         yield from (index.id for id in self.inputs for index in relations[id].indexes)
         yield from (*self.watermarks, *filter(None, (relations[id].stragglers for id in self.inputs)))
 
-    def step(self, inputs: Inputs, state: Workspace, pace: Pace, now: int) -> Pile:
+    def step(
+        self, inputs: Inputs, state: Workspace, pace: Pace, now: int, meter: Meter | None = None
+    ) -> Pile:
         """Updates its operators' state and its errors. Returns the change to its rows, not yet stored."""
         output = Pile(state.spill)
         late: list[tuple[str, str]] = []
         for part, clock, stamp in self._parts(inputs, now):
             step = Step(part, state, pace, self._environment)
             step.clock, step.late = clock, late
+            if meter is not None:
+                tally = meter.attach(step, self.tally_key, self.circuit.tally_size)
+                started = meter.clock()
             for batch in self.circuit.changes(step):
                 output.add(rows := self._layouts[0].encode(batch))
                 if stamp is not None and self.relation.stragglers:
@@ -124,6 +135,9 @@ class View:
                         stamp.record(state, self.relation.stragglers, rows.take(found))
             for rows in step.errors or ():
                 state.add(self.maintenance.errors, rows)
+            if meter is not None:
+                tally[STEPS] += 1
+                tally[TIME] += meter.clock() - started
         if late and self.maintenance.late:
             note_late(state, self.maintenance.late, late, now)
         return output
@@ -283,6 +297,7 @@ class Dataflow:
         passing: Collection[int] = (),
         only: Collection[int] | None = None,
         on_failure: Callable[[View, Exception], Rows] | None = None,
+        meter: Meter | None = None,
     ) -> tuple[Workspace, Deltas]:
         """Applies changes to the tables, and steps each view whose input then differs.
 
@@ -315,7 +330,7 @@ class Dataflow:
             if only is not None and view.relation.id not in only:
                 continue
             try:
-                output = self._step(view, inputs, changes, pace, now)
+                output = self._step(view, inputs, changes, pace, now, meter)
             except Exception as error:
                 if on_failure is None:
                     raise
@@ -349,12 +364,14 @@ class Dataflow:
         return deltas
 
     @staticmethod
-    def _step(view: View, inputs: Inputs, changes: Changes, pace: Pace, now: int) -> Iterable[Rows] | None:
+    def _step(
+        view: View, inputs: Inputs, changes: Changes, pace: Pace, now: int, meter: Meter | None
+    ) -> Iterable[Rows] | None:
         state, fills, (first, *others) = inputs.after, changes.fills, view.relation.indexes
         output: Iterable[Rows] = ()
         if not state[view.maintenance.failure].runs:
             output = view.step(
-                Inputs(state, fills[first.id]) if first.id in fills else inputs, state, pace, now
+                Inputs(state, fills[first.id]) if first.id in fills else inputs, state, pace, now, meter
             )
         if view.relation.owner and first.id not in fills:  # A job's rows only go to its changelog.
             return output if next(iter(output), None) else None

@@ -145,6 +145,7 @@ class Connections:
         session = Session(self.shared, channel, login, Settings(role.id, fixed))
         channel.on_end = partial(session.cancel, "loss of the connection")
         sessions[login.process_id] = session
+        database.statistics.sessions += 1
         conversation = Conversation(channel, session)
         try:
             session.start_with(given)

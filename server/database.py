@@ -31,6 +31,7 @@ from server.python.pool import Pool
 from server.retention import expired, filling_from
 from server.sequences import Sequences
 from server.snapshot import Snapshot
+from server.statistics import Statistics
 from server.stored_catalog import CATALOG_TRACE, load_catalog
 from server.tick import Tick
 from server.transaction import Transaction
@@ -64,6 +65,7 @@ class Database:
         self.lost_ticks = 0
         self.last_loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
         self.locks = Locks()
+        self.statistics = Statistics()
         self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
         self.feed_workers = Workers(store.spill, _FEED_THREADS)
@@ -227,7 +229,11 @@ class Database:
         self._compactor.consider(tick.written)
         self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
         self.connectors.follow(tick.after.catalog, tick.logs.counts)
+        self.statistics.note(tick)
         if tick.changes.entries:
+            self.statistics.forget_dropped(
+                tick.after.catalog, lambda id: id not in tick.before.catalog.entries
+            )
             self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
         for waiter in tick.waiters:
             waiter.set_result(None)
@@ -241,6 +247,7 @@ class Database:
             self.last_loss = storage_error(failure)
         else:
             self.last_loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
+        self.statistics.failed_ticks += 1
         self.lost_ticks += bool(self.pending)
         lost, self._ticks = self._ticks, deque()
         self._note_pending()

@@ -9,9 +9,10 @@ from ivm.plan.explain import explain
 from ivm.plan.ids import ColumnIds
 from ivm.plan.optimize import optimize
 from ivm.plan.views import inlined
-from ivm.sql.statements import CreateView, Explain, Select, Subscribe
+from ivm.sql.statements import CreateView, Delete, Explain, Insert, Select, Subscribe, Update
 from ivm.types import TEXT
 from ivm.zset import ZSet
+from server.analyze import analyze_statement, analyze_view
 from server.definitions.views import planned, state_ttl
 from server.execution import Invocation, Outcome
 from server.queries import ReadyRows
@@ -37,6 +38,12 @@ def _lines(statement: Explain, catalog: Catalog, environment: Environment) -> li
             query = inlined(subject.query, catalog, ColumnIds())
             return explain(optimize(query, catalog, maintained=False), catalog, maintained=False)
     source = explain(optimize(subject.source, catalog, maintained=False), catalog, maintained=False)
+    return _under_heading(subject, source, catalog)
+
+
+def _under_heading(subject: object, source: list[str], catalog: Catalog) -> list[str]:
+    if not isinstance(subject, Insert | Update | Delete):
+        return source
     heading = f"{type(subject).__name__} on {catalog.relations[subject.table].name}"
     return [heading, *(f"  {line}" for line in source)]
 
@@ -46,5 +53,12 @@ class CompiledExplain(Compiled):
     statement: Explain
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
-        lines = _lines(self.statement, self.catalog, invocation.environment)
+        statement, catalog = self.statement, self.catalog
+        if not statement.analyze:
+            lines = _lines(statement, catalog, invocation.environment)
+        elif isinstance(statement.subject, int):
+            lines = await analyze_view(statement, statement.subject, transaction)
+        else:
+            plan, summary = await analyze_statement(statement, catalog, transaction, invocation)
+            lines = _under_heading(statement.subject, plan, catalog) + summary
         return Outcome("EXPLAIN", ReadyRows([ZSet.of([lines], [Kind.TEXT], len(lines))]))

@@ -34,11 +34,13 @@ _NO_STATE: dict[int, Any] = {}
 class Reading:
     """A one-shot query, whichever statement it is part of."""
 
+    metered = False
+
     def __init__(self, query: Query, catalog: Catalog) -> None:
         self.query = optimize(query, catalog, maintained=False)
-        self._circuit = Circuit(self.query, catalog, maintained=False)
-        self._sources = dataflow_of(catalog).sources(self._circuit.relations)
-        self.needs = {*self._circuit.relations, *self._sources.views}
+        self.circuit = Circuit(self.query, catalog, maintained=False, metered=self.metered)
+        self._sources = dataflow_of(catalog).sources(self.circuit.relations)
+        self.needs = {*self.circuit.relations, *self._sources.views}
         plan = self.query.plan
         parts = (part for node in nodes(plan) for expr in expressions(node) for part in walk(expr))
         calls = [part for part in parts if isinstance(part, Call)]
@@ -51,7 +53,7 @@ class Reading:
         is_values = isinstance(plan.input if isinstance(plan, Project) else plan, Values)
         self.has_effects = volatile > len(locks)
         self._previews = [
-            id for id in self._circuit.relations if id in catalog.linked and not catalog.linked[id].position
+            id for id in self.circuit.relations if id in catalog.linked and not catalog.linked[id].position
         ]
         self.may_start_twice = is_values or not (self.has_effects or self._previews)
 
@@ -71,14 +73,23 @@ class Reading:
         environment: Environment,
         params: Sequence[Any],
     ) -> Iterator[ZSet]:
-        circuit = self._circuit
+        return self.circuit.rows(self.step(instant, pace, spill, environment, params))
+
+    def step(
+        self,
+        instant: Instant,
+        pace: Pace,
+        spill: Spill | None,
+        environment: Environment,
+        params: Sequence[Any],
+    ) -> Step:
         inputs = Inputs(instant.open(self._sources, pace, spill))
         for table in self._previews:
             assert environment.session is not None
             most = _rows_wanted(self.query.plan)
             inputs.after.changed.update(environment.session.preview(table, most, pace, spill))
         state = Workspace(_NO_STATE, spill)
-        return circuit.rows(Step(inputs, state, pace, environment, params, errors_stand=circuit.errors_stand))
+        return Step(inputs, state, pace, environment, params, errors_stand=self.circuit.errors_stand)
 
     def stream(self, instant: Instant, invocation: Invocation, workers: Workers) -> RowStream:
         def produce(pace: Pace, spill: Spill | None) -> Iterator[ZSet]:
@@ -146,25 +157,25 @@ class _WorkerRows:
 
 
 class CompiledSelect(Compiled):
-    def __init__(self, statement: Select, catalog: Catalog) -> None:
+    def __init__(self, statement: Select, catalog: Catalog, reading: type[Reading] = Reading) -> None:
         super().__init__(statement, catalog)
         self.columns = statement.query.columns
-        self._reading = Reading(statement.query, catalog)
-        self.needs = self._reading.needs
+        self.source = reading(statement.query, catalog)
+        self.needs = self.source.needs
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
-        if self._reading.locked:
+        if self.source.locked:
             return await self._run_locking(transaction, invocation)
         if transaction.has_written:
             await transaction.settled(self)
-        rows = self._reading.stream(transaction.instant(), invocation, transaction.database.workers)
+        rows = self.source.stream(transaction.instant(), invocation, transaction.database.workers)
         return Outcome("SELECT", rows)
 
     async def _run_locking(self, transaction: Transaction, invocation: Invocation) -> Outcome:
         def read(instant: Instant, edit: Edit) -> list[ZSet]:
             return list(reading.rows_for(transaction, instant, edit))
 
-        reading = self._reading
+        reading = self.source
         transaction.check_writable("SELECT FOR UPDATE")
         rows = await transaction.write(
             self, reading.locked, read, invocation, may_be_small=reading.may_start_twice

@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
+from time import perf_counter, perf_counter_ns
 
 from ivm.changes import NO_CHANGES, Changes
 from ivm.dataflow import Deltas, View, dataflow_of
 from ivm.errors import SqlError, SqlState
+from ivm.operators.gauges import Meter
 from ivm.operators.step import Pace, TooMuchWork, failure_mark
 from server.compaction import Merge
 from server.feeds.changelog import LogWork
@@ -36,6 +38,8 @@ class Tick:
     after: Snapshot
     written: dict[int, Trace]
     deltas: Deltas
+    started: float
+    meter: Meter
 
     def __init__(self) -> None:
         self.changes: Changes = NO_CHANGES
@@ -59,6 +63,7 @@ class Tick:
 
     def compute(self, pace: Pace, spill: Spill | None) -> None:
         before, changes = self.before, self.changes
+        self.started, self.meter = perf_counter(), Meter(perf_counter_ns)
         catalog = before.catalog.edited(changes.entries)
         dataflow, passing = dataflow_of(catalog), catalog.passing
         state, deltas = dataflow.advance(
@@ -73,6 +78,7 @@ class Tick:
             if changes.fills
             else [id for id in changes.added if id in passing and not self.keeps_rows(passing[id])],
             on_failure=_failure,
+            meter=self.meter,
         )
         self.logs.apply(state, before, dataflow, deltas, self.time)
         for trace_id, delta in deltas.items():

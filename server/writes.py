@@ -19,12 +19,14 @@ from server.transaction import Compiled, Transaction
 
 
 class CompiledWrite(Compiled):
-    def __init__(self, statement: Insert | Update | Delete, catalog: Catalog) -> None:
+    def __init__(
+        self, statement: Insert | Update | Delete, catalog: Catalog, reading: type[Reading] = Reading
+    ) -> None:
         super().__init__(statement, catalog)
         self._command = type(statement).__name__.upper()
         self.tag = "INSERT 0" if isinstance(statement, Insert) else self._command
         self._writer = writer_for(statement, catalog)
-        self.source = Reading(statement.source, catalog)
+        self.source = reading(statement.source, catalog)
         removes = not isinstance(statement, Insert) or statement.on_conflict is not None
         self.tables = tables_involved(catalog, statement.table, removes=removes) + self.source.locked
         self.needs = {*self.tables, *self.source.needs}

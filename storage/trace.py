@@ -58,6 +58,11 @@ class Trace:
         return sum(run.rows for run in self.runs)
 
     @property
+    def weight(self) -> int:
+        """How many rows it holds, with every copy counted."""
+        return sum(run.rows - 2 * run.retractions for run in self.runs)
+
+    @property
     def is_tiny(self) -> bool:
         return len(self.runs) == 1 and self.runs[0].size < Sizes.tiny_bytes
 

@@ -9,6 +9,7 @@ from ivm.catalog import Catalog
 from ivm.operators import linear
 from ivm.operators.aggregate import Aggregate
 from ivm.operators.expand import Expand
+from ivm.operators.gauges import FIRST_GAUGE, Gauge
 from ivm.operators.join import Join
 from ivm.operators.questions import Asker
 from ivm.operators.recursion.loop import Invariant, Loop, PreviousRound
@@ -41,12 +42,21 @@ class Circuit:
     """State traces are drawn from `new_trace` in a fixed order, which a stored view's trace ids rely on."""
 
     def __init__(
-        self, query: nodes.Query, catalog: Catalog, *, maintained: bool, new_trace: NewTrace | None = None
+        self,
+        query: nodes.Query,
+        catalog: Catalog,
+        *,
+        maintained: bool,
+        new_trace: NewTrace | None = None,
+        metered: bool = False,
     ) -> None:
         self.catalog = catalog
         self._maintained = maintained
         self._new_trace = new_trace or count().__next__
         self.stores: list[Store] = []  # Each node's after its inputs'.
+        self._metered = metered
+        self.gauges: dict[nodes.Plan, int] = {}  # Each node's place in a tally.
+        self.tally_size = FIRST_GAUGE
         self.timed: list[Timed] = []
         self.askers: list[Asker] = []  # Each after those that feed it.
         self._shared: dict[nodes.Plan, Operator] = {}
@@ -56,6 +66,8 @@ class Circuit:
         self.errors_stand = not maintained and all(map(self._insert_only, walk(plan)))
         early, late = around_sort(query) if query.order and not maintained else (plan, None)
         self._root = self.build(early)
+        if metered and late is not None:
+            self.gauges[plan] = self.gauges[early]
         if not maintained and (query.order or not self.errors_stand):
             self._root = Sort(self._root, early.columns, query.order, stable=self._insert_only(early))
         if late is not None:
@@ -100,7 +112,19 @@ class Circuit:
             self.stores.append(store)
         self.askers += [operator] if isinstance(operator, Asker) else []
         self.timed += [operator] if isinstance(operator, Timed) else lifetimes
-        return forgetful(operator, store.traces, lifetimes) if lifetimes else operator
+        if lifetimes:
+            operator = forgetful(operator, store.traces, lifetimes)
+        if not self._metered or isinstance(operator, Invariant):  # That has its node's gauge inside it.
+            return operator
+        if plan not in self.gauges:
+            self.gauges[plan] = self.tally_size
+            self.tally_size += 2
+        return Gauge(operator, self.gauges[plan])
+
+    def fused(self, plan: nodes.Plan, built: Operator) -> Operator:
+        """The bare operator, for a parent that works on it directly."""
+        self.gauges.pop(plan, None)
+        return built.operator if isinstance(built, Gauge) else built
 
     def _operator(
         self, plan: nodes.Plan, input_of: Callable[[nodes.Plan], Operator], new_trace: NewTrace

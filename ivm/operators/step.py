@@ -90,6 +90,8 @@ class Inputs:
 class Step:
     clock = Clock({}, {}, 0)  # Only a materialized view's steps have times.
     late: list[tuple[str, str]] | None = None  # Where such a view gathers why each row was late, and the row.
+    tally: list[int] | None = None  # Where gauges count, if anyone wants to know.
+    stopwatch: Callable[[], int]  # With a tally.
 
     def __init__(
         self,

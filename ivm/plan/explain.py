@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from ivm.catalog import Catalog, Index, Relation
 from ivm.environment import Locale
@@ -41,9 +41,12 @@ from ivm.plan.tree import children, nodes
 from ivm.types import BOOL, definition, describe
 
 
-def explain(query: Query, catalog: Catalog, *, maintained: bool) -> list[str]:
-    """The lines for an optimised query."""
+def explain(
+    query: Query, catalog: Catalog, *, maintained: bool, notes: Mapping[Plan, str] | None = None
+) -> list[str]:
+    """The lines for an optimised query. A node's note follows its title."""
     printer = _Printer(catalog, maintained)
+    printer.notes = notes or {}
     tree = printer.tree(query.plan)
     lines = [f"Output: {printer.exprs(query.columns)}"]
     if query.order:
@@ -70,6 +73,7 @@ class _Printer:
         self._uses: dict[str, int] = {}
         self._shared: dict[Plan, int] = {}
         self.titles: dict[Plan, str] = {}
+        self.notes: Mapping[Plan, str] = {}
 
     def tree(self, plan: Plan, closes: bool = False) -> list[str]:
         if isinstance(plan, Shared) and plan in self._shared:
@@ -80,7 +84,7 @@ class _Printer:
         self.titles[plan] = title
         if self._maintained and not closes and grows_without_bound(plan, self._catalog):
             details.append("Growth: unbounded, since no watermark or state_ttl frees this state")
-        lines = [title, *(f"  {detail}" for detail in details)]
+        lines = [title + self.notes.get(plan, ""), *(f"  {detail}" for detail in details)]
         for first, *rest in inputs:
             lines += [f"  -> {first}", *(f"     {line}" for line in rest)]
         return lines

@@ -86,18 +86,9 @@ _TAKING_PARAMS = frozenset(
         "CreateTableAsStmt",
     )
 )
-# Plans carry no costs or counters, so only turning these off asks for what EXPLAIN gives.
-_EXPLAIN_SWITCHES = (
-    "analyze",
-    "verbose",
-    "costs",
-    "settings",
-    "buffers",
-    "wal",
-    "timing",
-    "summary",
-    "generic_plan",
-)
+_ANALYSIS_SWITCHES = ("analyze", "timing", "summary")
+# Plans carry no costs or counts of pages, so only turning these off asks for what EXPLAIN gives.
+_EXPLAIN_SWITCHES = ("verbose", "costs", "settings", "buffers", "wal", "generic_plan")
 
 
 @dataclass(frozen=True, slots=True)
@@ -234,20 +225,35 @@ def _copy(body: Node, parsed: Parsed, scope: Scope) -> Statement:
 
 
 def _explain(body: Node, parsed: Parsed, scope: Scope) -> Explain:
+    given: dict[str, bool] = {}
     for option in bodies(body.get("options")):
         name, value = option["defname"], option_text(option)
+        if name in _ANALYSIS_SWITCHES:
+            given[name] = boolean_option(name, value)
+            continue
         if name not in (*_EXPLAIN_SWITCHES, "format"):
             raise error_at(option, SqlState.SYNTAX_ERROR, f'unrecognized EXPLAIN option "{name}"')
         if value != "text" if name == "format" else boolean_option(name, value):
             raise unsupported(f"EXPLAIN {name.upper()}" + (f" {value.upper()}" if name == "format" else ""))
+    analyze = given.get("analyze", False)
+    if given.get("timing") and not analyze:
+        raise SqlError(SqlState.INVALID_PARAMETER_VALUE, "EXPLAIN option TIMING requires ANALYZE")
+    if given.get("summary") and not analyze:
+        raise unsupported("EXPLAIN SUMMARY without ANALYZE")
+    switches = [given.get(name, analyze) for name in _ANALYSIS_SWITCHES]
     kind, inner = unwrap(body["query"])
     if parsed.extension.explain_view:
         name = inner["fromClause"][0]["RangeVar"]
-        return Explain(definitions.relation_of_kind(name, RelationKind.MATERIALIZED_VIEW, scope).id)
+        return Explain(
+            definitions.relation_of_kind(name, RelationKind.MATERIALIZED_VIEW, scope).id, *switches
+        )
     subject = _statement(kind, inner, parsed, scope)
     if not isinstance(subject, Select | Insert | Update | Delete | CreateView | Subscribe):
         raise unsupported("EXPLAIN of this kind of statement")
-    return Explain(subject)
+    if analyze and isinstance(subject, CreateView | Subscribe):
+        hint = "Create a materialized view, and then use EXPLAIN ANALYZE MATERIALIZED VIEW."
+        raise unsupported("EXPLAIN ANALYZE of CREATE VIEW or SUBSCRIBE", hint=hint)
+    return Explain(subject, *switches)
 
 
 _SIMPLE: dict[str, Callable[[Node, Scope], Statement]] = {

@@ -322,6 +322,9 @@ Definition: TypeAlias = (
 @dataclass(frozen=True, slots=True)
 class Explain:
     subject: Select | Insert | Update | Delete | CreateView | Subscribe | int  # Or a materialized view's id.
+    analyze: bool = False
+    timing: bool = False
+    summary: bool = False
 
 
 # The session

@@ -19,6 +19,7 @@ from server.connectors.runner import Runner, State
 from server.connectors.runtime import is_stopped
 from server.connectors.tables import Linked
 from server.feeds import entries
+from server.security.privileges import Guard
 from storage.trace import EMPTY, Trace
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def jobs(database: Database) -> Iterator[Row]:
         if runner is not None and runner.state is State.RUNNING:
             health |= _by_inputs(database, job, snapshot.catalog, drained=not any(lag))
         yield {
+            "oid": job.id,
             "name": job.name,
             "target": target.name,
             "connector": target.link and dict(target.link.options)["connector"],
@@ -83,6 +85,16 @@ def _ingesting(catalog: Catalog) -> Iterator[tuple[Relation, int, int]]:
             yield catalog.relations[id], link.position, link.rejected
 
 
+def _source(table: Relation, catalog: Catalog) -> Row:
+    return {
+        "oid": table.id,
+        "name": table.name,
+        "schema": None if table.owner else catalog.schemas[table.schema].name,
+        "job": catalog.jobs[table.owner].name if table.owner else None,
+        "connector": dict(catalog.linked[table.id].options)["connector"],
+    }
+
+
 def sources(database: Database) -> Iterator[Row]:
     _, catalog, traces = database.published
     for table, position, _ in _ingesting(catalog):
@@ -92,10 +104,7 @@ def sources(database: Database) -> Iterator[Row]:
         )
         running = runner if isinstance(runner, Ingestion) else None
         yield {
-            "name": table.name,
-            "schema": None if table.owner else catalog.schemas[table.schema].name,
-            "job": catalog.jobs[table.owner].name if table.owner else None,
-            "connector": dict(catalog.linked[table.id].options)["connector"],
+            **_source(table, catalog),
             "position": running and running.position,
             "lag": running and running.lag,
             "rows": bookmark.rows,
@@ -105,21 +114,19 @@ def sources(database: Database) -> Iterator[Row]:
     for answerer in database.connectors.answerers:
         for table in answerer.tables.values():
             yield {
-                "name": table.name,
-                "schema": None if table.owner else catalog.schemas[table.schema].name,
-                "job": catalog.jobs[table.owner].name if table.owner else None,
-                "connector": dict(catalog.linked[table.id].options)["connector"],
+                **_source(table, catalog),
                 "position": f"looked up by {answerer.view.relation.name}",
                 **_health(database, answerer, False),
             }
 
 
-def subscriptions(database: Database) -> Iterator[Row]:
+def subscriptions(database: Database, role: int) -> Iterator[Row]:
     (_, catalog, traces), changelogs = database.published, database.changelogs
     for each in catalog.subscriptions.values():
-        if not isinstance(each, Job):
+        if not isinstance(each, Job) and Guard(catalog, role).may_read(each.relation):
             relation = catalog.relations[each.relation]
             yield {
+                "oid": each.id,
                 "name": each.name,
                 "relation": relation.name,
                 "acknowledged": changelogs.acknowledged(each),
@@ -133,6 +140,7 @@ def decode_errors(database: Database) -> Iterator[Row]:
     for table, _, rejected in _ingesting(catalog):
         for problem, place, data in load_rejected(traces.get(rejected, EMPTY)):
             yield {
+                "oid": table.id,
                 "relation": table.name,
                 "kind": "decode",
                 "message": f"{place}: {problem}" if place else problem,

@@ -29,11 +29,17 @@ class CompiledInsert(Compiled):
     def _write(self) -> CompiledWrite:
         return CompiledWrite(self.statement, self.catalog)
 
-    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+    def _is_continuous(self, invocation: Invocation) -> bool:
         session = invocation.environment.session
         assert session is not None
         setting = session.get_setting(jobs.CONTINUOUS)
-        if jobs.is_continuous(self.statement.source, self._into_connector, self.catalog, setting):
+        return jobs.is_continuous(self.statement.source, self._into_connector, self.catalog, setting)
+
+    def is_plain(self, invocation: Invocation) -> bool:
+        return not (self._into_connector or self._is_continuous(invocation))
+
+    async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
+        if self._is_continuous(invocation):
             return await run_draft(transaction, self, self._start, invocation)
         if self._into_connector:
             return await run_draft(transaction, self, self._send, invocation)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from graphlib import TopologicalSorter
+from time import perf_counter_ns
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
 from ivm.operators.circuit import Circuit
+from ivm.operators.gauges import Meter
 from ivm.operators.step import Inputs
 from ivm.options import check_known, duration, invalid_option
 from ivm.plan.ids import ColumnIds
@@ -171,7 +173,8 @@ def with_options(view: Relation, options: Options, *, reset: bool = False) -> Re
 def _fill(id: int, draft: Draft, shop: Workshop) -> None:
     view = dataflow_of(draft.catalog).views[id]
     inputs, built = shop.read(view.inputs, to_fill=True), shop.scratch()
-    rows = view.step(Inputs(inputs), built, shop.pace, shop.instant.now)
+    rows = view.step(Inputs(inputs), built, shop.pace, shop.instant.now, meter := Meter(perf_counter_ns))
+    draft.database.statistics.add(meter)
     view.store(rows, built)
     if id not in draft.original.entries:
         draft.tag = f"SELECT {sum(int(batch.weights.sum()) for batch in rows)}"

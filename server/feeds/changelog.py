@@ -86,6 +86,10 @@ class Changelogs:
         if time >= self.position(subscription):
             self._counters.set(f"subscription.{subscription.id}.acknowledged", time)
 
+    def subscribers(self, relation: Relation) -> int:
+        router = self._routers.get(relation.changelog or 0)
+        return len(router.readers) if router else 0
+
     def attach(self, reader: Reader) -> None:
         """Its changelogs are written from the next tick that starts."""
         for log in reader.logs.values():

@@ -34,6 +34,8 @@ def authorize(
 def conceal(error: SqlError, catalog: Catalog, role: int, statement: sql.Statement) -> None:
     """A broken constraint's detail quotes a row, which a role may be allowed to write and not to read."""
     match statement:
+        case sql.Explain(subject=subject) if not isinstance(subject, int):
+            conceal(error, catalog, role, subject)
         case sql.WritingWith(writes=writes, main=main):
             for each in (*(write.statement for write in writes), main):
                 conceal(error, catalog, role, each)
@@ -205,6 +207,13 @@ class Guard:
                 for id in view.depends_on:
                     owner._draw_on(id)
                 pending += view.depends_on
+
+    def may_read(self, id: int) -> bool:
+        try:
+            self.read([id] if self._access.roles else ())
+        except SqlError:
+            return False
+        return True
 
     def _draw_on(self, id: int) -> None:
         found = securable(self._catalog, id)

@@ -108,7 +108,9 @@ class Conversation:
         if self._channel.ended:
             raise Disconnected
         self._block.fail()
-        self._send(report("ERROR", as_sql_error(error)))
+        error = as_sql_error(error)
+        self._session.shared.database.statistics.errors[error.state] += 1
+        self._send(report("ERROR", error))
         self._channel.flush()
 
     def _ready(self) -> None:

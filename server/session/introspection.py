@@ -19,7 +19,7 @@ from ivm.types.calendar import DAY
 from ivm.types.object_names import ObjectName
 from ivm.types.zones import database_names, find_zone
 from server.connectors import introspection as connectors
-from server.session import view_reports
+from server.session import relation_reports, view_reports
 from server.settings import checks
 from server.settings.definitions import SETTINGS
 from storage.trace import Trace
@@ -82,6 +82,15 @@ def _state(session: Session) -> str:
     return "idle" + " in transaction" * session.block.explicit + " (aborted)" * session.block.failed
 
 
+def _wait(session: Session) -> tuple[str | None, str | None]:
+    if session.resting:
+        return "Client", "ClientRead"
+    if session.channel.congested:
+        return "Client", "ClientWrite"
+    transaction = session.block.transaction
+    return ("Lock", "transactionid") if transaction and transaction.owner.awaited else (None, None)
+
+
 def _activity(viewer: Session) -> Iterator[Row]:
     access, role = viewer.catalog.access, viewer.role
     for session in list(viewer.shared.sessions.values()):
@@ -102,6 +111,7 @@ def _activity(viewer: Session) -> Iterator[Row]:
                 "xact_start": session.block.transaction and session.block.start_time,
                 "query_start": session.statement_time,
                 "state": _state(session),
+                **dict(zip(("wait_event_type", "wait_event"), _wait(session), strict=True)),
                 "query": _shown(latest.parsed)[:_LONGEST_QUERY] if latest else "",
                 "backend_type": "client backend",
             }
@@ -146,7 +156,6 @@ def _time_zones(session: Session) -> Iterator[Row]:
 
 
 def _table_statistics(session: Session) -> Iterator[Row]:
-    """Rows that have been deleted, and not yet merged away, count too."""
     catalog = session.catalog
     for id, relation in catalog.listed.items():
         if relation.indexes:
@@ -154,7 +163,7 @@ def _table_statistics(session: Session) -> Iterator[Row]:
                 "relid": id,
                 "schemaname": catalog.schemas[relation.schema].name,
                 "relname": relation.name,
-                "n_live_tup": sum(trace.stored_rows for trace in stored(session, [relation.indexes[0].id])),
+                "n_live_tup": sum(trace.weight for trace in stored(session, [relation.indexes[0].id])),
             }
 
 
@@ -171,5 +180,10 @@ LIVE_ROWS: dict[str, Callable[[Session], Iterable[Row]]] = {
     "tidewell.operators": view_reports.operators,
     "tidewell.jobs": lambda session: connectors.jobs(session.shared.database),
     "tidewell.sources": lambda session: connectors.sources(session.shared.database),
-    "tidewell.subscriptions": lambda session: connectors.subscriptions(session.shared.database),
+    "tidewell.subscriptions": lambda session: connectors.subscriptions(session.shared.database, session.role),
+    "tidewell.tables": lambda session: relation_reports.tables(session.shared.database, session.role),
+    "tidewell.views": lambda session: relation_reports.views(session.shared.database, session.role),
+    "tidewell.dependencies": lambda session: relation_reports.dependencies(
+        session.shared.database, session.role
+    ),
 }

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from ivm.access import Privilege
 from ivm.catalog import Catalog, Relation, Watermark
 from ivm.dataflow import View, dataflow_of
 from ivm.late import late_rows
 from ivm.operators.step import ERRORS, MAX_LATE_ROWS
 from ivm.pile import batches_of
 from ivm.plan.explain import titles
-from ivm.plan.nodes import Lifetime
+from ivm.profile import profile
 from ivm.system.rows import Row
 from ivm.types import TIMESTAMP
 from ivm.types.calendar import INFINITY, MINUS_INFINITY
@@ -22,6 +21,7 @@ from ivm.watermarks import watermark_in
 from ivm.zset import as_list
 from server.connectors.introspection import decode_errors
 from server.security.privileges import Guard
+from server.session.relation_reports import as_interval
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
 
@@ -33,10 +33,14 @@ def _name(catalog: Catalog, relation: Relation) -> str:
     return catalog.entries[relation.owner].name if relation.owner else relation.name
 
 
+def _oid(view: View) -> int:
+    return view.relation.owner or view.relation.id
+
+
 def _readable_views(session: Session, catalog: Catalog) -> Iterator[tuple[str, View]]:
     guard = Guard(catalog, session.role)
     for id, view in dataflow_of(catalog).views.items():
-        if guard.has(id, Privilege.SELECT):
+        if guard.may_read(id):
             yield _name(catalog, view.relation), view
 
 
@@ -58,9 +62,17 @@ def errors(session: Session) -> Iterator[Row]:
             ("evaluation", _failures(failed)),
             ("late", late_rows(late)),
         )
+        # The row is one of its inputs', and may have columns that the view does not show.
+        shows_rows = all(map(Guard(catalog, session.role).may_read, view.inputs))
         for kind, found in kinds:
             for message, row in islice(found, MAX_LATE_ROWS):
-                yield {"relation": name, "kind": kind, "message": message, "row": row}
+                yield {
+                    "oid": _oid(view),
+                    "relation": name,
+                    "kind": kind,
+                    "message": message,
+                    "row": row if shows_rows else None,
+                }
     if catalog.access.is_superuser(session.role):
         yield from decode_errors(session.shared.database)
 
@@ -93,31 +105,34 @@ def watermarks(session: Session) -> Iterator[Row]:
                 "reason": _why(table, each, time),
             }
             known[each.trace] = time, row
-            if guard.has(table.id, Privilege.SELECT):
-                yield {"relation": table.name, **row}
+            if guard.may_read(table.id):
+                yield {"oid": table.id, "relation": table.name, **row}
     for name, view in _readable_views(session, catalog):
         if view.watermarks:
             yield {
+                "oid": _oid(view),
                 "relation": name,
                 **min((known[id] for id in sorted(view.watermarks)), key=lambda it: it[0])[1],
             }
 
 
-def _rows(trace: Trace) -> int:
-    return sum(len(rows) for rows in batches_of(trace))
-
-
 def operators(session: Session) -> Iterator[Row]:
-    _, catalog, traces = session.shared.database.published
+    database = session.shared.database
+    _, catalog, traces = database.published
     for name, view in _readable_views(session, catalog):
-        named = titles(view.maintenance.query, catalog)
-        for number, (node, ids) in enumerate(view.circuit.stores, 1):
-            kept = [traces.get(id, EMPTY) for id in ids]
+        query, tally = view.maintenance.query, database.statistics.tally_of(view)
+        named = titles(query, catalog)
+        for each in profile(query.plan, view.circuit, tally, traces):
             yield {
+                "oid": _oid(view),
                 "view": name,
-                "id": number,
-                "operator": named[node],
-                # A lifetime holds only notes of the rows above it, and the last output of forgotten groups.
-                "state_rows": 0 if isinstance(node, Lifetime) else sum(map(_rows, kept)),
-                "state_bytes": sum(trace.size for trace in kept),
+                "id": each.id,
+                "parent": each.parent,
+                "depth": each.depth,
+                "operator": named[each.node],
+                "rows_in": each.rows_in,
+                "rows_out": each.rows_out,
+                "state_rows": each.state_rows,
+                "state_bytes": each.state_bytes,
+                "time": None if each.nanoseconds is None else as_interval(each.nanoseconds),
             }

@@ -33,7 +33,7 @@ def build_timed(plan: nodes.Plan, circuit: Circuit, new_trace: NewTrace) -> Oper
         case nodes.Windows():
             return Windows(plan, inputs[0])
         case nodes.Closing():
-            inner, traces = inputs[0], circuit.stores[-1].traces
+            inner, traces = circuit.fused(plan.input, inputs[0]), circuit.stores[-1].traces
             if isinstance(inner, Aggregate) and plan.final:
                 return closing.ClosingGroups(plan, inner, traces)
             if isinstance(inner, Window) and plan.reach is not None:

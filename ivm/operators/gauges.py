@@ -1,0 +1,56 @@
+"""Counts the rows that each operator gives and the time that it takes, for a step that has a tally.
+
+A tally is a plain list, since a one-row write pays for it. It is kept only if the step's work is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ivm.operators.step import Operator, Step
+from ivm.zset import ZSet
+
+Key = tuple[int, int]  # A view's id, and a hash of its plan.
+Tally = list[int]
+# Its first places. Each gauge then has two: its rows, and its time. Times are in nanoseconds.
+STEPS, TIME, _ACCOUNTED, FIRST_GAUGE = range(4)
+
+
+class Meter:
+    """The tallies of one piece of work, such as a tick."""
+
+    __slots__ = ("clock", "tallies")
+
+    def __init__(self, clock: Callable[[], int]) -> None:
+        self.clock = clock
+        self.tallies: dict[Key, Tally] = {}
+
+    def attach(self, step: Step, key: Key, size: int) -> Tally:
+        if (tally := self.tallies.get(key)) is None:
+            tally = self.tallies[key] = [0] * size
+        step.tally, step.stopwatch = tally, self.clock
+        return tally
+
+
+class Gauge(Operator):
+    def __init__(self, operator: Operator, place: int) -> None:
+        self.operator = operator
+        self._place = place
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        return self.operator.changes(step) if step.tally is None else self._measured(step, step.tally)
+
+    def _measured(self, step: Step, tally: Tally) -> Iterator[ZSet]:
+        """Its inputs run inside it. What their gauges account for meanwhile is not its own time."""
+        clock, place = step.stopwatch, self._place
+        started = clock() - tally[_ACCOUNTED]
+        for batch in self.operator.changes(step):
+            tally[place] += len(batch.weights)
+            spent = clock() - tally[_ACCOUNTED] - started
+            tally[place + 1] += spent
+            tally[_ACCOUNTED] += spent
+            yield batch
+            started = clock() - tally[_ACCOUNTED]
+        spent = clock() - tally[_ACCOUNTED] - started
+        tally[place + 1] += spent
+        tally[_ACCOUNTED] += spent
