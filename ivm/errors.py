@@ -158,3 +158,17 @@ def unsupported(construct: str, *, hint: str | None = None, position: int | None
     return SqlError(
         SqlState.FEATURE_NOT_SUPPORTED, f"{construct} is not supported", hint=hint, position=position
     )
+
+
+_CONTEXT = "\nCONTEXT: "
+
+
+def error_text(error: SqlError) -> str:
+    """As state holds it: the SQLSTATE, the message, and any context, such as a user's traceback."""
+    context = _CONTEXT + error.context if error.context else ""
+    return f"{error.state}{error.message}{context}".replace("\0", "")
+
+
+def error_from(text: str) -> SqlError:
+    message, _, context = text[5:].partition(_CONTEXT)
+    return SqlError(SqlState(text[:5]), message, context=context or None)

@@ -22,6 +22,7 @@ __all__ = [
     "count",
     "lit",
     "start",
+    "vectorized",
 ]
 _HOMES = {
     **dict.fromkeys(("Database", "connect", "start"), "tidewell.api.database"),
@@ -30,6 +31,7 @@ _HOMES = {
     "Error": "psycopg",
     "Function": "tidewell.api.functions",
     "Table": "tidewell.api.table",
+    "vectorized": "tidewell.functions",
 }
 
 if TYPE_CHECKING:
@@ -40,6 +42,7 @@ if TYPE_CHECKING:
     from tidewell.api.feed import Change, Feed
     from tidewell.api.functions import Function
     from tidewell.api.table import Table
+    from tidewell.functions import vectorized
 else:
 
     def __getattr__(name: str) -> object:

@@ -14,7 +14,7 @@ from ivm.catalog.base import (
     Member,
 )
 from ivm.expr.nodes import Expr
-from ivm.python.code import Code
+from ivm.python.code import Code, Shape
 from ivm.types import SqlType, describe
 
 
@@ -103,6 +103,8 @@ class RoutineParameter(Struct, frozen=True, omit_defaults=True):
     name: str | None
     type: SqlType
     default: Expr | None = None
+    table: bool = False  # Its type is then record.
+    retractions: bool = False  # TABLE WITH RETRACTIONS
 
 
 class Routine(Member, frozen=True):
@@ -119,6 +121,14 @@ class Routine(Member, frozen=True):
     volatility: str = "volatile"  # As declared.
     code: Code | None = None  # In LANGUAGE python.
     depends_on: tuple[int, ...] = ()
+
+    @property
+    def is_aggregate(self) -> bool:
+        return self.code is not None and self.code.shape in (Shape.AGGREGATE, Shape.RETRACTING_AGGREGATE)
+
+    @property
+    def takes_tables(self) -> bool:
+        return any(each.table for each in self.parameters)
 
     def describe(self) -> str:
         return f"function {self.name}({','.join(describe(each.type) for each in self.parameters)})"

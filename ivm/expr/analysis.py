@@ -3,6 +3,7 @@
 from ivm.expr.implementation import Implementation, Volatility
 from ivm.expr.nodes import Call, Const, Expr, walk
 from ivm.expr.registry import implementation
+from ivm.python.keys import is_python
 
 
 def implementation_of(call: Call) -> Implementation:
@@ -28,6 +29,10 @@ def call_can_raise(call: Call) -> bool:
 def call_blocks(call: Call) -> bool:
     found = implementation_of(call)
     return found.blocks and not (found.quick_with and found.quick_with(*_constants(call)))
+
+
+def calls_users_code(expr: Expr) -> bool:
+    return any(isinstance(node, Call) and is_python(node.function) for node in walk(expr))
 
 
 def can_raise(expr: Expr) -> bool:

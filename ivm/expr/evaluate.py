@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError
-from ivm.expr.analysis import call_blocks, can_raise, implementation_of, volatility
+from ivm.expr.analysis import call_blocks, calls_users_code, can_raise, implementation_of, volatility
 from ivm.expr.evaluate_arrays import Frame
+from ivm.expr.evaluate_once import TolerantFrame
 from ivm.expr.evaluate_rows import Bindings, RowFunction, compile_physical, compile_working
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Relabel, rewrite
@@ -38,6 +42,7 @@ class Evaluator:
         # An expression that only names a column passes it on untouched.
         self._sources = [self._positions[expr.id] if isinstance(expr, Column) else None for expr in exprs]
         self._computed = [expr for expr in exprs if not isinstance(expr, Column)]
+        self._calls_users_code = any(map(calls_users_code, self._computed))
 
     def __call__(
         self, batch: ZSet, bindings: Bindings, on_error: Callable[[int, SqlError], None] | None = None
@@ -45,6 +50,8 @@ class Evaluator:
         """A row that fails is reported by its index, and gives nulls. With no `on_error`, it raises."""
         if not self._computed:
             computed: list[Vector] = []
+        elif self._calls_users_code:
+            computed = self._once(batch, bindings, on_error)
         elif len(batch) <= Sizes.small:
             computed = self._by_row(batch, bindings, on_error)
         else:
@@ -79,12 +86,29 @@ class Evaluator:
         return list(map(list, zip(*results, strict=True))) if results else [[] for _ in functions]
 
     def _by_column(self, batch: ZSet, bindings: Bindings) -> list[Vector]:
-        def column(wanted: Column) -> Any:
-            position = self._positions[wanted.id]
-            return as_array(batch.columns[position], batch.kinds[position])
-
-        frame = Frame(column, len(batch), bindings)
+        frame = Frame(partial(self._column, batch), len(batch), bindings)
         return [frame.array(expr) for expr in self._computed]
+
+    def _column(self, batch: ZSet, wanted: Column) -> Any:
+        position = self._positions[wanted.id]
+        return as_array(batch.columns[position], batch.kinds[position])
+
+    def _once(
+        self, batch: ZSet, bindings: Bindings, on_error: Callable[[int, SqlError], None] | None
+    ) -> list[Vector]:
+        if not batch:
+            return [[] for _ in self._computed]
+        failures: dict[int, SqlError] = {}
+        frame = TolerantFrame(partial(self._column, batch), np.arange(len(batch)), bindings, failures)
+        results = [frame.array(expr) for expr in self._computed]
+        if not failures:
+            return results
+        for index in sorted(failures):
+            if on_error is None:
+                raise failures[index]
+            on_error(index, failures[index])
+        places = pa.array(np.arange(len(batch)), mask=~frame.standing())
+        return [each.take(places) for each in results]
 
 
 def as_filter(predicate: Expr) -> Expr:

@@ -153,8 +153,10 @@ class Frame:
         return as_array(concat([values for _, values in parts], kind), kind).take(order)
 
     def _call(self, call: Call) -> pa.Array | Uniform:
+        return self._apply(call, [self.value(arg) for arg in call.args])
+
+    def _apply(self, call: Call, args: list[pa.Array | Uniform]) -> pa.Array | Uniform:
         found = implementation_of(call)
-        args = [self.value(arg) for arg in call.args]
         if found.strict and any(isinstance(arg, Uniform) and arg.value is None for arg in args):
             return Uniform(None)
         if call_blocks(call):

@@ -22,6 +22,8 @@ from ivm.expr.nodes import (
     Try,
 )
 from ivm.types import definition
+from ivm.types.parts import unless_null
+from ivm.zset import as_list
 
 
 class Bindings(Protocol):
@@ -89,6 +91,8 @@ def _column(column: Column, position: int) -> RowFunction:
 
 def _call(call: Call, args: list[RowFunction]) -> RowFunction:
     found = implementation_of(call)
+    if found.batch is not None:
+        return _batch_of_one(call, found.batch, found.strict, args)
     function, blocks = found.row, call_blocks(call)
     plain = found.strict and not found.uses_environment and not blocks
     if plain and len(args) == 1:
@@ -112,6 +116,23 @@ def _call(call: Call, args: list[RowFunction]) -> RowFunction:
         return function(bindings.environment, *values) if found.uses_environment else function(*values)
 
     return general
+
+
+def _batch_of_one(
+    call: Call, batch: Callable[..., Any], strict: bool, args: list[RowFunction]
+) -> RowFunction:
+    form, packs = definition(call.type), [definition(arg.type).pack for arg in call.args]
+
+    def one(row: Sequence[Any], bindings: Bindings) -> Any:
+        values = [unless_null(pack, arg(row, bindings)) for pack, arg in zip(packs, args, strict=True)]
+        if strict and any(value is None for value in values):
+            return None
+        results, failures = batch(bindings, [[value] for value in values], 1)
+        if failures:
+            raise failures[0]
+        return unless_null(form.unpack, as_list(results, form.kind)[0])
+
+    return one
 
 
 def _connective(args: list[RowFunction], *, decisive: bool) -> RowFunction:

@@ -48,4 +48,8 @@ class Implementation:
     quick_with: Callable[..., bool] | None = None  # Whether it does not block after all. As `safe_with`.
     # For a volatile function: an array of so many calls' results. It takes constants, and then the count.
     repeated: Callable[..., pa.Array] | None = None
+    # For users' code, in place of other forms. From the Bindings, a vector for each argument and the count
+    # of rows, it gives a vector, and a SqlError for each row that failed, by index. An aggregate takes, for
+    # the count, each group's stretches of rows as a list of starts and stops.
+    batch: Callable[..., tuple[Any, dict[int, Any]]] | None = None
     outside: Outside | None = None

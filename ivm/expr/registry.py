@@ -25,6 +25,8 @@ from typing import Any, NamedTuple, TypeAlias, TypedDict, TypeVar, Unpack
 
 from ivm.expr import functions
 from ivm.expr.implementation import Implementation, Volatility
+from ivm.python.calls import python_implementation
+from ivm.python.keys import is_python
 from ivm.types import SqlType, type_named
 
 Form: TypeAlias = Callable[..., Any]
@@ -200,6 +202,8 @@ def declaration(function: str) -> Function:
 
 @lru_cache(maxsize=8192)
 def implementation(function: str, arg_types: tuple[SqlType, ...], result: SqlType) -> Implementation:
+    if is_python(function):
+        return python_implementation(function, arg_types, result)
     return declaration(function).build(arg_types, result)
 
 

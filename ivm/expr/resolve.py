@@ -14,6 +14,7 @@ from ivm.expr.missing import is_missing
 from ivm.expr.nodes import Call, Const, Expr, Param, Relabel
 from ivm.expr.overloads import ANY, Types, plain
 from ivm.expr.registry import CastContext, Function, Parameter
+from ivm.python.keys import is_python
 from ivm.types import UNKNOWN, SqlType, definition, describe, find_type
 from ivm.types.base import NeedsClock
 
@@ -158,8 +159,7 @@ class Resolver:
 
 def set_columns(call: Call) -> tuple[tuple[str | None, SqlType], ...] | None:
     """The columns of a call that returns a set, otherwise None."""
-    function = registry.declaration(call.function)
-    if not function.returns_set:
+    if is_python(call.function) or not (function := registry.declaration(call.function)).returns_set:
         return None
     args, params = _types(call.args), tuple(each.type for each in function.parameters)
     columns = ((each.name, overloads.specialise(each.type, args, params)) for each in function.columns)

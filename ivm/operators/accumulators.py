@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, error_text
 from ivm.expr.evaluate_arrays import physical_values, working_values
 from ivm.expr.registry import implementation
 from ivm.layout import Key, has_equal_forms, keys_at, layout
@@ -277,10 +277,13 @@ class Collect(Accumulator):
         step.pace.spend(int(weights.sum()))
         copies = found.take(np.repeat(np.arange(len(found)), weights))
         batch = self._layout.decode(copies, range(self._first_arg, self._first_arg + len(self._args)))
+        bounds = np.concatenate([[0], weights.cumsum()])[starts].tolist()
+        if self._function.batch is not None:
+            values, errors = self._function.batch(step, batch.columns, list(pairwise(bounds)))
+            return [values, [error_text(errors[at]) if at in errors else None for at in range(len(values))]]
         args = [
             working_values(vector, arg.type) for vector, arg in zip(batch.columns, self._args, strict=True)
         ]
-        bounds = np.concatenate([[0], weights.cumsum()])[starts].tolist()
         leading = [step.environment] if self._function.uses_environment else []
         results: list[Any] = [None] * len(change.keys)
         failures: list[str | None] = [None] * len(change.keys)
@@ -289,7 +292,7 @@ class Collect(Accumulator):
                 if start < stop:
                     results[group] = self._function.row(*leading, *(values[start:stop] for values in args))
             except SqlError as error:
-                failures[group] = f"{error.state}{error.message}"
+                failures[group] = error_text(error)
         return [physical_values(results, self.types[0]), failures]
 
     def holds_anything(self, columns: Sequence[Vector]) -> bool:

@@ -14,6 +14,7 @@ from ivm.layout import has_equal_forms, keys_at, layout
 from ivm.operators.accumulators import Change, accumulator_for
 from ivm.operators.loops import add_weights
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
+from ivm.operators.user_aggregate import UserAggregate, is_running
 from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
@@ -39,7 +40,10 @@ class Aggregate(Operator):
         self._keys_vary = any(has_equal_forms(key.type) for key in node.keys)
         self._key_forms = new_trace() if self._keys_vary and not insert_only else None
         self._accumulators = [
-            accumulator_for(each, node, new_trace, insert_only) for each in node.accumulators
+            UserAggregate(each, node, new_trace)
+            if is_running(each, insert_only)
+            else accumulator_for(each, node, new_trace, insert_only)
+            for each in node.accumulators
         ]
         self._collects = any(each.fold is nodes.Fold.COLLECT for each in node.accumulators)
 

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ivm.errors import SqlError
-from ivm.expr.analysis import call_blocks, implementation_of
+from ivm.expr.analysis import call_blocks, calls_users_code, implementation_of
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values, try_vector, working_values
 from ivm.layout import kinds_of
 from ivm.operators.step import Operator, Step, without
 from ivm.plan import nodes
 from ivm.zset import Sizes, Vector, ZSet, as_array, present
+
+_CALLS_AT_ONCE = 2048  # Of a user's function, all of whose rows are in memory together.
 
 
 class Expand(Operator):
@@ -23,12 +25,13 @@ class Expand(Operator):
         self._functions = [implementation_of(call) for call in node.calls]
         self._blocks = any(map(call_blocks, node.calls))
         self._args = [arg for call in node.calls for arg in call.args]
+        self._calls_users_code = any(map(calls_users_code, self._args))
         self._evaluator = Evaluator(self._args, node.input.columns)
         self._types = [column.type for column in node.columns[len(node.input.columns) :]]
         self._kinds = kinds_of(self._types)
 
     def changes(self, step: Step) -> Iterator[ZSet]:
-        for batch in self._input.changes(step):
+        for batch in self._batches(step):
             if self._blocks:
                 step.expect_delay()
             results, failures = step.evaluate(self._evaluator, batch, self._node.input.columns)
@@ -39,6 +42,16 @@ class Expand(Operator):
                 step.pace.spend(len(sources))
                 if len(sources):
                     yield batch.take(np.asarray(sources, np.int64)).extend(columns, self._kinds)
+
+    def _batches(self, step: Step) -> Iterator[ZSet]:
+        batches = self._input.changes(step)
+        if not self._calls_users_code:
+            return batches
+        return (
+            each.slice(at, at + _CALLS_AT_ONCE)
+            for each in batches
+            for at in range(0, len(each), _CALLS_AT_ONCE)
+        )
 
     def _by_column(self, step: Step, args: ZSet) -> Iterable[tuple[Any, list[Vector]]] | None:
         function, *others = self._functions

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, error_text
 from ivm.expr.evaluate import Evaluator
 from ivm.layout import Layout, layout
 from ivm.operators.questions import Asker, Questions, take_out
@@ -25,10 +25,6 @@ from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace
 
 _ASK_AGAIN = Rows.of([(b"\xff", 1, 1)]).consolidate()  # A mark that no waiting row can be.
-
-
-def error_text(error: SqlError) -> str:
-    return f"{error.state}{error.message}".replace("\0", "")
 
 
 def _exact(rows: Rows) -> tuple[Rows, Ints, Ints]:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from ivm.environment import Environment
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, error_from, error_text
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import working_values
 from ivm.expr.nodes import Column
 from ivm.layout import Layout, keys_at, layout
 from ivm.pile import Pile
 from ivm.plan.time.frontiers import Clock
+from ivm.python.host import Stopped
 from ivm.types import TEXT, definition
 from ivm.zset import Sizes, Vector, ZSet, as_list, present
 from storage.kernel.rows import Rows
@@ -24,6 +25,7 @@ from storage.workspace import Workspace
 
 # SQLSTATE, message, and the failing row as text. Retracting the row fails alike, which cancels the error.
 ERRORS = layout((TEXT, TEXT, TEXT))
+_INTERRUPTIONS = (SqlState.QUERY_CANCELED, SqlState.ADMIN_SHUTDOWN)
 MAX_LATE_ROWS = 1000  # That a view lists.
 
 
@@ -132,12 +134,12 @@ class Step:
 
     def fail(self, batch: ZSet, columns: Sequence[Column], failures: Mapping[int, SqlError]) -> None:
         for error in failures.values():
-            if self._errors_stand or error.state in (SqlState.QUERY_CANCELED, SqlState.ADMIN_SHUTDOWN):
+            if self._errors_stand or error.state in _INTERRUPTIONS or isinstance(error, Stopped):
                 raise error
         failed = batch.take(np.fromiter(failures, np.int64))
         texts = self._row_texts(failed, columns)
         states = [str(error.state) for error in failures.values()]
-        messages = [error.message.replace("\0", "") for error in failures.values()]
+        messages = [error_text(error)[5:] for error in failures.values()]
         self.errors = self.errors or self.pile()
         self.errors.add(ERRORS.encode(ZSet([states, messages, texts], ERRORS.kinds, failed.weights)))
 
@@ -159,7 +161,7 @@ class Step:
 
 def failure_mark(error: SqlError) -> Rows:
     """The error of a whole view, not of one row."""
-    return ERRORS.encode(ZSet.of([[str(error.state)], [error.message[:1000]], [None]], ERRORS.kinds, 1))
+    return ERRORS.encode(ZSet.of([[str(error.state)], [error_text(error)[5:4000]], [None]], ERRORS.kinds, 1))
 
 
 def raise_first(errors: Iterable[Rows], view: str | None = None) -> None:
@@ -167,20 +169,15 @@ def raise_first(errors: Iterable[Rows], view: str | None = None) -> None:
     for rows in errors:
         if standing := rows.signed(+1):
             state, message, row = ERRORS.decode_values(standing.slice(0, 1))
-            if view is None:
-                raise SqlError(SqlState(state), message)
-            if row is None:
-                raise SqlError(
-                    SqlState(state),
-                    f'materialized view "{view}" has failed: {message}',
-                    hint="REFRESH MATERIALIZED VIEW rebuilds it.",
-                )
-            raise SqlError(
-                SqlState(state),
-                message,
-                detail=f'Materialized view "{view}" cannot compute a row from ({row[:1000]}).',
-                hint="Fix or delete the row, or set the view's on_error option to 'skip'.",
-            )
+            error = error_from(state + message)
+            if view is not None and row is None:
+                error.message = f'materialized view "{view}" has failed: {error.message}'
+                error.hint = "REFRESH MATERIALIZED VIEW rebuilds it."
+            elif view is not None:
+                error.detail = f'Materialized view "{view}" cannot compute a row from ({row[:1000]}).'
+                error.hint = "Fix or delete the row, or set the view's on_error option to 'skip'."
+            error.args = (error.message,)
+            raise error
 
 
 def without(batch: ZSet, failures: Mapping[int, SqlError]) -> ZSet:
@@ -197,7 +194,7 @@ def without_failed(step: Step, batch: ZSet, width: int, named_by: Sequence[Colum
     if len(batch.columns) == width:
         return batch
     failures = {
-        index: SqlError(SqlState(text[:5]), text[5:])
+        index: error_from(text)
         for vector in batch.columns[width:]
         if (failed := present(vector)) is None or failed.any()
         for index, text in enumerate(as_list(vector, Kind.TEXT))

@@ -31,7 +31,7 @@ _DIRECT = {
 }
 
 
-def _each(convert: Convert, values: list[Any], failures: Failures) -> list[Any]:
+def converted(convert: Convert, values: list[Any], failures: Failures) -> list[Any]:
     results: list[Any] = []
     for index, value in enumerate(values):
         try:
@@ -48,20 +48,20 @@ def to_python(vector: Vector, type: SqlType, failures: Failures) -> list[Any]:
     values, read = as_list(vector, form.kind), reader(type)
     if form.unpack is Decimal and None not in values:
         return list(map(Decimal, values))
-    return values if read is None else _each(read, values, failures)
+    return values if read is None else converted(read, values, failures)
 
 
 def from_python(values: list[Any], wanted: SqlType, failures: Failures) -> Vector:
     """A value that does not fit the type is null and a failure."""
     form = definition(wanted)
     if len(values) <= Sizes.small:
-        return _each(writer(wanted), values, failures)
+        return converted(writer(wanted), values, failures)
     if wanted.typmod < 0 and not wanted.enum and set(map(type, values)) <= _DIRECT.get(form.name, set()):
         with suppress(pa.ArrowInvalid, OverflowError, UnicodeError):
             array = pa.array(values, ARROW_TYPES[form.kind])
             if not holds_nul(array):
                 return array
-    return to_array(_each(writer(wanted), values, failures), form.kind)
+    return to_array(converted(writer(wanted), values, failures), form.kind)
 
 
 def holds_nul(array: pa.Array) -> bool:

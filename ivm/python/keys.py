@@ -17,11 +17,12 @@ class Callee(msgspec.Struct, frozen=True, omit_defaults=True):
     code: Code
     strict: bool = False
     immutable: bool = False
+    routine: int = 0  # Its entry in the catalog, which knows its present name.
 
 
 def key_of(name: str, callee: Callee) -> str:
-    """`name` is how plans show it."""
-    return f"{name}{_MARK}{msgspec.json.encode(callee).decode()})"
+    """`name` is how plans show it. It has its schema, so that it is never taken for a built-in one's."""
+    return f"{name.replace('(', '[')}{_MARK}{msgspec.json.encode(callee).decode()})"
 
 
 def is_python(key: str) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from msgspec.msgpack import Ext
 
 from ivm.errors import SqlError, SqlState
-from ivm.python.values import Row, row_class
+from ivm.python.rows import Row, row_class
 
 _FACTORIES = {each.__name__: each for each in (int, float, str, list, set, dict, Decimal, Counter, deque)}
 

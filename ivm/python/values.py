@@ -19,6 +19,7 @@ from msgspec.structs import replace
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
+from ivm.python.rows import Row, row_class
 from ivm.types import Interval, SqlType, definition, describe, interval, json, numeric
 from ivm.types.arrays import Array, check_dimensions, subscript_error
 from ivm.types.base import out_of_range
@@ -35,37 +36,6 @@ _MICROSECOND = timedelta(microseconds=1)
 _SINGLE = struct.Struct("<f")
 _INTEGERS = ("int2", "int4", "int8", "oid")
 _AS_THEY_ARE = (*_INTEGERS, "bool", "float4", "float8", "text", "varchar", "bpchar", "name", "bytea")
-
-
-class Row(tuple[Any, ...]):
-    """A record: a tuple whose fields can also be had by name, as `row.amount` or `row["amount"]`."""
-
-    __slots__ = ()
-    _fields: tuple[str, ...] = ()
-
-    def __getitem__(self, at: Any) -> Any:
-        if not isinstance(at, str):
-            return super().__getitem__(at)
-        if at not in self._fields:
-            raise KeyError(at)
-        return super().__getitem__(self._fields.index(at))
-
-    def _asdict(self) -> dict[str, Any]:
-        return dict(zip(self._fields, self, strict=True))
-
-    def __repr__(self) -> str:
-        return f"Row({', '.join(f'{name}={value!r}' for name, value in self._asdict().items())})"
-
-
-@lru_cache(maxsize=1024)
-def row_class(names: tuple[str, ...]) -> type[Row]:
-    """Call it with an iterable of the values."""
-
-    def field(place: int) -> property:
-        return property(lambda row: tuple.__getitem__(row, place))
-
-    members = {name: field(place) for place, name in enumerate(names) if not name.startswith("_")}
-    return type("Row", (Row,), {**members, "__slots__": (), "_fields": names})
 
 
 def _keeping_null(convert: Convert) -> Convert:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.aggregates import Grouping, is_aggregate
-from ivm.expr.containers import make_record
+from ivm.expr.aggregates.definitions import Define
+from ivm.expr.containers import fields, make_record
 from ivm.expr.nodes import Call, Const, Expr
 from ivm.expr.registry import display_name, overloads
 from ivm.expr.resolve import set_columns
@@ -17,6 +18,7 @@ from ivm.sql.binder import Binder, type_name
 from ivm.sql.flink.calls import FORMS, special_call
 from ivm.sql.inlining import RoutineCall, choose_routine, routine_value
 from ivm.sql.names import builtin_name, find_routines
+from ivm.sql.python_calls import is_boxed, python_aggregate
 from ivm.sql.scope import Clause, Level, Scope, named_columns
 from ivm.sql.selection import comparable
 from ivm.sql.sorting import Sort, as_sorts, sort_direction
@@ -42,11 +44,12 @@ def call(body: Node, scope: Scope) -> Expr:
     name = function_name(body)
     if name in FORMS and (special := special_call(name, body, scope)) is not None:
         return special
-    if "func_variadic" in body and ("over" in body or is_aggregate(name)):
+    aggregates = is_aggregate(name) or is_users_aggregate(body, scope.binder)
+    if "func_variadic" in body and ("over" in body or aggregates):
         raise unsupported("VARIADIC in an aggregate or window function")
     if "over" in body:
         return _window_call(name, body, scope)
-    if "agg_within_group" in body if name in windows.FUNCTIONS else is_aggregate(name):
+    if "agg_within_group" in body if name in windows.FUNCTIONS else aggregates:
         return _aggregate(name, body, scope)
     found = plain_call(name, body, scope)
     expr = routine_value(found, scope) if isinstance(found, RoutineCall) else found
@@ -62,7 +65,29 @@ def call(body: Node, scope: Scope) -> Expr:
         outputs = tuple(binder.ids.new(label or name, type) for label, type in shape)
         binder.defer(expr, outputs, returns_set=True)
         level.set_values[expr] = make_record(named_columns(outputs)) if len(outputs) > 1 else outputs[0]
-    return level.set_values[expr]
+    value = level.set_values[expr]
+    return fields(value)[0][1] if isinstance(found, RoutineCall) and is_boxed(found.routine) else value
+
+
+def is_users_aggregate(body: Node, binder: Binder) -> bool:
+    """An aggregate shares its name with no other kind of function."""
+    parts = strings(body["funcname"])
+    if parts[-1] not in binder.catalog.routines_by_name:
+        return False
+    with placed_at(body.get("location")):
+        return any(each.is_aggregate for each in find_routines(binder, parts))
+
+
+def _users_aggregate(
+    name: str, body: Node, args: list[Expr], binder: Binder
+) -> tuple[Define | None, list[Expr]]:
+    """Its definition, if the call is of one, and the arguments under its types."""
+    if not is_users_aggregate(body, binder):
+        return None, args
+    routines = [each for each in find_routines(binder, strings(body["funcname"])) if each.is_aggregate]
+    found = choose_routine(binder, name, routines, args, [None] * len(args), False)
+    assert found is not None
+    return python_aggregate(binder, found.routine), list(found.args)
 
 
 def _misplaced_set(clause: Clause) -> str:
@@ -89,6 +114,8 @@ def plain_call(name: str, body: Node, scope: Scope) -> Expr | RoutineCall:
     found = (routines and choose_routine(binder, name, routines, args, names, packed)) or (
         _unpacked_call(binder, name, args) if packed else binder.function(name, args, names)
     )
+    if isinstance(found, RoutineCall) and found.routine.takes_tables:
+        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"function {name} must be called in FROM, with TABLE arguments")
     for field, syntax in _AGGREGATE_SYNTAX.items():
         if field in body:
             message = f"{syntax.format(name)} specified, but {name} is not an aggregate function"
@@ -150,7 +177,11 @@ def _refuse_nested(scope: Scope, kind: str, sets: int, window_calls: int) -> Non
 def _window_call(name: str, body: Node, scope: Scope) -> Expr:
     level = scope.level
     sets, window_calls = len(level.set_calls), len(level.window_calls)
-    if name not in windows.FUNCTIONS and not is_aggregate(name):
+    if (
+        name not in windows.FUNCTIONS
+        and not is_aggregate(name)
+        and not is_users_aggregate(body, scope.binder)
+    ):
         plain_call(name, body, scope)
         message = f"OVER specified, but {name} is not a window function nor an aggregate function"
         raise SqlError(SqlState.WRONG_OBJECT_TYPE, message)
@@ -172,8 +203,11 @@ def _window_call(name: str, body: Node, scope: Scope) -> Expr:
     if not scope.clause.windows:
         raise SqlError(SqlState.WINDOWING_ERROR, f"window functions are not allowed in {scope.clause.name}")
     level.window_calls.append(body["location"])
+    define, args = _users_aggregate(name, body, args, scope.binder)
     args = [scope.over_groups(arg) for arg in args]
-    return windows.window_value(name, args, condition and scope.over_groups(condition), body["over"], scope)
+    return windows.window_value(
+        name, args, condition and scope.over_groups(condition), body["over"], scope, define
+    )
 
 
 def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
@@ -204,13 +238,16 @@ def _aggregate(name: str, body: Node, scope: Scope) -> Expr:
         args = [each.expr for each in order]
     elif distinct:
         _check_distinct(binder, args, order)
-    elif not order and name.endswith("_agg"):
+    elif not order and name.endswith("_agg") and is_aggregate(name):
         order = as_sorts(_arrival_order(binder, owner.level))
     if within_group != (name in _ORDERED_SET or name in _HYPOTHETICAL):
         raise _wrong_form(name, [*direct, *args], within_group)
 
     grouping = owner.level.grouping = owner.level.grouping or Grouping(binder.ids, binder)
-    value = grouping.call(name, args, distinct=distinct, filter=condition, order=order, direct_args=direct)
+    define, args = _users_aggregate(name, body, args, binder)
+    value = grouping.call(
+        name, args, distinct=distinct, filter=condition, order=order, direct_args=direct, define=define
+    )
     if not owner.clause.aggregates:
         raise SqlError(SqlState.GROUPING_ERROR, f"aggregate functions are not allowed in {owner.clause.name}")
     owner.level.aggregate_calls.append(body["location"])

@@ -38,6 +38,7 @@ from ivm.sql.origins import Origin, origins_of
 from ivm.sql.parser import Parsed, parse
 from ivm.sql.prepared import execute, prepare
 from ivm.sql.procedures import call
+from ivm.sql.python_calls import SHOW_FUNCTIONS
 from ivm.sql.queries import bind_query
 from ivm.sql.roles import bind_access
 from ivm.sql.scope import Level, Scope
@@ -89,6 +90,7 @@ _TAKING_PARAMS = frozenset(
 _ANALYSIS_SWITCHES = ("analyze", "timing", "summary")
 # Plans carry no costs or counts of pages, so only turning these off asks for what EXPLAIN gives.
 _EXPLAIN_SWITCHES = ("verbose", "costs", "settings", "buffers", "wal", "generic_plan")
+_LISTINGS = {"jobs": jobs.SHOW_JOBS, "functions": SHOW_FUNCTIONS}  # SHOW's names that are not settings.
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,8 +115,8 @@ def bind(
 ) -> Bound:
     """`param_types` has None for those to infer. `clock` is the time that the literal 'now' stands for."""
     types = [None if type == UNKNOWN else type for type in param_types]
-    if parsed.kind == "VariableShowStmt" and parsed.body["name"] == "jobs":
-        (parsed,) = parse(jobs.SHOW_JOBS)
+    if parsed.kind == "VariableShowStmt" and parsed.body["name"] in _LISTINGS:
+        (parsed,) = parse(_LISTINGS[parsed.body["name"]])
     try:
         if parsed.kind in CONTROL:
             return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))

@@ -21,6 +21,7 @@ from ivm.sql import limits
 from ivm.sql.binder import Binder, Invocation, type_name
 from ivm.sql.containers import is_record, spread
 from ivm.sql.parser import parse
+from ivm.sql.python_calls import python_value
 from ivm.sql.scope import Level, Scope
 from ivm.sql.selection import ONE_ROW, Output, Selection, all_of, any_of
 from ivm.sql.subquery import array_of_rows
@@ -112,6 +113,8 @@ def _arranged(
 def routine_value(call: RoutineCall, scope: Scope) -> Expr:
     """For a function that returns a set, the set-returning call that gives its rows."""
     binder = scope.binder
+    if call.routine.code is not None:
+        return python_value(binder, call.routine, call.args)
     selection, arguments = _bind_body(binder, call)
     if selection.plan is ONE_ROW and not call.routine.returns_set:
         value = _one_value(binder, selection, call)

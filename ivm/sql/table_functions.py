@@ -19,6 +19,7 @@ from ivm.sql.containers import is_record, spread
 from ivm.sql.flink.windows import window_source
 from ivm.sql.inlining import RoutineCall, routine_rows, routine_value
 from ivm.sql.names import column_name, find_type
+from ivm.sql.process_calls import process_source
 from ivm.sql.scope import Scope, named_columns
 from ivm.sql.selection import ONE_ROW
 from ivm.sql.sources import Source, item_of
@@ -38,6 +39,8 @@ def function_source(body: Node, outer: Scope) -> Source:
     """One function or several that advance together. One that returns no set gives one row."""
     if (windows := window_source(body, outer)) is not None:
         return windows
+    if (processed := process_source(body, outer)) is not None:
+        return processed
     binder, scope = outer.binder, outer.at(FROM_FUNCTION)
     functions = [each for entry in body["functions"] for each in _functions(entry, body, scope)]
     if len(functions) > 1 and "coldeflist" in body:
@@ -50,6 +53,7 @@ def function_source(body: Node, outer: Scope) -> Source:
         alone
         and isinstance(first.call, RoutineCall)
         and first.call.routine.returns_set
+        and first.call.routine.code is None
         and not first.definitions
     ):
         query = routine_rows(binder, first.call)

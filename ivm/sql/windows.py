@@ -10,6 +10,7 @@ from pglast.enums import parsenodes as flags
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.aggregates import Grouping
+from ivm.expr.aggregates.definitions import Define
 from ivm.expr.nodes import Column, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext
@@ -188,7 +189,9 @@ def _offset(node: Node, unit: FrameUnit, order: Sequence[Sort], scope: Scope) ->
     raise error_at(node, SqlState.FEATURE_NOT_SUPPORTED, message, hint=hint)
 
 
-def window_value(name: str, args: Sequence[Expr], condition: Expr | None, over: Node, scope: Scope) -> Expr:
+def window_value(
+    name: str, args: Sequence[Expr], condition: Expr | None, over: Node, scope: Scope, define: Define | None
+) -> Expr:
     binder, level = scope.binder, scope.level
     window = _named(over["name"], over.get("location"), scope) if "name" in over else _inherit(over, scope)
     ordering, frame = _window(window, scope)
@@ -197,7 +200,7 @@ def window_value(name: str, args: Sequence[Expr], condition: Expr | None, over: 
     if sees_order and not ordering.order:
         ordering = ordering._replace(follows_input=True)
     work = level.windows = level.windows or WindowWork()
-    identity = (name, tuple(args), condition, ordering, frame)
+    identity = (define or name, tuple(args), condition, ordering, frame)
     if identity not in work.values:
         value: Expr
         if name in FUNCTIONS:
@@ -207,7 +210,7 @@ def window_value(name: str, args: Sequence[Expr], condition: Expr | None, over: 
             calls = [WindowCall(name, value, tuple(column for column, _ in inputs), frame=frame)]
         else:
             value, inputs, calls = Grouping(binder.ids, binder).window(
-                name, args, filter=condition, frame=frame
+                name, args, filter=condition, frame=frame, define=define
             )
         work.inputs += inputs
         work.calls.setdefault(ordering, []).extend(calls)

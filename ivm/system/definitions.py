@@ -16,6 +16,7 @@ from ivm.catalog import (
     RoutineParameter,
 )
 from ivm.environment import Locale
+from ivm.expr.functions.interpolation import quote_literal
 from ivm.expr.nodes import Call, Coalesce
 from ivm.identifiers import quoted
 from ivm.namespace import Namespace
@@ -100,7 +101,8 @@ class Definitions:
         words = [
             mode,
             quoted(parameter.name) if parameter.name else "",
-            Types(self._namespace).spelled(parameter.type),
+            "TABLE" if parameter.table else Types(self._namespace).spelled(parameter.type),
+            "WITH RETRACTIONS" * parameter.retractions,
         ]
         if defaults and parameter.default is not None:
             words += ["DEFAULT", self.deparser(None).text(without_casts(parameter.default))]
@@ -131,8 +133,12 @@ class Definitions:
         lines = [
             f"CREATE OR REPLACE FUNCTION {name}({self.arguments(routine)})",
             f" RETURNS {self.result(routine)}",
-            f" LANGUAGE {'internal' if routine.id < FIRST_ID else 'sql'}",
+            f" LANGUAGE {'internal' if routine.id < FIRST_ID else 'python' if routine.code else 'sql'}",
             *[f" {' '.join(traits)}"] * bool(traits),
+            *(
+                f" SET {quoted(name)} TO {quote_literal(value)}"
+                for name, value in (routine.code.settings if routine.code else ())
+            ),
             routine.body if routine.standard_body else f"AS {quote}${routine.body}{quote}$",
         ]
         return "\n".join(lines) + "\n"

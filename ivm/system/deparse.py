@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterable
 from enum import IntEnum
 
+from ivm.catalog import Routine
 from ivm.environment import Locale
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
 from ivm.expr.registry import display_name
 from ivm.identifiers import quoted
 from ivm.namespace import Namespace
-from ivm.system.directories import Types, definition_within
+from ivm.python.keys import callee_of, is_python
+from ivm.system.directories import Types, definition_within, in_schema
 from ivm.types import BOOL, INT4, NUMERIC, UNKNOWN, definition
 from ivm.types.arrays import NO_LOWER_BOUND, NO_UPPER_BOUND
 from ivm.types.object_names import ObjectNameType
@@ -145,6 +147,10 @@ class Deparser:
 
     def _call(self, call: Call) -> tuple[str, _Binding]:
         name, args = display_name(call.function), call.args
+        if is_python(call.function):
+            routine = self._namespace.catalog.entries[callee_of(call.function).routine]
+            assert isinstance(routine, Routine)
+            return f"{in_schema(self._namespace, routine, routine.name)}({self.listed(args)})", _Binding.WHOLE
         if name in ("any", "all") and isinstance(key := args[2], Const):
             test = f"{display_name(key.stored)} {name.upper()}"
             return f"{self._operand(args[0])} {test} ({self.text(args[1])})", _Binding.QUANTIFIER

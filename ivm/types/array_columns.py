@@ -27,6 +27,11 @@ _LIST_OF = b"\xdd"  # With a count, this makes MessagePack values that follow ea
 _EMPTY = parts.encode(((), (), ()))
 
 
+def stored_list(items: list[Any]) -> bytes:
+    """A one-dimensional array of these physical values."""
+    return parts.encode(((len(items),), (1,), items)) if items else _EMPTY
+
+
 class Elements(NamedTuple):
     """Those of row n lie between offsets n and n + 1. A null array has none."""
 
@@ -56,11 +61,8 @@ class Elements(NamedTuple):
 
     def arrays(self, kind: Kind) -> pa.Array:
         """The inverse of `of`, for lists."""
-        items, encode = to_list(self.items, kind), parts.encode
-        stored = [
-            encode(((end - start,), (1,), items[start:end])) if end > start else _EMPTY
-            for start, end in pairwise(self.offsets.tolist())
-        ]
+        items = to_list(self.items, kind)
+        stored = [stored_list(items[start:end]) for start, end in pairwise(self.offsets.tolist())]
         return pc.if_else(self.rows.is_valid(), to_array(stored, Kind.BYTES), None)
 
     def joined(self, pieces: pa.Array, separator: str | bytes) -> pa.Array:

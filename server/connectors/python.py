@@ -1,95 +1,72 @@
-"""The connector `python`: a user's own class, in a child process. Rows cross over as JSON."""
+"""The connector `python`: a user's own class, in a child process."""
 
 from __future__ import annotations
 
+import math
 import re
-import subprocess
-import sys
 import time as clock
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from multiprocessing import Pipe
-from pathlib import Path
 from typing import Any
 
-from ivm.types import definition
+from ivm.errors import SqlError
 from ivm.zset import ZSet
 from server.connectors.base import Connector, Delivery, Mode, Position, Rejected, Rows, Sink, Source, Table
 from server.connectors.formats import format_named
 from server.connectors.options import Options
+from server.python.process import Child, Overdue
 
-_HOST = str(Path(__file__).with_name("python_host.py"))
+_HANDLERS = "server.python.child.connector"
+_FRAME = re.compile(r'^ *File "(?:.*/)?(.*)", line (\d+)', re.MULTILINE)
 _CALL_SECONDS = 60.0
 _CLOSE_SECONDS = 1.0
-_POLL_SECONDS = 0.1
 _JSON = Options({"json.timestamp-format.standard": "ISO-8601"})
 
 
-class _Child:
+class _Child(Child):
     def __init__(self, table: Table) -> None:
         options = table.options
         given = {name: options.text(name) for name in options.names()}
         self._patience = options.seconds("timeout") or _CALL_SECONDS
-        self._pipe, theirs = Pipe()
-        self.busy = False
-        with theirs:
-            command = [
-                sys.executable,
-                "-P",
-                "-u",
-                _HOST,
-                str(theirs.fileno()),
-            ]
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+        self._hurried_at = math.inf
+        super().__init__()
         try:
-            self.call(
-                "open",
-                given["class"],
-                given,
-                {each.name: definition(each.type).name for each in table.fields},
-            )
+            self.run("open", given["class"], given)
         except BaseException:
             self.close()
             raise
 
-    def ask(self, method: str, *arguments: Any) -> None:
-        self.busy = True
-        self._pipe.send((method, arguments))
+    def begin(self, method: str, *arguments: Any) -> None:
+        self.ask(f"{_HANDLERS}:{method}", *arguments, timeout=self._patience, check=self._check)
 
-    def has_answer(self, timeout: float) -> bool:
-        return self._pipe.poll(timeout)
-
-    def answer(self) -> Any:
+    def finish(self) -> Any:
         try:
-            result, problem = self._pipe.recv()
-        except (EOFError, OSError):
-            raise ChildProcessError(f"its process ended with status {self._process.wait()}") from None
-        self.busy = False
-        if problem is not None:
-            raise ChildProcessError(problem)
-        return result
+            return self.answer(self._patience, self._check)
+        except Overdue:
+            raise TimeoutError(
+                f"the class gave no answer within its timeout of {self._patience:g} seconds"
+            ) from None
+        except SqlError as error:
+            places = [f" ({file}, line {line})" for file, line in _FRAME.findall(error.context or "")]
+            raise ChildProcessError(error.message + "".join(places[-1:])) from None
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        self.ask(method, *arguments)
-        began = clock.monotonic()
-        while not self.has_answer(_POLL_SECONDS):
-            if clock.monotonic() - began > self._patience:
-                raise TimeoutError(
-                    f"the class gave no answer within its timeout of {self._patience:g} seconds"
-                )
-        return self.answer()
+    def run(self, method: str, *arguments: Any) -> Any:
+        self.begin(method, *arguments)
+        return self.finish()
 
     def hurry(self) -> None:
-        self._patience = _CLOSE_SECONDS
+        self._hurried_at = clock.monotonic()
+
+    def _check(self) -> None:
+        if clock.monotonic() - self._hurried_at > _CLOSE_SECONDS:
+            raise TimeoutError(f"the class gave no answer within {_CLOSE_SECONDS:g} s of being told to stop")
 
     def close(self) -> None:
         self.hurry()
         with suppress(OSError):
             if not self.busy:
-                self.call("optional", "close")
-        self._pipe.close()
-        self._process.kill()
-        self._process.wait()
+                self.run("optional", "close")
+        super().close()
 
 
 class _UserSource(Source):
@@ -103,17 +80,17 @@ class _UserSource(Source):
     def read(self, timeout: float) -> Delivery | None:
         child = self._child
         if self._start:
-            child.call("start", self._start.pop())
+            child.run("start", self._start.pop())
         if not child.busy:
             if self._stored:
-                child.call("optional", "stored", self._stored.pop())
+                child.run("optional", "stored", self._stored.pop())
             if self._idle == self._asked > 0:
                 child.has_answer(timeout)  # A rest, since it has just said that it has nothing.
             self._asked += 1
-            child.ask("read")
+            child.begin("read")
         if not child.has_answer(timeout):
             return None
-        if isinstance(step := child.answer(), bool):
+        if isinstance(step := child.finish(), bool):
             self._idle, self.finished = self._asked, not step
             return None
         messages, position = step
@@ -136,17 +113,17 @@ class _UserSource(Source):
 
 class _UserSink(Sink):
     def __init__(self, table: Table) -> None:
-        self._encoder = format_named("json").encoder(table.fields, _JSON, table.locale, table.name)
+        self._fields = [(each.name, each.type) for each in table.fields]
         self._child = _Child(table)
 
     def delivered(self) -> int | None:
-        return None if (time := self._child.call("optional", "delivered")) is None else int(time)
+        return None if (time := self._child.run("optional", "delivered")) is None else int(time)
 
     def write(self, batch: ZSet, time: int) -> None:
-        self._child.call("write", self._encoder.encode(batch), batch.weights.tolist(), time)
+        self._child.run("write", self._fields, list(batch.columns), batch.weights.tolist(), time)
 
     def commit(self, time: int) -> None:
-        self._child.call("optional", "commit", time)
+        self._child.run("optional", "commit", time)
 
     def hurry(self) -> None:
         self._child.hurry()

@@ -14,6 +14,7 @@ from ivm.expr.overloads import find_cast, plain
 from ivm.expr.registry import display_name
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.tree import map_columns
+from ivm.python.keys import is_python
 from ivm.sql import table_statements as sql
 from ivm.sql.assignments import attribute_position, check_attributes
 from ivm.types import describe
@@ -242,6 +243,15 @@ def _retyped(expr: Expr, column: Column, resolver: Resolver) -> Expr:
         and not _is_cast(expr)
         and [a.type for a in args] != [a.type for a in expr.args]
     ):
+        if is_python(expr.function):
+            typed = (
+                resolver.coerce(new, old.type, CastContext.IMPLICIT)
+                for new, old in zip(args, expr.args, strict=True)
+            )
+            if len(args := tuple(filter(None, typed))) < len(expr.args):
+                message = f"function {display_name(expr.function)} does not take the column's new type"
+                raise SqlError(SqlState.UNDEFINED_FUNCTION, message)
+            return replace(expr, args=args)
         name = display_name(expr.function)
         return (resolver.function if name.isidentifier() else resolver.operator)(name, args)
     if _is_cast(expr):

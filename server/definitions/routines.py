@@ -5,7 +5,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from ivm.catalog import Relation, Routine
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql.statements import CreateFunction
 from ivm.sql.table_statements import Place
 from server.definitions.draft import Draft, run_draft
@@ -32,6 +32,12 @@ class CompiledFunction(Compiled):
 
 def _create(routine: Routine, replaces: bool, draft: Draft) -> str:
     old = draft.catalog.entries.get(routine.id) if routine.id else None
+    for other in draft.catalog.routines_by_name.get(routine.name, ()):
+        if other.schema == routine.schema and other.is_aggregate != routine.is_aggregate:
+            if other is not old:
+                raise unsupported("an aggregate and another kind of function under one name")
+            if replaces:
+                raise SqlError(SqlState.WRONG_OBJECT_TYPE, "cannot change routine kind")
     if old is None:
         schema, _ = settled(draft, Place(routine.schema, routine.name))
         draft.put(replace(routine, id=draft.new_id(), schema=schema))

@@ -8,9 +8,12 @@ from msgspec.structs import replace
 
 from ivm.catalog import Routine
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.aggregates import is_aggregate
+from ivm.expr.registry import overloads
 from ivm.options import check_known
 from ivm.python.code import Shape
 from ivm.python.host import run
+from ivm.sql.windows import FUNCTIONS as WINDOW_FUNCTIONS
 from server.python.child.loading import Found
 
 _SETTINGS = ("timeout",)
@@ -23,7 +26,7 @@ def _invalid(message: str, hint: str | None = None) -> SqlError:
 def examined(routine: Routine, check: Callable[[], None]) -> Routine:
     assert routine.code
     found = run(routine.code, check, "server.python.child.loading:examine", len(routine.parameters))
-    shape = _shape(routine, found)
+    shape = _process(routine, check) if routine.takes_tables else _shape(routine, found)
     check_known(dict(routine.code.settings), _SETTINGS)
     return replace(routine, code=replace(routine.code, shape=shape))
 
@@ -56,9 +59,20 @@ def _shape(routine: Routine, found: Found) -> Shape:
     return Shape.TABLE if routine.returns_set else Shape.SCALAR
 
 
+def _process(routine: Routine, check: Callable[[], None]) -> Shape:
+    assert routine.code
+    methods = ["eval", *["retract"] * any(each.retractions for each in routine.parameters)]
+    run(routine.code, check, "server.python.child.process:check_class", len(routine.parameters), methods)
+    return Shape.PROCESS
+
+
 def _aggregate(routine: Routine, found: Found) -> Shape:
     if "result" not in found.members:
         raise _invalid(f'the class of aggregate "{routine.name}" has no method "result"')
-    if routine.returns_set:
-        raise unsupported("an aggregate that returns a set")
+    if routine.returns_set or not routine.parameters:
+        raise unsupported(
+            "an aggregate that returns a set" if routine.returns_set else "an aggregate without a parameter"
+        )
+    if is_aggregate(routine.name) or overloads(routine.name) or routine.name in WINDOW_FUNCTIONS:
+        raise unsupported("an aggregate with the name of a built-in function")
     return Shape.RETRACTING_AGGREGATE if "retract" in found.members else Shape.AGGREGATE

@@ -91,7 +91,7 @@ class Pool:
 
 def overdue(code: Code, timeout: float) -> Stopped:
     return Stopped(
-        SqlState.QUERY_CANCELED,
+        SqlState.EXTERNAL_ROUTINE_EXCEPTION,
         f'Python function "{code.name}" was stopped at its timeout of {timeout:g} s',
         hint="If one call needs longer, create the function with SET timeout = '1 min'.",
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ivm.expr.aggregates import hypothetical
-from ivm.expr.aggregates.definitions import resolve
+from ivm.expr.aggregates.definitions import Define, resolve
 from ivm.expr.aggregates.folds import Folds, Work
 from ivm.expr.nodes import Column, Const, Expr
 from ivm.expr.resolve import Resolver
@@ -33,12 +33,18 @@ class Grouping:
         filter: Expr | None,
         order: Sequence[tuple[Expr, bool, bool]] = (),
         direct_args: Sequence[Expr] = (),
+        define: Define | None = None,
     ) -> Expr:
-        """The call's value, over the columns of `build`. `order` has (key, descending, nulls first)."""
+        """The call's value, over the columns of `build`. `order` has (key, descending, nulls first).
+
+        A user's aggregate comes with its `define`, and with arguments of the right types.
+        """
         folds = Folds(self._work, filter, distinct)
         if name in hypothetical.NAMES:
             return hypothetical.place(name, folds, direct_args, order)
-        define, typed = resolve(name, [*direct_args, *args], self._work.resolver)
+        define, typed = (
+            (define, args) if define else resolve(name, [*direct_args, *args], self._work.resolver)
+        )
         if name == "count" and not distinct and typed and isinstance(typed[0], Const):
             typed = typed if typed[0].stored is None else []
         columns = tuple(map(folds.argument, typed))
@@ -61,11 +67,17 @@ class Grouping:
         return Aggregate(input, tuple(column for column, _ in keys), accumulators)
 
     def window(
-        self, name: str, args: Sequence[Expr], *, filter: Expr | None, frame: Frame
+        self,
+        name: str,
+        args: Sequence[Expr],
+        *,
+        filter: Expr | None,
+        frame: Frame,
+        define: Define | None = None,
     ) -> tuple[Expr, list[tuple[Column, Expr]], list[WindowCall]]:
         """One call over a frame: its value, the columns to add to each row in `layers`, and its folds."""
         self._work.over_frames = True
-        value = self.call(name, args, distinct=False, filter=filter)
+        value = self.call(name, args, distinct=False, filter=filter, define=define)
         calls = [
             WindowCall(each.fold.value, each.output, each.args, each.filter, frame, each.function)
             for each in self._work.accumulators.values()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivm.errors import error_text
 from ivm.layout import keys_at, kinds_of, layout
 from ivm.operators.step import Step, positions_of, without_failed
 from ivm.operators.top_n import sort_keys
@@ -92,7 +93,7 @@ class Calls:
             over.step.pace.spend(0)
         if failures:
             places = sorted(failures)
-            texts = [f"{failures[at].state}{failures[at].message}" for at in places]
+            texts = [error_text(failures[at]) for at in places]
             columns.append(spread(texts, np.array(places), len(wanted), Kind.TEXT))
         elif self._may_fail:
             columns.append(nulls(len(wanted), Kind.TEXT))

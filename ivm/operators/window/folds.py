@@ -14,7 +14,7 @@ from ivm.expr.evaluate_arrays import physical_values, working_values
 from ivm.expr.nodes import Case, Expr
 from ivm.expr.registry import implementation
 from ivm.layout import Key, layout
-from ivm.operators.step import positions_of
+from ivm.operators.step import Step, positions_of
 from ivm.operators.window.frames import Pieces
 from ivm.operators.window.functions import Failures, Framed, fail_where, from_optional_numbers
 from ivm.operators.window.loops import add_in_order
@@ -215,13 +215,23 @@ class Collect(Framed):
         if self._filter is not None:
             passes = is_true(over.rows.columns[self._filter])
             rows, edges = rows.filter(passes), running_totals(passes)[edges]
-        args = list(map(working_values, rows.columns, (arg.type for arg in self._call.args)))
         differs = np.concatenate([[True], (edges[1:] != edges[:-1]).any(axis=1)])
-        frames, step = differs.cumsum() - 1, over.step
+        frames, compute = differs.cumsum() - 1, self._function.batch or self._each_frame
+        results, errors = compute(over.step, rows.columns, edges[differs].tolist())
+        if errors:
+            failures.update(
+                (at, errors[frame]) for at, frame in enumerate(frames.tolist()) if frame in errors
+            )
+        return take(results, frames, self.kind)
+
+    def _each_frame(
+        self, step: Step, columns: Sequence[Vector], frames: list[list[int]]
+    ) -> tuple[Vector, Failures]:
+        args = list(map(working_values, columns, (arg.type for arg in self._call.args)))
         leading = [step.environment] if self._function.uses_environment else []
-        results: list[Any] = [None] * (frames[-1] + 1)
+        results: list[Any] = [None] * len(frames)
         errors: Failures = {}
-        for frame, bounds in enumerate(edges[differs].tolist()):
+        for frame, bounds in enumerate(frames):
             slices = list(map(slice, bounds[::2], bounds[1::2]))
             step.pace.spend(size := sum(bounds[1::2]) - sum(bounds[::2]))
             try:
@@ -230,8 +240,4 @@ class Collect(Framed):
                     results[frame] = self._function.row(*leading, *lists)
             except SqlError as error:
                 errors[frame] = error
-        if errors:
-            failures.update(
-                (at, errors[frame]) for at, frame in enumerate(frames.tolist()) if frame in errors
-            )
-        return take(physical_values(results, self._call.output.type), frames, self.kind)
+        return physical_values(results, self._call.output.type), errors

@@ -17,7 +17,7 @@ from ivm.types import NAME, NUMERIC, RECORD, UUID, SqlType, definition, definiti
 from ivm.types.arrays import Array
 from ivm.types.object_names import ObjectName
 
-INTERNAL, SQL = 12, 14  # Languages.
+INTERNAL, SQL, PYTHON = 12, 14, 15  # Languages.
 _DEFAULT_COLLATION, _C_COLLATION = 100, 950
 _CONVERSIONS = {"typinput": "in", "typoutput": "out", "typreceive": "recv", "typsend": "send"}
 
@@ -136,13 +136,15 @@ def pg_proc(objects: Objects) -> Iterator[Row]:
     for id, routine in objects.routines.items():
         owner, acl = ownership(objects.catalog.access, ObjectKind.FUNCTION, id)
         arguments, special = routine.parameters + routine.outputs, routine.variadic or routine.outputs
+        settings = routine.code.settings if routine.code else ()
         last = routine.parameters[-1].type if routine.variadic else None
         yield {
             "oid": id,
             "proname": routine.name,
             "pronamespace": routine.schema,
             "proowner": owner,
-            "prolang": INTERNAL if id < FIRST_ID else SQL,
+            "prolang": INTERNAL if id < FIRST_ID else PYTHON if routine.code else SQL,
+            "prokind": "a" if routine.is_aggregate else "f",
             "procost": 1.0 if id < FIRST_ID else 100.0,
             "prorows": 1000.0 * routine.returns_set,
             "provariadic": (definition(last).element or last).oid if last else 0,
@@ -162,6 +164,7 @@ def pg_proc(objects: Objects) -> Iterator[Row]:
             if any(each.default for each in routine.parameters)
             else None,
             "prosrc": "" if routine.standard_body else routine.body,
+            "proconfig": Array.of(map("=".join, settings)) if settings else None,
             "proacl": acl,
         }
 
@@ -170,6 +173,7 @@ def pg_proc(objects: Objects) -> Iterator[Row]:
 def pg_language(objects: Objects) -> Iterator[Row]:
     yield {"oid": INTERNAL, "lanname": "internal"}
     yield {"oid": SQL, "lanname": "sql", "lanpltrusted": True}
+    yield {"oid": PYTHON, "lanname": "python", "lanispl": True}
 
 
 @rows_of("pg_collation")

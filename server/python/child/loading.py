@@ -80,7 +80,8 @@ def load(code: Code) -> Any:
 def explained(error: BaseException, name: str | None = None) -> SqlError:
     """An exception as a client sees it. The traceback is its context, without our own frames."""
     if isinstance(error, SqlError):
-        return error
+        error.context = error.context or (name and f'Python function "{name}"')
+        return error.with_traceback(None)
     report = traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES)
     frames = [
         each for each in report.stack if not each.filename.startswith((*_OURS, "<frozen ", pkgutil.__file__))
