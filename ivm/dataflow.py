@@ -21,7 +21,7 @@ from ivm.operators.circuit import Circuit
 from ivm.operators.gauges import STEPS, TIME, Meter
 from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile, batches_of
-from ivm.plan.nodes import Lifetime, Passed, Query, Remember, Scan, Windows
+from ivm.plan.nodes import Lifetime, Passed, Process, Query, Remember, Scan, Windows
 from ivm.plan.time.frontiers import Clock, sources, value_of
 from ivm.plan.time.lookups import lookups_in
 from ivm.plan.time.shapes import WindowKind
@@ -82,8 +82,19 @@ class View:
             for each in catalog.relations[id].watermarks
             if not catalog.relations[id].append_only and self.waits_for
         }
+        tables = [
+            each
+            for node in nodes(maintenance.query.plan)
+            if isinstance(node, Process)
+            for each in node.tables
+        ]
+        self.processes = bool(tables)
+        # Row numbers tell a process function which commit came first, but not what else happened in between.
+        self.tells_commits_apart = any(
+            self.watermarks or each.retractions or not each.arrival for each in tables
+        )
         self.follows_clock = any(
-            isinstance(node, Passed | Lifetime) for node in nodes(maintenance.query.plan)
+            isinstance(node, Passed | Lifetime | Process) for node in nodes(maintenance.query.plan)
         )
         asks = any(isinstance(node, Remember) and node.arguments for node in nodes(maintenance.query.plan))
         self.askers = self.circuit.askers if asks or lookups_in(maintenance.query.plan) else []
@@ -147,6 +158,8 @@ class View:
             return [(inputs, Clock({}, {}, now), None)]
         before = {id: watermark_in(inputs.earlier(id)) for id in self.watermarks}
         after = {id: watermark_in(inputs.after[id]) for id in self.watermarks}
+        if self.processes:  # To hold stragglers back would change the order of its rows.
+            return [(inputs, Clock(before, after, now), None)]
         parts, timed = in_order_of_arrival(inputs, [self._catalog.relations[id] for id in self.inputs]), []
         for (part, stamp), (_, following) in zip(parts, [*parts[1:], (None, None)], strict=True):
             reached = after
@@ -246,18 +259,23 @@ class Dataflow:
         self.clocks = [
             (table.id, each.trace) for table in timed for each in table.watermarks if not each.expr
         ]
-        # The tables whose every commit a temporal join must see by itself.
+        # The tables whose every commit a temporal join or a process function must see by itself.
         self.versioned = frozenset(
             catalog.relations[node.relation].indexes[0].id
             for view in self._ordered
             if view.waits_for
             for node in nodes(view.maintenance.query.plan)
             if isinstance(node, Scan) and node.overwritten
-        )
+        ) | self._feeding(id for id, view in views.items() if view.tells_commits_apart)
         self.alarms = {
             id for each in views.values() for id in (each.maintenance.errors, each.maintenance.failure)
         }
         self.by_trace = {each.indexes[0].id: each for each in catalog.relations.values() if each.indexes}
+
+    def _feeding(self, views: Iterable[int]) -> set[int]:
+        """The first indexes of all that is upstream of them."""
+        inputs = (id for view in self.sources(views).views for id in self.views[view].inputs)
+        return {self.catalog.relations[id].indexes[0].id for id in inputs}
 
     def sources(self, relations: Iterable[int]) -> Sources:
         seen: set[tuple[int, bool]] = set()
@@ -385,7 +403,11 @@ class Dataflow:
                     state, view.relation, index, difference(state[first.id], fills[index.id][first.id])
                 )
         if first.id in changes.emptied:  # It was rebuilt, and its readers get the net change.
-            return _Difference(state[first.id], inputs.earlier(first.id))
+            later, earlier = state[first.id], inputs.earlier(first.id)
+            if (net := changes.nets.get(first.id)) is not None:
+                later, earlier = net.rest(later, earlier)
+                later = Trace(later.runs + net.rows.runs)
+            return _Difference(later, earlier)
         return output if changed else None
 
 

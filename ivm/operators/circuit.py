@@ -11,6 +11,7 @@ from ivm.operators.aggregate import Aggregate
 from ivm.operators.expand import Expand
 from ivm.operators.gauges import FIRST_GAUGE, Gauge
 from ivm.operators.join import Join
+from ivm.operators.process.operator import Process
 from ivm.operators.questions import Asker
 from ivm.operators.recursion.loop import Invariant, Loop, PreviousRound
 from ivm.operators.recursion.maintained import DistinctRecursion, Recursion
@@ -180,6 +181,9 @@ class Circuit:
                 return WindowOnce(plan, self.build(plan.input), insert_only=self._insert_only(plan.input))
             case nodes.Recursive():
                 return self._recursion(plan, new_trace)
+            case nodes.Process():
+                tables = list(map(self.build, plan.inputs))
+                return Process(plan, tables, self.catalog, new_trace, maintained=self._maintained)
             case nodes.RecursiveInput():
                 return PreviousRound(plan.id)
         return build_timed(plan, self, new_trace)

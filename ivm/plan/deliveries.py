@@ -7,35 +7,51 @@ from msgspec.structs import replace
 from ivm.catalog import Catalog
 from ivm.expr.nodes import Column
 from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Aggregate, Expand, Filter, Join, Plan, Project, Query, Scan, TopN, Window
+from ivm.plan.nodes import (
+    ROW_NUMBER,
+    Aggregate,
+    Expand,
+    Filter,
+    Join,
+    Lifetime,
+    Plan,
+    Project,
+    Query,
+    Scan,
+    TopN,
+    Union,
+    Window,
+)
 from ivm.plan.properties import insert_only, is_distinct
 from ivm.plan.scalars import bigint
-from ivm.plan.tree import children
+from ivm.plan.tree import children, project
 from ivm.types import INT8
 
 
 def with_arrival_order(query: Query, catalog: Catalog, ids: ColumnIds) -> Query | None:
-    """With a first column that says which rows came earlier, if each comes from one row of one table."""
+    """With a first column that says which rows came earlier, if each comes from one row of a table."""
     number = ids.new("tw_arrival", INT8)
-    plan = _numbered(query.plan, number, catalog)
+    plan = numbered(query.plan, number, catalog, ids)
     return None if plan is None else Query(plan, (number, *query.columns))
 
 
-def _numbered(plan: Plan, number: Column, catalog: Catalog) -> Plan | None:
-    if isinstance(plan, Scan):
-        table = catalog.relations[plan.relation]
-        if not table.numbered or not table.append_only:
-            return None
-        return replace(
-            plan, columns=(*plan.columns, number), positions=(*plan.positions, len(table.attributes))
-        )
-    if not isinstance(plan, Filter | Project | Expand) or not (
-        inner := _numbered(plan.input, number, catalog)
-    ):
-        return None
-    if isinstance(plan, Project):
-        return Project(inner, (*plan.columns, number), (*plan.exprs, number))
-    return replace(plan, input=inner)
+def numbered(plan: Plan, number: Column, catalog: Catalog, ids: ColumnIds) -> Plan | None:
+    """With the number of the table's row that each row comes from. None unless there is always one."""
+    match plan:
+        case Scan() if catalog.relations[plan.relation].numbered:
+            return replace(plan, columns=(*plan.columns, number), positions=(*plan.positions, ROW_NUMBER))
+        case Project() if inner := numbered(plan.input, number, catalog, ids):
+            return Project(inner, (*plan.columns, number), (*plan.exprs, number))
+        case Filter() | Expand() | Lifetime() if inner := numbered(plan.input, number, catalog, ids):
+            return replace(plan, input=inner)
+        case Union():
+            branches = []
+            for branch in plan.inputs:
+                if (inner := numbered(branch, own := ids.like(number), catalog, ids)) is None:
+                    return None
+                branches.append(project(inner, (*branch.columns, own)))
+            return Union(tuple(branches), (*plan.columns, number))
+    return None
 
 
 def one_row_per_key(query: Query, key: list[int]) -> Query:

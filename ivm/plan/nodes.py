@@ -14,6 +14,7 @@ from msgspec import Struct
 from ivm.expr.nodes import Call, Column, Expr
 from ivm.plan.time.frontiers import Frontier
 from ivm.plan.time.shapes import Shape
+from ivm.python.code import Code
 
 Columns: TypeAlias = tuple[Column, ...]
 
@@ -472,6 +473,36 @@ class Stamp(_Node, frozen=True):
         return (*self.input.columns, self.output)
 
 
+class TableArgument(Struct, frozen=True, omit_defaults=True):
+    """How a process table function reads one of its inputs."""
+
+    parameter: str
+    names: tuple[str, ...]
+    columns: Columns
+    keys: Columns
+    time: Column | None = None
+    retractions: bool = False  # Whether the function takes them.
+    arrival: Column | None = None  # Row numbers, which rise across all tables.
+
+
+class Process(_Node, frozen=True):
+    """A process table function: each key beside the rows that the user's class emits for it."""
+
+    inputs: tuple[Plan, ...]
+    tables: tuple[TableArgument, ...]  # For each input.
+    code: Code
+    scalars: tuple[Expr | None, ...]  # For each parameter. None stands for the next table.
+    keys: Columns
+    outputs: Columns
+    time: Column | None = None  # Receives the event time of the row or the timer that a row was emitted for.
+    frontier: Frontier | None = None
+    ttl: int | None = None
+
+    @property
+    def columns(self) -> Columns:
+        return self.keys + self.outputs + ((self.time,) if self.time else ())
+
+
 def _joined_columns(join: Join | Apply | IntervalJoin) -> Columns:
     if join.kind in (JoinKind.SEMI, JoinKind.ANTI, JoinKind.MARK):
         return join.left.columns + ((join.mark,) if join.mark else ())
@@ -505,6 +536,7 @@ Plan: TypeAlias = (
     | IntervalJoin
     | Passed
     | Stamp
+    | Process
 )
 
 

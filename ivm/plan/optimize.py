@@ -20,6 +20,7 @@ from ivm.plan.nodes import (
     Lifetime,
     OnClose,
     Plan,
+    Process,
     Project,
     Query,
     Recursive,
@@ -53,6 +54,7 @@ from ivm.plan.rewrites.thresholds import order_by_threshold
 from ivm.plan.rewrites.top_n import bound_row_numbers
 from ivm.plan.time.lowering import lower_time
 from ivm.plan.time.now import HINT, reads_clock
+from ivm.plan.time.process import number_arrivals
 from ivm.plan.time.temporal import find_versions
 from ivm.plan.tree import expressions, nodes
 from ivm.system.relations import READ, unfollowable
@@ -65,9 +67,10 @@ class _Pass(NamedTuple):
 
 
 _JOINS = (Join, TemporalJoin, Apply, Recursive)  # The last two may give rise to joins.
-_TIMED = (Windows, Lifetime)
+_TIMED = (Windows, Process, Lifetime)
 _PASSES = (
     _Pass(inline_single_uses, (Shared,)),
+    _Pass(number_arrivals, (Process,)),
     _Pass(fold),
     # Filtering the outer rows first keeps the subqueries' domains small, and turns marks into semi joins.
     _Pass(push_filters, (Apply,)),

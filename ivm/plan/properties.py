@@ -22,6 +22,7 @@ from ivm.plan.nodes import (
     Lifetime,
     Passed,
     Plan,
+    Process,
     Project,
     Punctual,
     Recursive,
@@ -253,7 +254,7 @@ class _InsertOnly(PerNode[bool]):
         match plan:
             case Scan():
                 return not self._maintained or self._catalog.relations[plan.relation].append_only
-            case Closing(final=True) | Hold():
+            case Closing(final=True) | Hold() | Process():
                 return True
             case TemporalJoin():
                 return self(plan.left)

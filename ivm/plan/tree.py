@@ -18,6 +18,7 @@ from ivm.plan.nodes import (
     IntervalJoin,
     Join,
     Plan,
+    Process,
     Project,
     Recursive,
     RecursiveInput,
@@ -45,7 +46,7 @@ def children(plan: Plan) -> tuple[Plan, ...]:
             return ()
         case Join() | Apply() | TemporalJoin() | IntervalJoin():
             return plan.left, plan.right
-        case Union():
+        case Union() | Process():
             return plan.inputs
         case Recursive():
             return plan.base, plan.step
@@ -58,7 +59,7 @@ def with_children(plan: Plan, inputs: Sequence[Plan]) -> Plan:
             return plan
         case Join() | Apply() | TemporalJoin() | IntervalJoin():
             return replace(plan, left=inputs[0], right=inputs[1])
-        case Union():
+        case Union() | Process():
             return replace(plan, inputs=tuple(inputs))
         case Recursive():
             return replace(plan, base=inputs[0], step=inputs[1])
@@ -119,6 +120,10 @@ def expressions(plan: Plan) -> Iterable[Expr]:
             found += [plan.condition, plan.time, plan.version]
         case Windows():
             found = [plan.time, *plan.partition]
+        case Process():
+            found = [*plan.scalars]
+            for table in plan.tables:
+                found += [*table.columns, *table.keys, table.time, table.arrival]
         case Apply():
             found = [plan.guard, plan.condition]
         case Aggregate():

@@ -115,7 +115,9 @@ def plain_call(name: str, body: Node, scope: Scope) -> Expr | RoutineCall:
         _unpacked_call(binder, name, args) if packed else binder.function(name, args, names)
     )
     if isinstance(found, RoutineCall) and found.routine.takes_tables:
-        raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"function {name} must be called in FROM, with TABLE arguments")
+        raise SqlError(
+            SqlState.WRONG_OBJECT_TYPE, f"function {name} must be called in FROM, with TABLE arguments"
+        )
     for field, syntax in _AGGREGATE_SYNTAX.items():
         if field in body:
             message = f"{syntax.format(name)} specified, but {name} is not an aggregate function"

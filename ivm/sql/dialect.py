@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.identifiers import quoted
 from ivm.secrets import SECRET_MARK
-from ivm.sql import job_syntax
+from ivm.sql import job_syntax, process_syntax
 from ivm.sql.flink import interval_syntax, query_syntax, table_syntax, type_syntax
 from ivm.sql.limits import MAX_NAME_BYTES
 from ivm.sql.tokens import Edit, Tokens
@@ -255,6 +255,8 @@ _RULES: tuple[Callable[[Rewrite], None], ...] = (
     table_syntax.alter_table,
     table_syntax.unenforced_key,
     query_syntax.table_functions,
+    process_syntax.parameters,
+    process_syntax.arguments,
     query_syntax.system_time,
     query_syntax.emit,
     query_syntax.expressions,
@@ -277,7 +279,7 @@ _UNSUPPORTED_STATEMENTS = (
 _UNSUPPORTED_CLAUSES = {
     "match_recognize (": "MATCH_RECOGNIZE",
     "ml_predict (": "ML_PREDICT",
-    "=> table (": "a TABLE argument of this function",
+    "=> table (": "a TABLE argument of a function outside FROM",
 }
 
 

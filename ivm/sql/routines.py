@@ -13,10 +13,12 @@ from ivm.options import duration, in_milliseconds, invalid_option
 from ivm.python.code import DEFAULT_TIMEOUT, Code
 from ivm.sql import limits
 from ivm.sql.binder import Binder
+from ivm.sql.flink.query_syntax import TABLE_ARGUMENT
 from ivm.sql.inlining import STANDARD_BODY_PREFIX, check_body, variadic_element
 from ivm.sql.names import find_routines, find_type, new_place, range_var_of
 from ivm.sql.options import option_text
 from ivm.sql.parser import Parsed
+from ivm.sql.process_syntax import ON_TIME, UPDATING_TABLE
 from ivm.sql.scope import DEFAULT, Scope
 from ivm.sql.statements import CreateFunction
 from ivm.sql.tokens import Tokens, tokenize
@@ -61,6 +63,8 @@ def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
     )
     if _language(options) == "python":
         routine = _in_python(routine, body)
+    if routine.takes_tables:
+        _check_table_parameters(routine)
     if routine.standard_body and not PLACEHOLDERS.isdisjoint(each.type for each in parameters):
         raise _invalid("SQL function with unquoted function body cannot have polymorphic arguments")
     if existing and "replace" in body:
@@ -130,6 +134,24 @@ def _in_python(routine: Routine, body: Node) -> Routine:
     )
 
 
+def _check_table_parameters(routine: Routine) -> None:
+    if routine.code is None:
+        raise unsupported("a TABLE parameter of a function that is not in LANGUAGE python")
+    if not (routine.returns_set and routine.outputs):
+        raise _invalid("a function with a TABLE parameter must be declared RETURNS TABLE (columns)")
+    if any(each.table and not each.name for each in routine.parameters):
+        raise _invalid("a TABLE parameter must have a name")
+    if any(each.name == ON_TIME for each in routine.parameters):
+        raise _invalid(f'parameter name "{ON_TIME}" is reserved in a function with a TABLE parameter')
+    if routine.strict or routine.variadic:
+        raise unsupported(f"{'STRICT' if routine.strict else 'VARIADIC'} with a TABLE parameter")
+
+
+def _table_marker(type_name: Node) -> str | None:
+    name = strings(type_name["names"])[-1]
+    return name if name in (TABLE_ARGUMENT, UPDATING_TABLE) else None
+
+
 def _body_text(body: Node, options: dict[str, Node], parsed: Parsed) -> tuple[str, int | None]:
     """Also what to add to a location in the body to get one in the statement, if it is there as it is."""
     if ("as" in options) == ("sql_body" in body):
@@ -151,6 +173,8 @@ def _body_text(body: Node, options: dict[str, Node], parsed: Parsed) -> tuple[st
 
 
 def _declared_type(type_name: Node, binder: Binder) -> SqlType:
+    if _table_marker(type_name):
+        return RECORD
     try:
         return plain(
             find_type(binder, {field: part for field, part in type_name.items() if field != "setof"})
@@ -175,13 +199,17 @@ def _parameters(
         if "setof" in each["argType"]:
             raise _invalid("functions cannot accept set arguments")
         parameter = RoutineParameter(each.get("name"), _declared_type(each["argType"], scope.binder))
+        if marker := _table_marker(each["argType"]):
+            if mode not in ("DEFAULT", "IN") or "defexpr" in each:
+                raise _invalid("a TABLE parameter must be a plain input parameter")
+            parameter = replace(parameter, table=True, retractions=marker == UPDATING_TABLE)
         if mode in ("OUT", "INOUT", "TABLE"):
             _add(outputs, parameter)
         if mode in ("OUT", "TABLE"):
             if "defexpr" in each:
                 raise _invalid("only input parameters can have default values")
             continue
-        if _is_pseudo(parameter.type):
+        if _is_pseudo(parameter.type) and not parameter.table:
             raise _invalid(f"SQL functions cannot have arguments of type {describe(parameter.type)}")
         if after_variadic:
             raise _invalid("VARIADIC parameter must be the last input parameter")

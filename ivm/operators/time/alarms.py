@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ivm.layout import keys_at, layout
 from ivm.operators.step import NewTrace, Step, layout_of
-from ivm.operators.time.timeline import take_between
+from ivm.operators.time.timeline import take_between, time_key
 from ivm.plan.nodes import Columns
 from ivm.types import INT8
 from ivm.zset import Ints, ZSet, from_numbers
@@ -22,6 +22,10 @@ class Alarms:
     def set(self, step: Step, keys: ZSet, times: Ints) -> None:
         """A negative weight cancels an alarm. No time may be one that has already rung."""
         step.state.add(self._trace, self._layout.encode(keys.extend([from_numbers(times)], [Kind.INT64])))
+
+    def any_between(self, step: Step, start: int, stop: int) -> bool:
+        found = step.state[self._trace].scan(time_key(start), time_key(stop), max_rows=1, max_bytes=1)
+        return next(found, None) is not None
 
     def ring(self, step: Step, start: int, stop: int) -> Iterator[Rows]:
         """The keys of the alarms from one time up to another, in order and each once."""

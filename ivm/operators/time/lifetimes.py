@@ -21,20 +21,24 @@ _TIME = struct.Struct(">Q")
 _PARTS = 8
 
 
+def expiry(now: int, ttl: int) -> int:
+    part = -(-ttl // _PARTS)
+    return -(-(now + ttl) // part) * part
+
+
 class Lifetime(Timed):
     """Stands between an operator and its input, and notes what passes."""
 
     def __init__(self, input: Operator, ttl: int, new_trace: NewTrace) -> None:
         self._input = input
         self._ttl = ttl
-        self._part = -(-ttl // _PARTS)
         self._notes = new_trace()
 
     def is_due(self, step: Step) -> bool:
         return (first := self._next_deadline(step, 0)) is not None and first <= step.clock.now
 
     def changes(self, step: Step) -> Iterator[ZSet]:
-        deadline = _TIME.pack(-(-(step.clock.now + self._ttl) // self._part) * self._part)
+        deadline = _TIME.pack(expiry(step.clock.now, self._ttl))
         for batch in self._input.changes(step):
             step.state.add(self._notes, self._touch(step, batch).under(deadline))
             yield batch

@@ -113,7 +113,8 @@ class Unnester:
                 keys = self._fresh_keys()
                 return Unnested(replace(plan, columns=plan.columns + keys), keys)
         if not isinstance(plan, Shared):
-            raise unsupported("a time window, temporal join or hint that reads an outer query's columns")
+            construct = "a time window, temporal join, process table function or hint"
+            raise unsupported(f"{construct} that reads an outer query's columns")
         if plan not in self._shared:
             source, keys = self.unnest(plan.input)
             self._shared[plan] = Unnested(Shared(source), keys)

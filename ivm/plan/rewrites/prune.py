@@ -15,6 +15,7 @@ from ivm.plan.nodes import (
     JoinKind,
     Lifetime,
     Plan,
+    Process,
     Project,
     Recursive,
     Scan,
@@ -71,7 +72,7 @@ class _Pruner:
                     if calls
                     else self.prune(plan.input, wanted)
                 )
-            case Windows() | TemporalJoin() | Lifetime():
+            case Windows() | TemporalJoin() | Process() | Lifetime():
                 return self._inputs(plan, wanted)
             case Union():
                 kept = _places(plan, wanted)

@@ -1,6 +1,6 @@
 """EXPLAIN's lines for the nodes of event time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from ivm.catalog import Catalog
 from ivm.expr.nodes import Const, Expr
@@ -55,6 +55,9 @@ def _lines(plan: nodes.Plan, text: Callable[[Expr], str]) -> Iterator[str]:
         case nodes.Passed():
             yield f"Timer {text(plan.value)} <{'=' * plan.inclusive} {text(plan.bound)} AS {text(plan.mark)}"
             yield "State: the rows for which that is still to come"
+        case nodes.Process():
+            yield from _process(plan, text)
+            yield "State: each key's state and timers" + (f", for {length(plan.ttl)}" if plan.ttl else "")
         case nodes.IntervalJoin(times=(left, right)):
             yield f"{plan.kind.title()} Interval Join"
             yield from _matching(plan, text)
@@ -69,6 +72,21 @@ def _lines(plan: nodes.Plan, text: Callable[[Expr], str]) -> Iterator[str]:
             yield from _matching(plan, text)
             copied = "none" if plan.right_index else "the rows of the second input"
             yield f"State: {'the rows that wait, and the versions that they may need' if time else copied}"
+
+
+def _process(plan: nodes.Process, text: Callable[[Expr], str]) -> Iterator[str]:
+    def listed(exprs: Iterable[Expr]) -> str:
+        return ", ".join(map(text, exprs))
+
+    tables = iter(plan.tables)
+    arguments = (f"TABLE {next(tables).parameter}" if each is None else text(each) for each in plan.scalars)
+    yield f"Process {plan.code.name}({', '.join(arguments)}) AS ({listed(plan.columns)})"
+    for table in plan.tables:
+        notes = f", on time {text(table.time)}" if table.time else ""
+        notes += ", with retractions" * table.retractions
+        yield f"Key of {table.parameter}: ({listed(table.keys)}){notes}"
+    fallback = f"by commit, {'time, ' * bool(plan.time)}then argument"
+    yield f"Order: {'by row number' if all(table.arrival for table in plan.tables) else fallback}"
 
 
 def _matching(join: nodes.IntervalJoin | nodes.TemporalJoin, text: Callable[[Expr], str]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from ivm.plan.nodes import (
     JoinKind,
     Lifetime,
     Plan,
+    Process,
     Project,
     Remember,
     Shared,
@@ -56,6 +57,11 @@ def assign_lifetimes(plan: Plan, context: Context) -> Plan:
                 return replace(node, input=limited(node.input, visit(node.input)))
             case Join():
                 return join(node, *map(visit, children(node)))
+            case Process():
+                if any(_hint(each) is not None for each in node.inputs):
+                    hint = "Give the view a state_ttl."
+                    raise unsupported("a STATE_TTL hint on the input of a process table function", hint=hint)
+                return map_children(replace(node, ttl=context.ttl or None), visit)
         return map_children(node, visit)
 
     def join(node: Join, left: Plan, right: Plan) -> Plan:

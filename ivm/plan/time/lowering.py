@@ -16,6 +16,7 @@ from ivm.plan.time.lifetimes import assign_lifetimes
 from ivm.plan.time.now import TimeReader, reads_time
 from ivm.plan.time.offsets import bounds_in, constant_interval, extent
 from ivm.plan.time.panes import in_parts, windows_under
+from ivm.plan.time.process import lower_process
 from ivm.plan.time.progress import Watermarked, closer, leading_time
 from ivm.plan.time.shapes import WindowKind
 from ivm.plan.time.temporal import lower_temporal, no_watermark
@@ -68,6 +69,8 @@ class _Lowering:
                 return self._join(plan)
             case nodes.TemporalJoin():
                 return lower_temporal(plan, self._context, self._known)
+            case nodes.Process():
+                return lower_process(plan, self._context)
         return plan
 
     def _only_grows(self, plan: Plan) -> bool:

@@ -140,6 +140,8 @@ class Watermarked(PerNode[Known]):
                 return self._only(plan, self(plan.left))
             case nodes.TemporalJoin(time=Column() as time, frontier=frontier) if frontier:
                 return self._only(plan, {time: Progress(frontier, True)})
+            case nodes.Process(time=Column() as time, frontier=frontier):
+                return {time: Progress(frontier, False) if frontier and self._followed else STUCK}
             case nodes.Punctual():
                 return {**self(plan.input), plan.time: Progress(plan.frontier, True)}
             case nodes.Closing(final=False):
