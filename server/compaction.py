@@ -66,7 +66,7 @@ class Compactor:
                     self._store.collect_garbage()
                     rounds, rest = (rounds, 0.0) if self._store.has_garbage else (0, rest)
             except StoreError as error:
-                logger.warning("compaction is put off: %s", error)
+                logger.warning("compaction is put off", extra={"error": error})
                 self.consider(merge.trace_id for merge in self._merges)
                 self._merges = [merge for merge in self._merges if merge.finished]
                 rest = _RETRY_SECONDS

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator
@@ -24,6 +25,8 @@ from server.settings.values import Settings
 from wire import backend
 from wire.errors import FramingError
 from wire.frontend import CancelRequest, EncryptionRequest, Startup
+
+logger = logging.getLogger(__name__)
 
 SHUTDOWN_SECONDS = 10.0
 RESERVED_CONNECTIONS = 3  # The last ones are kept for superusers.
@@ -146,6 +149,8 @@ class Connections:
         channel.on_end = partial(session.cancel, "loss of the connection")
         sessions[login.process_id] = session
         database.statistics.sessions += 1
+        fields = {"pid": login.process_id, "user": user, "client": channel.peer[0]}
+        logger.debug("a session began", extra=fields)
         conversation = Conversation(channel, session)
         try:
             session.start_with(given)
@@ -153,6 +158,7 @@ class Connections:
         finally:
             conversation.end_rest()
             del sessions[login.process_id]
+            logger.debug("a session ended", extra=fields)
             await session.close()
 
     def _check_room(self, role: Role) -> None:

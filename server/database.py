@@ -26,9 +26,11 @@ from server.compaction import Compactor, Merge
 from server.connectors.runtime import Runtime
 from server.counters import Counters
 from server.feeds.changelog import Changelogs
+from server.fills import Fills
 from server.locks import Locks
 from server.python.pool import Pool
 from server.retention import expired, filling_from
+from server.security.tokens import Signer
 from server.sequences import Sequences
 from server.snapshot import Snapshot
 from server.statistics import Statistics
@@ -57,6 +59,7 @@ class Database:
         self._store = store = Store(directory)
         self.counters = Counters(store.counters)
         self._stored_version = self.counters.version
+        self.signer = Signer(self.counters)
         catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
         self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, dict(store.traces))
         self.pending: Sequence[Changes] = ()  # Accepted, and not yet published.
@@ -65,6 +68,7 @@ class Database:
         self.lost_ticks = 0
         self.last_loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
         self.locks = Locks()
+        self.fills = Fills()
         self.statistics = Statistics()
         self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
@@ -101,7 +105,7 @@ class Database:
         try:
             self._store.commit({}, self.counters.copy()[1])
         except StoreError as error:
-            logger.warning("%s", error)
+            logger.warning("the last counters could not be stored", extra={"error": error})
         self._store.close()
 
     @property
@@ -140,7 +144,7 @@ class Database:
         tick.changes = changes if tick.changes is NO_CHANGES else tick.changes.plus_rows(changes)
         tick.open = changes.only_rows
         self._note_pending()
-        return tick.new_waiter()
+        return self.fills.paced(changes, tick.new_waiter()) if self.fills.brakes else tick.new_waiter()
 
     def sync(self) -> asyncio.Future[None]:
         """Done after a tick that starts later than now."""
@@ -232,7 +236,7 @@ class Database:
         self.statistics.note(tick)
         if tick.changes.entries:
             self.statistics.forget_dropped(
-                tick.after.catalog, lambda id: id not in tick.before.catalog.entries
+                tick.after.catalog, {fill.view.id for fill in self.fills.current()}
             )
             self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
         for waiter in tick.waiters:
@@ -242,7 +246,8 @@ class Database:
 
     def _lose_ticks(self, failure: Exception) -> None:
         """Later commits, and open transactions, may have built on the one that failed."""
-        logger.error("a tick failed", exc_info=None if isinstance(failure, StoreError) else failure)
+        unforeseen = None if isinstance(failure, StoreError) else failure
+        logger.error("a tick failed", exc_info=unforeseen, extra={"error": failure})
         if isinstance(failure, StoreError):
             self.last_loss = storage_error(failure)
         else:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import gc
+import logging
 import os
 import resource
 import signal
@@ -24,6 +25,8 @@ from server.http.port import HttpPort, HttpSettings
 from server.security.admission import Admission, StartError
 from server.session.ending import drop_temporary_schemas
 from storage.store import StoreError
+
+logger = logging.getLogger(__name__)
 
 RECURSION_LIMIT = 20_000
 THREAD_STACK_BYTES = 256 << 20  # Enough for that many frames, even when each passes through C.
@@ -114,7 +117,16 @@ async def _run(
         http = open_http(connections) if open_http else None
         host, port = listening.getsockname()[:2]
         on_ready(host, port, http.url if http else None)
+        fields = {
+            "data": data,
+            "host": host,
+            "port": port,
+            "http": http and http.url,
+            "process_id": os.getpid(),
+        }
+        logger.info("the server is ready", extra=fields)
         await asyncio.wrap_future(stop)
+        logger.info("the server is stopping")
         server.close()
         await connections.close()
         if http is not None:

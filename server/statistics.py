@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Collection
 from operator import add
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -53,11 +53,11 @@ class Statistics:
             for run in added[trace_id].runs if trace_id in added else ():
                 written[trace_id] = written.get(trace_id, 0) + run.rows
 
-    def forget_dropped(self, catalog: Catalog, is_being_defined: Callable[[int], bool]) -> None:
+    def forget_dropped(self, catalog: Catalog, filling: Collection[int]) -> None:
         """The counts of a fill come before its view does."""
         dataflow = dataflow_of(catalog)
         kept = {view.tally_key for view in dataflow.views.values()}
         for key in list(self._tallies):
-            if key not in kept and not is_being_defined(key[0]):
+            if key not in kept and key[0] not in filling:
                 del self._tallies[key]
         self.rows_written = {id: count for id, count in self.rows_written.items() if id in dataflow.by_trace}

@@ -108,7 +108,7 @@ def _failure(view: View, error: Exception) -> Rows:
     """The write still commits, and so do the other views."""
     if isinstance(error, TooMuchWork | StoreError):
         raise error
-    logger.error('materialized view "%s" has failed', view.relation.name, exc_info=error)
+    logger.error("a view has failed", exc_info=error, extra={"view": view.relation.name, "error": error})
     if not isinstance(error, SqlError):
         state = SqlState.OUT_OF_MEMORY if isinstance(error, MemoryError) else SqlState.INTERNAL_ERROR
         error = SqlError(state, f"{type(error).__name__}: {error}")

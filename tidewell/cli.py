@@ -64,6 +64,8 @@ def main() -> None:
 @option("--tls-key", type=click.Path(path_type=Path), help="The certificate's PEM key.")
 @option("--max-connections", type=click.IntRange(1), default=2000, help="The most sessions at one time.")
 @option("--startup-timeout", type=click.FloatRange(0.01), default=60, help="Seconds in which to log in.")
+@option("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="warning")
+@option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Text is key=value pairs.")
 @option("--paused", is_flag=True, help="Start no source or job, as for a restored copy.")
 @click.option("--child", is_flag=True, hidden=True, help="Also stop when standard input ends.")
 def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
@@ -79,8 +81,12 @@ def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses it, and its threads spin at start.
     from server import listener
     from server.http.port import HttpSettings
+    from server.logs import logging_to_stderr
     from server.security.admission import Admission, StartError
 
+    click.get_current_context().with_resource(
+        logging_to_stderr(rules.pop("log_level"), rules.pop("log_format"))
+    )
     try:
         http = HttpSettings.of(port, rules.pop("http_port"), rules.pop("http_origin"))
         admission = Admission(os.environ.get("TIDEWELL_PASSWORD"), **rules)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import count
 
-from ivm.catalog import CATALOG_SCHEMA, INFORMATION_SCHEMA, Routine, RoutineParameter
+from ivm.catalog import CATALOG_SCHEMA, SYSTEM_SCHEMAS, Routine, RoutineParameter
 from ivm.expr import registry
 from ivm.expr.implementation import Volatility
 from ivm.expr.overloads import PLACEHOLDERS
@@ -53,7 +53,7 @@ def _routine(id: int, function: registry.Function) -> Routine:
         variadic=function.variadic,
         strict=found is not None and found.strict,
         volatility=_VOLATILITIES.get(found.volatility, "stable") if found else "stable",
-        schema=INFORMATION_SCHEMA if schema else CATALOG_SCHEMA,
+        schema=next((id for id, each in SYSTEM_SCHEMAS.items() if each.name == schema), CATALOG_SCHEMA),
         comment=" ".join(function.doc.split()) or None,
     )
 

@@ -92,7 +92,8 @@ class Runner:
     def note_error(self, error: Exception, state: State) -> None:
         shown = explained(error, self._options)
         if self.state is not state or self.error is None or self.error.message != shown.message:
-            logger.warning("%s is %s: %s", self.title, state, shown.message)
+            fields = {"task": self.title, "state": state, "sqlstate": shown.state, "error": shown.message}
+            logger.warning("a connector has an error", extra=fields)
         self.error, self.error_time, self.state = shown, self.database.now(), state
         self.failures += 1
 

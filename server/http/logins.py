@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import secrets
 import time
 from base64 import b64decode
@@ -21,8 +20,6 @@ from server.http.requests import CONNECTIONS, Refusal, json_response, read_json
 from server.security.login import check_connect, check_may_log_in, verifier_of, wrong_password
 from server.security.passwords import Verifier
 from server.session.session import clock
-
-logger = logging.getLogger(__name__)
 
 TICKET_SECONDS = 12 * 3600
 MAX_TICKETS = 100  # For each role. One more ends its oldest.
@@ -79,6 +76,11 @@ def _authorization(request: web.Request) -> tuple[str, str]:
     return scheme.lower(), rest.strip()
 
 
+def bearer(request: web.Request) -> str:
+    scheme, proof = _authorization(request)
+    return proof if scheme == "bearer" else ""
+
+
 def _not_logged_in(message: str) -> SqlError:
     hint = "Send a user and password by Basic authentication, or a token from /login as a Bearer."
     return SqlError(SqlState.INVALID_AUTHORIZATION_SPECIFICATION, message, hint=hint)
@@ -92,8 +94,7 @@ async def _by_password(request: web.Request, user: str, password: str) -> tuple[
     logins.charge(address, 1)  # Beforehand, or guesses that are sent together would all be tried.
     matches = await asyncio.to_thread(verifier.accepts, password)
     if not matches or role is None or (role := database.catalog.access.role(role.id)) is None:
-        logger.warning("login failed", extra={"user": user, "client": address})
-        raise wrong_password(user)
+        raise wrong_password(user, address)
     logins.charge(address, -1)
     return role, verifier
 
@@ -152,5 +153,5 @@ async def log_in(request: web.Request) -> web.Response:
 
 
 async def log_out(request: web.Request) -> web.Response:
-    request.app[LOGINS].tickets.pop(_key(_authorization(request)[1]), None)
+    request.app[LOGINS].tickets.pop(_key(bearer(request)), None)
     return web.Response(status=204)

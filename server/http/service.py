@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import socket
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from server.connection import Connections
-from server.http import logins, origins, sql
+from server.http import feeds, logins, metrics, origins, sql
 from server.http.requests import CONNECTIONS, MAX_BODY_BYTES, error_response
 from server.reports import as_sql_error
+
+logger = logging.getLogger(__name__)
+# What aiohttp says of a malformed request quotes it, credentials and all.
+logger.addFilter(lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError)))
 
 _SHUTDOWN_SECONDS = 1.0
 
@@ -21,6 +27,11 @@ def _add_routes(app: web.Application) -> None:
     app.router.add_post("/login", logins.log_in)
     app.router.add_post("/logout", logins.log_out)
     app.router.add_post("/sql", sql.run_script)
+    app.router.add_get("/subscribe/{name}", feeds.subscribe, allow_head=False)
+    app.router.add_options("/subscribe/{name}", feeds.preflight)
+    app.router.add_get("/metrics", metrics.metrics)
+    app.router.add_get("/healthz", metrics.healthz)
+    app.router.add_get("/readyz", metrics.readyz)
 
 
 @web.middleware
@@ -46,6 +57,7 @@ class Service:
         ] = {}  # Sockets that have proved nothing, the oldest first.
         app = web.Application(middlewares=[self._keep_socket, _guard], client_max_size=MAX_BODY_BYTES)
         app[CONNECTIONS], app[origins.ORIGINS], app[logins.LOGINS] = connections, invited, logins.Logins()
+        app[feeds.FOLLOWERS] = set()
         app.on_response_prepare.append(origins.add_headers)
         _add_routes(app)
         self._runner = web.AppRunner(
@@ -54,6 +66,7 @@ class Service:
             auto_decompress=False,
             handler_cancellation=True,
             keepalive_timeout=self._admission.startup_timeout,
+            logger=logger,
             shutdown_timeout=_SHUTDOWN_SECONDS,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable
 
@@ -14,6 +15,8 @@ from server.security.admission import BINDING_MECHANISM, MECHANISM, Admission
 from server.security.passwords import Verifier
 from wire import backend, frontend
 from wire.text import decode_text
+
+logger = logging.getLogger(__name__)
 
 _CLIENT_FIRST = re.compile(r"([^,]*,[^,]*,)(n=[^,]*(,.*))", re.DOTALL)
 
@@ -31,7 +34,7 @@ async def log_in(
         proved = await _scram(channel, verifier or Verifier.decoy(user), binding)
         role = access().role(role.id) if role and proved else None  # It may have changed meanwhile.
     if role is None:
-        raise wrong_password(user)
+        raise wrong_password(user, channel.peer[0])
     channel.send(backend.AUTHENTICATION_OK)
     check_may_log_in(role, user)
     return role
@@ -46,7 +49,8 @@ def verifier_of(role: Role | None, admission: Admission, now: int) -> Verifier |
     return None
 
 
-def wrong_password(user: str) -> SqlError:
+def wrong_password(user: str, address: str) -> SqlError:
+    logger.warning("a login failed", extra={"user": user, "client": address})
     return SqlError(SqlState.INVALID_PASSWORD, f'password authentication failed for user "{user}"')
 
 

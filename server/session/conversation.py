@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -26,6 +27,8 @@ from wire import backend, frontend
 from wire.errors import FramingError, WireError
 from wire.kernel.frames import decode_bind
 from wire.text import decode_text
+
+logger = logging.getLogger(__name__)
 
 _PLANNED_STATEMENTS = 100  # A longer script keeps no plans, which take far more memory than its text.
 _ENCODERS_A_PLAN = 4
@@ -110,6 +113,7 @@ class Conversation:
         self._block.fail()
         error = as_sql_error(error)
         self._session.shared.database.statistics.errors[error.state] += 1
+        logger.debug("a statement failed", extra={"pid": self._session.backend_pid, "sqlstate": error.state})
         self._send(report("ERROR", error))
         self._channel.flush()
 

@@ -76,7 +76,7 @@ def _shown(parsed: Parsed) -> str:
     return text if is_plain else without_strings(text)
 
 
-def _state(session: Session) -> str:
+def session_state(session: Session) -> str:
     if not session.resting:
         return "active"
     return "idle" + " in transaction" * session.block.explicit + " (aborted)" * session.block.failed
@@ -110,7 +110,7 @@ def _activity(viewer: Session) -> Iterator[Row]:
                 "backend_start": session.start_time,
                 "xact_start": session.block.transaction and session.block.start_time,
                 "query_start": session.statement_time,
-                "state": _state(session),
+                "state": session_state(session),
                 **dict(zip(("wait_event_type", "wait_event"), _wait(session), strict=True)),
                 "query": _shown(latest.parsed)[:_LONGEST_QUERY] if latest else "",
                 "backend_type": "client backend",

@@ -22,7 +22,8 @@ from server.connectors.tables import Linked
 from server.database import Database
 from server.execution import Interrupt, Invocation, Outcome
 from server.reports import report
-from server.security.privileges import denied
+from server.security.privileges import Guard, denied
+from server.security.tokens import Grant, parsed_filter, relation_named
 from server.session.block import Block, in_failed_block
 from server.session.ending import drop_temporary_schemas
 from server.session.feeds import GuardedFeed
@@ -233,6 +234,12 @@ class Session:
             raise denied(f"must be a member of the role whose {object} is to {action}")
         self.channel.loop.call_soon_threadsafe(other.channel.terminate if terminate else other.cancel)
         return True
+
+    def feed_token(self, name: str, filter: str, expires: int) -> str:
+        relation = relation_named(self.namespace, name)
+        Guard(self.catalog, self.role).read([relation.id])
+        grant = Grant(relation.id, self.role, parsed_filter(filter, relation), expires)
+        return self.shared.database.signer.sign(grant)
 
     def live_rows(self, relation: str) -> Iterable[Row]:
         return LIVE_ROWS[relation](self)

@@ -38,6 +38,7 @@ def run_child(directory, host, profile, rules, log, ready):
         os.dup2(output.fileno(), 2)
     from server.http.port import HttpSettings
     from server.listener import serve
+    from server.logs import logging_to_stderr
     from server.security.admission import Admission
 
     paused = rules.pop("paused", False)
@@ -49,7 +50,8 @@ def run_child(directory, host, profile, rules, log, ready):
         shrink_sizes()
     http = rules.pop("http", None)
     http = HttpSettings.of(0, None, () if http is True else http) if http else None
-    serve(directory, host, 0, lambda _, *address: ready.send(address), Admission(**rules), paused, http)
+    with logging_to_stderr(*rules.pop("log", ())):
+        serve(directory, host, 0, lambda _, *address: ready.send(address), Admission(**rules), paused, http)
 
 
 class Server:
