@@ -272,6 +272,7 @@ class Database:
     def _beat(self) -> None:
         """Starts a tick when only the passing of time calls for one."""
         self._heartbeat = self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)
+        self.python.trim()
         snapshot, now = self.published, self.now()
         expiring = [
             table.id

@@ -14,7 +14,7 @@ from ivm.layout import has_equal_forms, keys_at, layout
 from ivm.operators.accumulators import Change, accumulator_for
 from ivm.operators.loops import add_weights
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
-from ivm.operators.user_aggregate import UserAggregate, is_running
+from ivm.operators.user_aggregate import UserAggregate
 from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
@@ -41,7 +41,7 @@ class Aggregate(Operator):
         self._key_forms = new_trace() if self._keys_vary and not insert_only else None
         self._accumulators = [
             UserAggregate(each, node, new_trace)
-            if is_running(each, insert_only)
+            if each.function and not each.keeps_values(insert_only)
             else accumulator_for(each, node, new_trace, insert_only)
             for each in node.accumulators
         ]

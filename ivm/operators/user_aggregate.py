@@ -13,19 +13,11 @@ from ivm.layout import layout
 from ivm.operators.accumulators import Accumulator, Change
 from ivm.operators.step import NewTrace, Step, layout_of
 from ivm.plan import nodes
-from ivm.python.code import Shape
 from ivm.python.host import run
-from ivm.python.keys import callee_of, is_python
+from ivm.python.keys import callee_of
 from ivm.types import BYTEA, INT8, TEXT
 from ivm.zset import Ints, Vector, ZSet, as_ints, as_list, spread
 from storage.kinds import Kind
-
-
-def is_running(spec: nodes.Accumulator, insert_only: bool) -> bool:
-    """Otherwise each group that changes is computed again from its rows, as string_agg is."""
-    if spec.function is None or not is_python(spec.function) or spec.order:
-        return False
-    return insert_only or callee_of(spec.function).code.shape is Shape.RETRACTING_AGGREGATE
 
 
 class UserAggregate(Accumulator):

@@ -14,7 +14,6 @@ from ivm.plan.nodes import (
     Closing,
     Expand,
     Filter,
-    Fold,
     Frame,
     Join,
     JoinKind,
@@ -194,9 +193,12 @@ class _Printer:
             if plan.accumulators
             else "Distinct"
         )
-        ordered = (Fold.COLLECT,) if self._only_grows(plan.input) else (Fold.COLLECT, Fold.MIN, Fold.MAX)
+        only_grows = self._only_grows(plan.input)
         kept = dict.fromkeys(
-            arg for each in plan.accumulators if each.distinct or each.fold in ordered for arg in each.args
+            arg
+            for each in plan.accumulators
+            if each.distinct or each.keeps_values(only_grows)
+            for arg in each.args
         )
         values = f", and each group's values of {self.exprs(kept)}" if kept else ""
         yield from self._state(f"one row for each group{values}", plan.keys)

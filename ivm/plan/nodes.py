@@ -14,7 +14,8 @@ from msgspec import Struct
 from ivm.expr.nodes import Call, Column, Expr
 from ivm.plan.time.frontiers import Frontier
 from ivm.plan.time.shapes import Shape
-from ivm.python.code import Code
+from ivm.python.code import Code, Shape
+from ivm.python.keys import callee_of, is_python
 
 Columns: TypeAlias = tuple[Column, ...]
 
@@ -186,6 +187,12 @@ class Accumulator(Struct, frozen=True, omit_defaults=True):
     distinct: bool = False
     order: tuple[SortKey, ...] = ()
     function: str | None = None  # A registry key. Its `row` takes a list of working values for each argument.
+
+    def keeps_values(self, insert_only: bool) -> bool:
+        """Whether it stores each group's rows, DISTINCT aside."""
+        if self.function is not None and is_python(self.function) and not self.order:
+            return not insert_only and callee_of(self.function).code.shape is not Shape.RETRACTING_AGGREGATE
+        return self.fold is Fold.COLLECT or (self.fold in (Fold.MIN, Fold.MAX) and not insert_only)
 
 
 class Aggregate(_Node, frozen=True):

@@ -22,8 +22,8 @@ class CompiledFunction(Compiled):
         routine = statement.routine
         if routine.code is not None:
             transaction.check_writable("CREATE FUNCTION")
-            if routine.code.is_imported:
-                database.python.retire()  # The module may have been edited.
+            if routine.code.is_imported or (routine.id and statement.replace):
+                database.python.retire()  # A module that it imports may have been edited.
             routine = await database.workers.run(
                 lambda pace, spill: examined(statement.routine, pace.expect_delay), invocation.interrupt
             )

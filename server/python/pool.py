@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,11 +13,14 @@ from typing import Any
 from ivm.errors import SqlState, unsupported
 from ivm.python.code import Code
 from ivm.python.host import Runner, Stopped
-from server.python.process import Child, Overdue
+from server.python.process import POLL_SECONDS, Child, Overdue
 
 _LOADING = "server.python.child.loading"
 LOAD_SECONDS = 60.0  # To start, and to run a module's own statements, which may import much.
-_MOST_IDLE = 4
+_START_SECONDS = 0.3
+_IDLE_SECONDS = 60.0
+_CORES = os.cpu_count() or 1
+_MOST_CHILDREN = max(16, 2 * _CORES)
 
 
 class _Member(Child):
@@ -23,20 +28,22 @@ class _Member(Child):
         super().__init__()
         self.generation = generation
         self.loaded: set[Code] = set()
+        self.last_used = 0.0
 
 
 class Pool:
     def __init__(self) -> None:
-        self._idle: list[_Member] = []
+        self._idle: list[_Member] = []  # In the order in which they came back.
         self._generation = 0
-        self._lock = threading.Lock()
+        self._lent = 0
+        self._changed = threading.Condition()
 
     @contextmanager
     def running(self, code: Code, check: Callable[[], None]) -> Iterator[Runner]:
         if asyncio._get_running_loop() is not None:
             hint = "Call it in a select list or in WHERE."
             raise unsupported(f'Python function "{code.name}" in this place', hint=hint)
-        child = self._take(code)
+        child = self._take(code, check)
 
         def call(timeout: float, name: str, *arguments: Any) -> Any:
             try:
@@ -58,31 +65,53 @@ class Pool:
         finally:
             self._give_back(child)
 
-    def _take(self, code: Code) -> _Member:
-        while True:
-            with self._lock:
-                if not self._idle:
-                    break
-                child = max(reversed(self._idle), key=lambda each: code in each.loaded)
+    def _take(self, code: Code, check: Callable[[], None]) -> _Member:
+        """A busy child is often free again sooner than another could start."""
+        patience = time.monotonic() + _START_SECONDS
+        with self._changed:
+            while not self._idle and self._lent >= (
+                _CORES if time.monotonic() < patience else _MOST_CHILDREN
+            ):
+                check()
+                self._changed.wait(POLL_SECONDS)
+            child = max(reversed(self._idle), key=lambda each: code in each.loaded, default=None)
+            if child is not None:
                 self._idle.remove(child)
-            if child.is_alive:
-                return child
+            self._lent += 1
+        if child is not None and child.is_alive:
+            return child
+        if child is not None:
             child.close()
         try:
             return _Member(self._generation)
         except OSError as error:
+            self._give_back(None)
             raise Stopped(SqlState.IO_ERROR, f"could not start a process for Python: {error}") from None
 
-    def _give_back(self, child: _Member) -> None:
-        with self._lock:
-            if not child.busy and child.generation == self._generation and len(self._idle) < _MOST_IDLE:
+    def _give_back(self, child: _Member | None) -> None:
+        with self._changed:
+            self._lent -= 1
+            self._changed.notify()
+            if child is not None and not child.busy and child.generation == self._generation:
+                child.last_used = time.monotonic()
                 self._idle.append(child)
                 return
+        if child is not None:
+            child.close()
+
+    def trim(self) -> None:
+        """Ends a child that has long been idle. The last one stays, so that no write waits for a start."""
+        if len(self._idle) < 2:
+            return
+        with self._changed:
+            if len(self._idle) < 2 or time.monotonic() - self._idle[0].last_used < _IDLE_SECONDS:
+                return
+            child = self._idle.pop(0)
         child.close()
 
     def retire(self) -> None:
         """Ends each child as soon as it is idle. Those that follow import their modules afresh."""
-        with self._lock:
+        with self._changed:
             idle, self._idle = self._idle, []
             self._generation += 1
         for child in idle:

@@ -23,7 +23,7 @@ _START = (
     "import sys; sys.path.insert(0, sys.argv[1]); import tidewell; from server.python.child import main;"
     "del sys.path[0]; main.serve(*map(int, sys.argv[2:]))"
 )
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 _EXIT_SECONDS = 1.0
 _STDERR = 2
 
@@ -42,7 +42,7 @@ class Child:
 
     def __init__(self) -> None:
         ours, theirs = socket.socketpair()
-        ours.settimeout(_POLL_SECONDS)
+        ours.settimeout(POLL_SECONDS)
         self._channel = Channel(ours)
         self._readable = select.poll()
         self._readable.register(ours, select.POLLIN)

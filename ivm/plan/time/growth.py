@@ -2,7 +2,7 @@
 
 from ivm.catalog import Catalog
 from ivm.plan import nodes
-from ivm.plan.nodes import Fold, JoinKind, Plan
+from ivm.plan.nodes import JoinKind, Plan
 from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import children
@@ -30,12 +30,8 @@ def grows_without_bound(plan: Plan, catalog: Catalog) -> bool:
     kept = children(plan)
     match plan:
         case nodes.Aggregate(keys=()):
-            ordered = (
-                (Fold.COLLECT,)
-                if insert_only(plan.input, catalog, maintained=True)
-                else (Fold.COLLECT, Fold.MIN, Fold.MAX)
-            )
-            if not any(each.distinct or each.fold in ordered for each in plan.accumulators):
+            only_grows = insert_only(plan.input, catalog, maintained=True)
+            if not any(each.distinct or each.keeps_values(only_grows) for each in plan.accumulators):
                 return False
         case nodes.TopN(partition=()) if plan.limit and insert_only(plan.input, catalog, maintained=True):
             return False

@@ -12,8 +12,8 @@ from ivm.python.host import Stopped
 from ivm.types import SqlType
 from ivm.zset import Vector
 from server.python.child.functions import Outcome, Types, named
-from server.python.child.loading import explained
 from server.python.child.main import progress
+from server.python.child.tracebacks import explained
 
 
 class _Calls:

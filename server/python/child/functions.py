@@ -19,8 +19,8 @@ from ivm.python.values import fields_of, writer
 from ivm.types import SqlType, definition, parts
 from ivm.types.array_columns import stored_list
 from ivm.zset import Vector, as_array, concat
-from server.python.child.loading import explained
 from server.python.child.main import progress
+from server.python.child.tracebacks import explained
 
 Function: TypeAlias = Callable[..., Any]
 Types: TypeAlias = Sequence[SqlType]

@@ -1,4 +1,4 @@
-"""Finds a user's function or class, and words its exceptions."""
+"""Finds a user's function or class."""
 
 from __future__ import annotations
 
@@ -6,37 +6,51 @@ import importlib
 import inspect
 import io
 import linecache
-import os
 import pkgutil
-import re
 import sys
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
-from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from ivm.errors import SqlError, SqlState
 from ivm.python.code import Code
+from server.python.child.tracebacks import explained
 
-_OURS = tuple(f"{Path(__file__).parents[3] / name}{os.sep}" for name in ("server", "ivm"))
-_LONGEST_MESSAGE = 2000
-_ADDRESS = re.compile(r" at 0x[0-9a-f]+>")
-_MOST_FRAMES = 20
+_COMMON_NAMES = ("server", "storage")  # Of our packages, and often of a user's own modules.
+_THEIR_MODULES: dict[str, ModuleType] = {}
 _LOADED: dict[tuple[str, str], Any] = {}
 _MODULE_NUMBERS = count(1)
 
 
+def _take_common_names() -> dict[str, ModuleType]:
+    names = [name for name in sys.modules if name.partition(".")[0] in _COMMON_NAMES]
+    return {name: sys.modules.pop(name) for name in names}
+
+
+@contextmanager
+def _as_users_program() -> Iterator[None]:
+    """While a user's module is imported, `import server` gives the user's own."""
+    ours = _take_common_names()
+    sys.modules.update(_THEIR_MODULES)
+    try:
+        yield
+    finally:
+        _THEIR_MODULES.update(_take_common_names())
+        sys.modules.update(ours)
+
+
 def imported(reference: str, path: str | None = None) -> Any:
-    """From `package.module.name`. It looks in `path`, where Python does, and in the working directory."""
+    """From `package.module.name`. It looks in `path`, then where Python does, then in the working directory."""
     if path and path not in sys.path:
         sys.path.insert(0, path)
     if "" not in sys.path:
         sys.path.append("")
     importlib.invalidate_caches()
-    return pkgutil.resolve_name(":".join(reference.strip().replace(":", ".").rsplit(".", 1)))
+    with _as_users_program():
+        return pkgutil.resolve_name(":".join(reference.strip().replace(":", ".").rsplit(".", 1)))
 
 
 def _folded(name: str) -> str:
@@ -47,7 +61,8 @@ def _defined(code: Code) -> Any:
     module = ModuleType(f"tidewell_function_{next(_MODULE_NUMBERS)}")
     sys.modules[module.__name__] = module  # Dataclasses look for it there.
     filename, lines = _listing(code)
-    exec(compile("".join(lines), filename, "exec", dont_inherit=True), vars(module))
+    with _as_users_program():
+        exec(compile("".join(lines), filename, "exec", dont_inherit=True), vars(module))
     found = {name: each for name, each in vars(module).items() if _folded(name) == _folded(code.name)}
     found = {name: each for name, each in found.items() if callable(each)}
     if code.name in found or len(found) == 1:
@@ -75,30 +90,6 @@ def load(code: Code) -> Any:
     if key not in _LOADED:
         _LOADED[key] = imported(code.body) if code.is_imported else _defined(code)
     return _LOADED[key]
-
-
-def explained(error: BaseException, name: str | None = None) -> SqlError:
-    """An exception as a client sees it. The traceback is its context, without our own frames."""
-    if isinstance(error, SqlError):
-        error.context = error.context or (name and f'Python function "{name}"')
-        return error.with_traceback(None)
-    report = traceback.TracebackException.from_exception(error, limit=-_MOST_FRAMES)
-    frames = [
-        each for each in report.stack if not each.filename.startswith((*_OURS, "<frozen ", pkgutil.__file__))
-    ]
-    report.stack = traceback.StackSummary.from_list(frames)
-    message = f"{type(error).__name__}: {report}" if str(report) else type(error).__name__
-    context = "".join(report.format()).rstrip()[-4 * _LONGEST_MESSAGE :]
-    return SqlError(
-        SqlState.EXTERNAL_ROUTINE_EXCEPTION,
-        _as_text(message[:_LONGEST_MESSAGE]),
-        context=_as_text(f'{context}\nPython function "{name}"' if name else context),
-    )
-
-
-def _as_text(text: str) -> str:
-    """A failure has to read the same in every process, or retracting its row would not cancel it."""
-    return _ADDRESS.sub(">", text).replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 class Found(NamedTuple):

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from enum import Enum
 
 from server.python.channel import Channel, encoded
-from server.python.child.loading import explained, handler_named
+from server.python.child.loading import handler_named
+from server.python.child.tracebacks import explained
 
 _WATCH_SECONDS = 0.05
 

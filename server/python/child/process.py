@@ -20,8 +20,8 @@ from ivm.python.values import fields_of, reader, writer
 from ivm.types import TIMESTAMP, TIMESTAMPTZ, SqlType, definition
 from ivm.types.calendar import INFINITY
 from ivm.zset import Sizes, Vector, as_array, as_list
-from server.python.child.loading import explained
 from server.python.child.main import progress
+from server.python.child.tracebacks import explained
 from storage.kinds import Kind
 
 # A key's state is read and written once for each call, or if it is large, once for a call per this much.
