@@ -21,6 +21,18 @@ class Doubt(NamedTuple):
     departed: bool  # They left the parent's table. Otherwise they came to the child's.
 
 
+class Net(NamedTuple):
+    """The difference between a rebuilt view and the one that it replaces, worked out ahead of the tick."""
+
+    later: Trace
+    earlier: Trace
+    rows: Trace
+
+    def rest(self, later: Trace, earlier: Trace) -> tuple[Trace, Trace]:
+        """Two traces whose difference is what `rows` lacks for newer versions. They share most segments."""
+        return Trace(later.runs + self.earlier.runs), Trace(earlier.runs + self.later.runs)
+
+
 class Changes(Struct, frozen=True):
     """Its dicts are never changed, so a savepoint is a reference to one of these."""
 
@@ -31,6 +43,7 @@ class Changes(Struct, frozen=True):
     # For each index of a materialized view that was just filled: the versions of the traces that it was
     # filled from. It still has to catch up with what has happened to them since.
     fills: Mapping[int, Mapping[int, Trace]] = {}
+    nets: Mapping[int, Net] = {}  # By the first index of a view that was filled again.
     entries: Edits = {}
     doubts: tuple[Doubt, ...] = ()
     deferrals: Mapping[int | None, bool] = {}  # SET CONSTRAINTS, by foreign key. None is ALL.

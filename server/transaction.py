@@ -21,6 +21,7 @@ from ivm.writes.edit import Edit, concurrent
 from ivm.zset import ZSet
 from server.contention import Blocked, Conflict, find_conflict, first_blocked
 from server.execution import Invocation, Outcome
+from server.fills import Fill
 from server.locks import NO_CLAIMS, Owner
 from server.snapshot import Instant, Snapshot
 from storage.kernel.rows import Rows
@@ -70,6 +71,7 @@ class _Savepoint(NamedTuple):
     changes: Changes
     claims: Claims
     resources: dict[Hashable, bool]
+    fills: tuple[Fill, ...]
 
 
 class Transaction:
@@ -78,6 +80,7 @@ class Transaction:
     repeatable_read = False
     has_counted = False  # It has moved a sequence, and its commit waits for that to be stored.
     changes = NO_CHANGES
+    fills: tuple[Fill, ...] = ()
     _owner: Owner | None = None
     _snapshot: Snapshot | None = None  # Under REPEATABLE READ.
     _lost_ticks: int | None = None  # Set once it has seen commits that were not yet durable.
@@ -264,6 +267,11 @@ class Transaction:
         if then is not None and any(then.traces.get(id) is not now.traces.get(id) for id in traces):
             raise concurrent("update")
 
+    def show(self, fills: Sequence[Fill]) -> None:
+        """Others can follow these until it ends."""
+        self.fills += tuple(fills)
+        self.database.fills.transactions.add(self)
+
     def redefine(self, changes: Changes) -> None:
         self.changes = changes
         self.owner.claims = Claims(self.owner.claims.held, changes.added)
@@ -271,11 +279,13 @@ class Transaction:
     # Ending
 
     def savepoint(self) -> object:
-        return _Savepoint(self.changes, self.owner.claims, dict(self.owner.resources))
+        return _Savepoint(self.changes, self.owner.claims, dict(self.owner.resources), self.fills)
 
     def restore(self, savepoint: object) -> None:
         assert isinstance(savepoint, _Savepoint)
-        self.changes, self.owner.claims = savepoint.changes, savepoint.claims
+        self.changes, self.owner.claims, self.fills = savepoint.changes, savepoint.claims, savepoint.fills
+        if not self.fills:
+            self.database.fills.transactions.discard(self)
         self._locks_at_rest = None
         self.database.locks.release(self.owner, keep=savepoint.resources)
 
@@ -300,6 +310,8 @@ class Transaction:
         if self._owner is not None:
             self._owner.claims = NO_CLAIMS
             self.database.locks.release(self._owner)
+            if self.fills:
+                self.database.fills.transactions.discard(self)
 
     def _check_nothing_lost(self) -> None:
         if self._lost_ticks not in (None, self.database.lost_ticks):

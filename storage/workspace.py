@@ -45,6 +45,10 @@ class Workspace:
         if len(trace.runs) > self.max_runs:
             self._merge(trace_id, self.spill)
         if self.unspilled > Sizes.spill_bytes:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.spill is not None:
             self.unspilled = 0
             kept = (
                 trace

@@ -17,6 +17,7 @@ from ivm.operators.step import Pace
 from ivm.pile import batches_of
 from ivm.zset import ZSet
 from server.execution import Invocation, Outcome
+from server.fills import Fill
 from server.snapshot import Instant
 from server.transaction import Compiled, Transaction
 from storage.trace import Trace
@@ -96,6 +97,7 @@ class Draft:
         self.locks: dict[Hashable, bool] = {}  # True for exclusive. `put` and `remove` add what they need.
         self.notices: list[tuple[str, SqlError]] = []
         self.jobs: list[Callable[[Workshop], None]] = []  # They run in order, under the finished catalog.
+        self.fills: list[Fill] = []  # Of the views that those jobs fill.
         self.tag: str | None = None  # A job may set this, if only it can know the command tag.
         self.follow_up: Callable[[Transaction], Awaitable[str]] | None = None  # Gives the tag instead.
         # What is seen to once the statement's other changes are made:
@@ -199,6 +201,8 @@ async def run_draft(
     if draft.edits:
         # Functions that its jobs call see the new entries. If it fails, a rollback has to follow.
         changes = transaction.changes = replace(changes, entries={**changes.entries, **draft.edits})
+    if draft.fills:
+        transaction.show(draft.fills)
     if draft.jobs:
         instant = transaction.instant()._replace(catalog=draft.catalog, own=changes)
 
@@ -229,4 +233,5 @@ def _without_dropped(changes: Changes, draft: Draft) -> Changes:
         emptied=changes.emptied - gone,
         bases={id: trace for id, trace in changes.bases.items() if id not in gone},
         fills={id: basis for id, basis in changes.fills.items() if id not in gone},
+        nets={id: net for id, net in changes.nets.items() if id not in gone},
     )

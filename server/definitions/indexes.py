@@ -82,12 +82,14 @@ def _add_primary_key(draft: Draft, table: Relation, index: Index) -> None:
     require_unique(draft, rewrite(draft, table, keyed, table.row), index)
 
 
-def _require_unique_query(draft: Draft, view: Relation, positions: Sequence[int]) -> None:
+def makes_unique(catalog: Catalog, view: Relation, positions: Sequence[int]) -> bool:
     assert view.maintenance is not None
     query = view.maintenance.query
-    if not Analysis(draft.catalog, maintained=True)(query.plan).unique_on(
-        [query.columns[at] for at in positions]
-    ):
+    return Analysis(catalog, maintained=True)(query.plan).unique_on([query.columns[at] for at in positions])
+
+
+def _require_unique_query(draft: Draft, view: Relation, positions: Sequence[int]) -> None:
+    if not makes_unique(draft.catalog, view, positions):
         raise SqlError(
             SqlState.FEATURE_NOT_SUPPORTED,
             f'the query of materialized view "{view.name}" does not make these columns unique',

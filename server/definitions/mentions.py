@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -99,6 +99,16 @@ def close_gap(draft: Draft, table: int, position: int) -> None:
 def stop_scanning(draft: Draft, table: int, position: int) -> list[int]:
     """Views get nulls in its place. Gives the materialized ones that did read it."""
     return _change_scans(draft, table, lambda scan: _unread(scan, position, lambda positions: positions))
+
+
+def move_columns(draft: Draft, view: Relation, places: Mapping[int, int]) -> None:
+    """In all that scan it. `places` are the new positions of the columns that stay."""
+    for position in range(len(view.attributes)):
+        if position not in places:
+            stop_scanning(draft, view.id, position)
+    _change_scans(
+        draft, view.id, lambda scan: replace(scan, positions=tuple(places[at] for at in scan.positions))
+    )
 
 
 def _unread(scan: Scan, position: int, moved: Callable[[tuple[int, ...]], tuple[int, ...]]) -> Plan:

@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from functools import partial
 from graphlib import TopologicalSorter
-from time import perf_counter_ns
 
 from msgspec.structs import replace
 
 from ivm.catalog import Attribute, Catalog, Index, Maintenance, Relation, RelationKind
-from ivm.dataflow import Sources, dataflow_of, scanned
+from ivm.dataflow import dataflow_of, scanned
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
 from ivm.operators.circuit import Circuit
-from ivm.operators.gauges import Meter
-from ivm.operators.step import Inputs
-from ivm.options import check_known, duration, invalid_option
+from ivm.options import check_known, duration, invalid_option, switch
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Query
 from ivm.plan.optimize import optimize
@@ -28,10 +25,14 @@ from ivm.sql.statements import CreateView, Refresh
 from ivm.sql.table_statements import Options
 from ivm.types import describe
 from server.definitions.draft import Draft, Workshop
+from server.definitions.filling import start_fill
 from server.definitions.indexes import drop_unused_indexes
 from server.definitions.names import claim, settled
+from server.definitions.replacing import outdate_timed_readers, require_force, take_over
 from server.retention import filling_from
 from server.settings.flink import STATE_TTL
+
+_OPTIONS = ("on_error", "history", "state_ttl")
 
 
 def create_view(statement: CreateView, draft: Draft) -> str:
@@ -59,18 +60,18 @@ def create_view(statement: CreateView, draft: Draft) -> str:
         comment=old.comment if old else None,
         schema=place.schema,
     )
-    if old is not None:
-        _check_replacement(old, view, draft)
-    if statement.materialized:
+    if not statement.materialized:
+        if old is not None:
+            _check_replacement(old, view, draft)
+        draft.put(with_options(view, statement.options))
+    elif old is None:
         put_materialized(view, statement.options, draft)
     else:
-        draft.put(with_options(view, statement.options))
+        _replace_materialized(old, view, statement.options, draft)
     return f"CREATE {kind.upper()}"
 
 
 def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
-    if old.maintenance is not None:
-        raise unsupported("replacing a materialized view", hint="Drop it, and create it again.")
     if len(new.attributes) < len(old.attributes):
         raise SqlError(SqlState.INVALID_TABLE_DEFINITION, "cannot drop columns from view")
     for was, now in zip(old.attributes, new.attributes, strict=False):
@@ -81,6 +82,15 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
             change = f"from {describe(was.type)} to {describe(now.type)}"
             message = f'cannot change data type of view column "{was.name}" {change}'
             raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
+    for reader in _lock_readers(old, new, draft):
+        if old.id in reader.depends_on and reader.query and old.id not in scanned(reader.query):
+            hint = "Drop the view with CASCADE, and create both again."
+            raise unsupported(f"replacing a view with ORDER BY that {reader.describe()} reads", hint=hint)
+    draft.weakened.add(old.id)
+
+
+def _lock_readers(old: Relation, new: Relation, draft: Draft) -> list[Relation]:
+    """No view may be made over them meanwhile, which could close a circle."""
     readers = [old]
     for reader in readers:
         readers += [
@@ -90,12 +100,8 @@ def _check_replacement(old: Relation, new: Relation, draft: Draft) -> None:
         ]
         if reader.id in new.depends_on:
             raise SqlError(SqlState.INVALID_RECURSION, f'view "{old.name}" cannot read itself')
-    for reader in readers[1:]:
-        if old.id in reader.depends_on and reader.query and old.id not in scanned(reader.query):
-            hint = "Drop the view with CASCADE, and create both again."
-            raise unsupported(f"replacing a view with ORDER BY that {reader.describe()} reads", hint=hint)
-    draft.locks.update((reader.id, True) for reader in readers)  # No view may be made over them meanwhile.
-    draft.weakened.add(old.id)
+    draft.locks.update((reader.id, True) for reader in readers)
+    return readers[1:]
 
 
 def planned(query: Query, catalog: Catalog, locale: Locale, ttl: int | None) -> Query:
@@ -139,7 +145,24 @@ def _running(view: Relation, maintenance: Maintenance, draft: Draft) -> Relation
 
 
 def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
+    draft.put(view := _materialized(view, options, draft))
+    start_fill(draft, view)
+
+
+def _replace_materialized(old: Relation, new: Relation, options: Options, draft: Draft) -> None:
+    _lock_readers(old, new, draft)
+    new = _materialized(new, options, draft)
+    if not switch(options, "force"):
+        require_force(old, new, draft.catalog)
+    take_over(draft, old, new)
+    drop_unused_indexes(draft)
+    _refill(draft, draft.catalog.relations[new.id])
+
+
+def _materialized(view: Relation, options: Options, draft: Draft) -> Relation:
     assert view.query is not None
+    check_known(options, (*_OPTIONS, "force"))
+    switch(options, "force")
     ttl = state_ttl(options, draft.environment)
     query = planned(view.query, draft.catalog, draft.locale, ttl)
     for table in map(draft.catalog.relations.__getitem__, scanned(query)):
@@ -150,17 +173,16 @@ def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
     view = _running(
         view, Maintenance(query, draft.locale, (), draft.new_id(), draft.new_id(), ttl=ttl), draft
     )
-    draft.put(with_options(view, {name: value for name, value in options.items() if name != "state_ttl"}))
-    draft.jobs.append(partial(_fill, view.id, draft))
+    return with_options(view, {name: options[name] for name in options.keys() - {"state_ttl", "force"}})
 
 
 def with_options(view: Relation, options: Options, *, reset: bool = False) -> Relation:
     if (maintenance := view.maintenance) is None:
         check_known(options, ())
         return view
-    check_known(options, ("on_error", "history", "state_ttl"))
+    check_known(options, _OPTIONS)
     if "state_ttl" in options:
-        raise unsupported("changing state_ttl", hint="Drop the view, and create it again.")
+        raise unsupported("changing state_ttl", hint="Use CREATE OR REPLACE MATERIALIZED VIEW.")
     if "history" in options:
         view = replace(view, history=None if reset else duration(options, "history"))
     if (choice := options.get("on_error")) is None:
@@ -170,28 +192,13 @@ def with_options(view: Relation, options: Options, *, reset: bool = False) -> Re
     return replace(view, maintenance=replace(maintenance, skip_errors=choice.lower() == "skip"))
 
 
-def _fill(id: int, draft: Draft, shop: Workshop) -> None:
-    view = dataflow_of(draft.catalog).views[id]
-    inputs, built = shop.read(view.inputs, to_fill=True), shop.scratch()
-    rows = view.step(Inputs(inputs), built, shop.pace, shop.instant.now, meter := Meter(perf_counter_ns))
-    draft.database.statistics.add(meter)
-    view.store(rows, built)
-    if id not in draft.original.entries:
-        draft.tag = f"SELECT {sum(int(batch.weights.sum()) for batch in rows)}"
-    shop.keep(built, {view.relation.indexes[0].id: {trace: inputs[trace] for trace in view.input_traces()}})
-    try:
-        if not view.maintenance.skip_errors:
-            Sources(frozenset(), ((view.maintenance.errors, view.relation.name),)).check(built)
-    except SqlError as error:
-        draft.warn(f"reading the view will fail: {error.message}", error.detail)
-
-
 def _refill(draft: Draft, view: Relation) -> None:
     if view.owner:
         raise unsupported(f"a change that rebuilds {view.describe()}", hint="Drop the job first.")
     draft.locks[view.id] = True
     traces = [trace for trace in view.traces() if trace != view.changelog]
-    draft.jobs += [partial(Workshop.empty, traces=traces), partial(_fill, view.id, draft)]
+    draft.jobs.append(partial(Workshop.empty, traces=traces))
+    start_fill(draft, view)
 
 
 def refresh(statement: Refresh, draft: Draft) -> str:
@@ -226,9 +233,8 @@ def follow_changes(draft: Draft) -> None:
         if query != old.query or id in draft.outdated:
             if any(relations[each].retention is not None for each in scanned(old.query)):
                 raise unsupported(f"a change that rebuilds {view.describe()}, whose input has a retention,")
+            outdate_timed_readers(draft, view)
             draft.put(view := _running(view, replace(old, query=query), draft))
-            if old.progress:
-                draft.outdated.update(each.id for each in relations.values() if id in each.depends_on)
             _refill(draft, view)
         elif view.indexes[0].id in draft.changes.fills and not draft.rewritten.isdisjoint(scanned(query)):
             _refill(draft, view)  # It would catch up from rows in their former layout.

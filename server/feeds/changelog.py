@@ -156,8 +156,12 @@ class Changelogs:
         for id in before.catalog.subscriptions.keys() - catalog.entries.keys():
             self._counters.set(f"subscription.{id}.created", None)
             self._counters.set(f"subscription.{id}.acknowledged", None)
+        replaced = any(
+            old.maintenance and old.query is not catalog.relations.get(id, old).query
+            for id, old in before.catalog.relations.items()
+        )
         for reader in {reader for router in self._routers.values() for reader in router.readers}:
-            if reader.ending is None and (error := _lost_input(reader, before.catalog, catalog)):
+            if reader.ending is None and (error := _lost_input(reader, before.catalog, catalog, replaced)):
                 reader.ending = before, error
                 reader.signal.wake()
 
@@ -207,7 +211,7 @@ def _subscriptions_of(relation: Relation, catalog: Catalog) -> Iterable[Subscrip
     return (each for each in catalog.subscriptions.values() if each.relation == relation.id)
 
 
-def _lost_input(reader: Reader, before: Catalog, after: Catalog) -> SqlError | None:
+def _lost_input(reader: Reader, before: Catalog, after: Catalog, replaced: bool) -> SqlError | None:
     for id in sorted(reader.needs - after.entries.keys()):
         message = f"the subscription has ended because {before.entries[id].describe()} was dropped"
         return SqlError(SqlState.UNDEFINED_TABLE, message)
@@ -215,4 +219,10 @@ def _lost_input(reader: Reader, before: Catalog, after: Catalog) -> SqlError | N
         if after.relations[id].changelog != log:
             message = f"the subscription has ended because {after.entries[id].describe()} was altered"
             return SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, message, hint="Subscribe again.")
+    if replaced and not reader.fits(after):
+        message = "the subscription has ended because a view that it reads was replaced"
+        detail = "It relied on a key being unique, or on rows never being retracted."
+        return SqlError(
+            SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, message, detail=detail, hint="Subscribe again."
+        )
     return None

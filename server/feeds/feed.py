@@ -76,6 +76,12 @@ def unique_keys(query: Query, catalog: Catalog) -> list[list[int]]:
     return sorted((sorted(map(query.columns.index, key)) for key in visible), key=lambda key: (len(key), key))
 
 
+def keeps_keys(query: Query, before: Catalog, after: Catalog) -> bool:
+    """Whether what was unique in its result still is, now that a view under it may have been replaced."""
+    known = unique_keys(query, after)
+    return all(any(set(each) <= set(key) for each in known) for key in unique_keys(query, before))
+
+
 class Feed:
     """It holds no state, so all subscribers to one statement share it."""
 
@@ -83,6 +89,7 @@ class Feed:
         self._catalog = catalog
         query = optimize(statement.query, catalog, maintained=True, use_indexes=False)
         self._chain = _chain(query.plan)
+        self._keyed: Query | None = None  # Set where the envelope takes the key's uniqueness on trust.
         self._circuit = Circuit(query, catalog, maintained=True)
         self.relations = [catalog.relations[id] for id in self._circuit.relations]
         self._stateless = isinstance(self._chain[-1], Scan)
@@ -96,9 +103,19 @@ class Feed:
             is_unique = any(set(each) <= set(key) for each in known)
             self.envelope = Upserts(query.columns, statement.progress, key, is_unique)
             self._stateless &= is_unique
+            self._keyed = query if is_unique else None
         # With no state to fill, the snapshot is a plain query, which can use an index.
         self._reading = (
             Reading(Query(statement.query.plan, query.columns), catalog) if self._stateless else None
+        )
+
+    def fits(self, catalog: Catalog) -> bool:
+        """Whether the views that it reads still promise what its plan relies on."""
+        if self._keyed is not None and not keeps_keys(self._keyed, self._catalog, catalog):
+            return False
+        return self._stateless or not any(
+            each.append_only and each.maintenance and each.query != catalog.relations[each.id].query
+            for each in self.relations
         )
 
     def route(self, invocation: Invocation) -> Route | None:

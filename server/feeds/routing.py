@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from ivm.catalog import Relation
+from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError
 from ivm.layout import index_layout, keys_at, layout
 from server.snapshot import Snapshot
@@ -23,9 +23,17 @@ class Route(NamedTuple):
 class Reader:
     """A subscription, to the extent that the changelogs know it."""
 
-    def __init__(self, logs: dict[int, int], needs: Iterable[int], route: Route | None, max_lag: int) -> None:
+    def __init__(
+        self,
+        logs: dict[int, int],
+        needs: Iterable[int],
+        fits: Callable[[Catalog], bool],
+        route: Route | None,
+        max_lag: int,
+    ) -> None:
         self.logs = logs  # For each relation that it reads.
         self.needs = frozenset(needs)
+        self.fits = fits
         self.route = route
         self.max_lag = max_lag
         self.unread_after: int | None = None  # None while no published tick concerns it.

@@ -60,7 +60,7 @@ class CompiledSubscribe(Compiled):
             _time(statement.up_to, "UP TO", invocation),
         )
         max_lag = self._named.max_lag if self._named else statement.max_lag
-        reader = Reader(logs, needs, feed.route(invocation), max_lag)
+        reader = Reader(logs, needs, feed.fits, feed.route(invocation), max_lag)
         subscriber = Subscriber(database, feed, reader, invocation, statement.progress, up_to)
         database.changelogs.attach(reader)
         try:

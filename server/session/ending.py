@@ -15,13 +15,14 @@ from server.constraints import check_constraints
 from server.database import Database
 from server.definitions.draft import Draft, run_draft
 from server.definitions.drop import drop_targets
+from server.definitions.filling import catch_up
 from server.execution import Interrupt, Invocation
 from server.transaction import Transaction
 
 
 def has_duties(transaction: Transaction) -> bool:
     changes = transaction.changes
-    return bool(changes.doubts or ((changes.added or changes.entries) and transaction.catalog.transient))
+    return bool(changes.doubts or changes.fills or ((changes.added or changes.entries) and transaction.catalog.transient))
 
 
 async def before_commit(transaction: Transaction, invocation: Invocation) -> None:
@@ -34,6 +35,8 @@ async def before_commit(transaction: Transaction, invocation: Invocation) -> Non
     traces = {index.id for each in tables for index in each.all_indexes}
     added = {id: trace for id, trace in transaction.changes.added.items() if id not in traces}
     transaction.changes = replace(transaction.changes, added=added)
+    if transaction.changes.fills:
+        await catch_up(transaction, invocation)
 
 
 async def drop_quietly(transaction: Transaction, ids: list[int], invocation: Invocation) -> None:

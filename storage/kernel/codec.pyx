@@ -293,8 +293,9 @@ cdef class Codec:
     cdef Memory table
     cdef const Field* fields
     cdef int count, key_count
+    cdef bint widened
 
-    def __init__(self, fields, int key_count):
+    def __init__(self, fields, int key_count, bint widened=False):
         cdef Field field
         self.table = Memory()
         for column, kind, descending, nulls_first, folded in fields:
@@ -302,7 +303,7 @@ cdef class Codec:
             append(&self.table.buffer, &field, sizeof(Field))
         self.table.check()
         self.fields = <Field*>self.table.buffer.data
-        self.count, self.key_count = len(fields), key_count
+        self.count, self.key_count, self.widened = len(fields), key_count, widened
 
     def encode(self, columns, cnp.ndarray weights):
         cdef const int64_t* weight = ints_of(weights)
@@ -367,7 +368,10 @@ cdef class Codec:
             source.at = rows.rows[index].data
             source.end = source.at + rows.rows[index].size
             for at in range(needed):
-                get_field(&source, self.fields + at, &value, &scratch.buffer)
+                if self.widened and source.at == source.end:
+                    value.null = True
+                else:
+                    get_field(&source, self.fields + at, &value, &scratch.buffer)
                 sink = (<Sink**>sinks.buffer.data)[at]
                 if sink != NULL and not source.broken:
                     write(sink, &value)

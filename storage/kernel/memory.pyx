@@ -22,11 +22,33 @@ cdef extern from *:
     static void keep_freed_memory(void) {}
     static void trim_freed_memory(void) {}
     #endif
+
+    #ifdef __linux__
+    #include <fcntl.h>
+    #include <stdio.h>
+    #include <unistd.h>
+    static long long anonymous_bytes(void) {
+        char text[160] = {0};
+        long long resident = 0, shared = 0;
+        int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+        if (file < 0) return 0;
+        if (read(file, text, sizeof text - 1) > 0) sscanf(text, "%*s %lld %lld", &resident, &shared);
+        close(file);
+        return (resident - shared) * sysconf(_SC_PAGESIZE);
+    }
+    #else
+    static long long anonymous_bytes(void) { return 0; }
+    #endif
     """
+    long long anonymous_bytes()
     void keep_freed_memory()
     void trim_freed_memory() nogil
 
 keep_freed_memory()
+
+
+def used():
+    return anonymous_bytes()
 
 
 def release_freed_memory():

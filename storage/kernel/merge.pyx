@@ -164,7 +164,10 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
     return reading.rows(), merge.queued > 0
 
 
-def lookup(tuple runs, Rows keys not None, bint whole_keys, limit, int64_t max_rows):
+def lookup(
+    tuple runs, Rows keys not None, bint whole_keys, limit, int64_t max_rows,
+    size_t max_bytes=INT64_MAX, bint in_part=False
+):
     if not keys.consolidated:
         raise ValueError("keys must be in order")
     cdef Reading reading = Reading.__new__(Reading, runs, ())
@@ -175,19 +178,26 @@ def lookup(tuple runs, Rows keys not None, bint whole_keys, limit, int64_t max_r
     cdef Py_ssize_t at = 0
     cdef Row row
     cdef Key key
+    cdef bint full = False
     spend(&reading.effort, keys.count)
-    while at < keys.count and count < max_rows:
+    while at < keys.count and count < max_rows and not full:
         start[at], left = count, most
         key = Key(keys.rows[at].data, keys.rows[at].size)
         open_prefix(&reading.merge, key, key.size, whole_keys)
-        while left > 0 and next_row(&reading.merge, &reading.data.buffer, &row):
+        while left > 0 and not full and next_row(&reading.merge, &reading.data.buffer, &row):
             if limited:
                 row.weight = max(min(row.weight, left), -left)
                 left -= row.weight if row.weight > 0 else -row.weight
             append(&reading.table.buffer, &row, sizeof(Row))
             count += 1
+            if in_part:
+                full = count >= max_rows or reading.data.buffer.size >= max_bytes
+            else:  # A single row is always allowed.
+                full = count > 1 and reading.data.buffer.size + reading.table.buffer.size > max_bytes
         at += 1
     take_gil(reading.effort.thread)
+    if full and not in_part:
+        raise MemoryError("the rows under the keys that one step touches")
     start[at] = count
     return reading.rows(), starts if at == keys.count else starts[:at + 1]
 

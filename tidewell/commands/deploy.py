@@ -90,7 +90,6 @@ class Deployment:
         self._fresh: set[str] = set()  # What was made just now, and so has seen none of the other statements.
         self._dropped_jobs: set[str] = set()  # tidewell.jobs does not show this transaction's changes.
         self._new_job: str | None = None
-        self._was_warned = False
         self._startable: list[str] = []
         connection.add_notice_handler(self._notice)
 
@@ -98,7 +97,6 @@ class Deployment:
         if started := _STARTED.fullmatch(notice.message_primary or ""):
             self._new_job = started[1]
         else:
-            self._was_warned |= notice.severity == "WARNING"
             click.echo(f"{notice.severity}: {described(notice)}")
 
     def run(self, *, commits: bool, starts: bool) -> None:
@@ -161,9 +159,6 @@ class Deployment:
             action = "replaced"
             if kind in ("job", "sink"):
                 self._connection.execute(f"DROP {kind} {name}")
-            elif "materialized" in tokens.words[: statement.noun_place]:
-                self._connection.execute(f"DROP MATERIALIZED VIEW {name}")
-                self._fresh.add(statement.name)
             elif kind in ("view", "function"):
                 text = text if tokens.match(1, "or replace") else _replacing(statement)
             else:
@@ -173,11 +168,8 @@ class Deployment:
                 )
         elif exists and not tokens.match(statement.noun_place + 1, "if not exists"):
             action = "replaced" if tokens.match(1, "or replace") else "created"
-        self._was_warned = False
         self._connection.execute(f"DELETE FROM {LEDGER} WHERE subject = %s", (subject,))
         self._record(subject, digest, text, f"{kind} {name}", action)
-        if action == "replaced" and self._was_warned:  # As for a view whose input has left its table.
-            raise click.ClickException(f"{kind} {name} is not replaced after that warning. Drop it first.")
         if action == "created":
             self._fresh.add(statement.name)
         if action != "unchanged" and (kind in ("job", "sink", "source") or "connector" in statement.options):
