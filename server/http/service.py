@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from server.connection import Connections
+from server.console import routes as console
 from server.http import feeds, logins, metrics, origins, sql
 from server.http.requests import CONNECTIONS, MAX_BODY_BYTES, error_response
 from server.reports import as_sql_error
@@ -23,6 +24,7 @@ _SHUTDOWN_SECONDS = 1.0
 
 
 def _add_routes(app: web.Application) -> None:
+    console.add_routes(app)
     app.router.add_get("/login", logins.who_am_i)
     app.router.add_post("/login", logins.log_in)
     app.router.add_post("/logout", logins.log_out)

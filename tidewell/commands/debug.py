@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 
 import click
 import psycopg
@@ -32,9 +31,8 @@ from tidewell.child import ChildServer
 from tidewell.commands.client import Connection, Input, connected, described, stored_fields, value_of
 from tidewell.commands.deploy import blamed
 from tidewell.commands.mocking import Outside, outside_tables, rewritten
+from tidewell.commands.report import Report, Row, shown
 from tidewell.commands.script import Statement, folded, read_script, statements_of
-
-Row: TypeAlias = tuple[str | None, ...]
 
 MOST_ROWS = 100_000  # Live sources are read until the outputs hold so many.
 _DIFF = Field("tw_diff", INT8)
@@ -70,23 +68,19 @@ def _texts(batch: ZSet, fields: Sequence[Field], locale: Locale) -> list[Row]:
     return list(zip(*columns, strict=True))
 
 
-def _shown(row: Row) -> str:
-    return f"[{', '.join('null' if value is None else value for value in row)}]"
-
-
 class Output:
     """A table or a view whose rows are shown."""
 
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
         self.name = name
-        self.columns = [each.name for each in stored_fields(connection, name)]
+        self.columns = {each.name: each.type.oid for each in stored_fields(connection, name)}
         self.rows = Counter[Row]()
 
     def changes(self) -> Iterator[tuple[int, Row]]:
         result = self._connection.execute(f"TABLE {self.name}").pgresult
         assert result is not None
-        self.columns = [(result.fname(at) or b"").decode() for at in range(result.nfields)]
+        self.columns = {(result.fname(at) or b"").decode(): result.ftype(at) for at in range(result.nfields)}
         values = (
             [result.get_value(row, at) for at in range(result.nfields)] for row in range(result.ntuples)
         )
@@ -102,7 +96,7 @@ class SinkOutput(Output):
         self._table = table
         self._read: set[Path] = set()
         key = connection.execute(_KEY, (self.name,)) if table.mode == "upsert" else ()
-        self._key = [self.columns.index(name) for (name,) in key]
+        self._key = [list(self.columns).index(name) for (name,) in key]
         self._latest: dict[Row, Row] = {}
 
     def changes(self) -> Iterator[tuple[int, Row]]:
@@ -149,10 +143,17 @@ class Mock:
 
 class Debugger:
     def __init__(
-        self, connection: Connection, outputs: list[Output], replaced: list[str], seconds: float, step: bool
+        self,
+        connection: Connection,
+        outputs: list[Output],
+        replaced: list[str],
+        seconds: float,
+        step: bool,
+        report: Report,
     ) -> None:
         self._connection, self._replaced, self._step = connection, replaced, step
         self._deadline = time.monotonic() + seconds
+        self._report = report
         self.outputs = outputs
 
     def _has_live_source(self) -> bool:
@@ -166,7 +167,7 @@ class Debugger:
     def collect(self) -> bool:
         changes = [(output, *change) for output in self.outputs for change in output.changes()]
         for output, diff, row in changes if self._step else ():
-            click.echo(f"  {output.name} {'+' if diff > 0 else '-'}{_shown(row)}")
+            self._report.line(f"  {output.name} {'+' if diff > 0 else '-'}{shown(row)}")
         return bool(changes)
 
     def _settle(self) -> None:
@@ -185,14 +186,14 @@ class Debugger:
                     mock.send(batch)
                     continue
                 for at, row in enumerate(_texts(batch, mock.fields, locale)):
-                    click.echo(f"{mock.name} {_shown(row)}")
+                    self._report.line(f"{mock.name} {shown(row)}")
                     mock.send(batch.slice(at, at + 1))
                     self._settle()
         timed = {name for (name,) in self._connection.execute("SELECT relation FROM tidewell.watermarks")}
         for mock in (each for each in mocks if folded(each.name.rpartition(".")[2]) in timed):
             self._settle()
             if self._step:
-                click.echo(f"{mock.name} ends")
+                self._report.line(f"{mock.name} ends")
             call = sql.SQL("CALL tidewell.advance_watermark({}, {})").format(mock.name, _END_OF_TIME)
             self._connection.execute(call)
 
@@ -211,8 +212,8 @@ def _without_secrets(statements: Sequence[Statement]) -> Iterator[str]:
     for statement in statements:
         text = statement.text
         for name, value in statement.options.items():
-            if value.startswith("'") and (shown := shown_value(name, folded(value))) != folded(value):
-                text = text.replace(value, sql.quote(shown))
+            if value.startswith("'") and (masked := shown_value(name, folded(value))) != folded(value):
+                text = text.replace(value, sql.quote(masked))
         yield f"{text};"
 
 
@@ -248,6 +249,7 @@ def debug(
     options: Mapping[str, str],
     timeout: str,
     step: bool,
+    report: Report,
 ) -> None:
     statements = statements_of(path, read_script(path, params))
     with _throwaway() as (connection, work):
@@ -262,8 +264,8 @@ def debug(
             raise click.ClickException(f'{path} has no source table "{name}". Its sources: {known}.')
         # A lookup table is whole before any row is joined to it.
         chosen = dict(sorted(chosen.items(), key=lambda each: sources[each[0]].option("connector") != "jdbc"))
-        click.echo("\n".join(["== Script", *_without_secrets(statements), "", "== Log"]))
-        connection.add_notice_handler(lambda each: click.echo(f"{each.severity}: {each.message_primary}"))
+        report.script(_without_secrets(statements))
+        connection.add_notice_handler(lambda each: report.line(f"{each.severity}: {each.message_primary}"))
         _deploy(connection, path, statements, rewritten(statements, tables, chosen))
         locale = Locale(value_of(connection, "SHOW TimeZone"))
         mocks = [
@@ -271,48 +273,45 @@ def debug(
             for name, file in chosen.items()
         ]
         for mock in mocks:
-            click.echo(f"Rows in the mock of {mock.name}: {sum(map(len, mock.batches))}")
+            report.line(f"Rows in the mock of {mock.name}: {sum(map(len, mock.batches))}")
         replaced = [each.statement.name for each in tables.values() if each.is_sink] + list(chosen)
-        debugger = Debugger(connection, _outputs(connection, statements, tables), replaced, seconds, step)
+        debugger = Debugger(
+            connection, _outputs(connection, statements, tables), replaced, seconds, step, report
+        )
         if step:
-            click.echo("\n== Steps")
+            report.line("\n== Steps")
         try:
             debugger.feed(mocks, locale)
             debugger.follow()
         except (TimeoutError, psycopg.errors.QueryCanceled, KeyboardInterrupt):
-            click.echo("Stopped before the sources ended.")
+            report.line("Stopped before the sources ended.")
             connection.execute("RESET statement_timeout")
             debugger.collect()
         except psycopg.Error as error:
-            _report_errors(connection)
+            _report_errors(connection, report)
             raise click.ClickException(described(error)) from None
-        _report_errors(connection)
+        _report_errors(connection, report)
         for output in debugger.outputs:
-            count = output.rows.total()
-            click.echo(
-                f"\n== {output.name} ({', '.join(output.columns)}): {count} {'row' if count == 1 else 'rows'}"
-            )
-            for row in output.rows.elements():
-                click.echo(_shown(row))
+            report.output(output.name, output.columns, output.rows)
 
 
-def _report_errors(connection: Connection) -> None:
+def _report_errors(connection: Connection, report: Report) -> None:
     for relation, kind, message, row in connection.execute(
         "SELECT relation, kind, message, row FROM tidewell.errors"
     ):
-        click.echo(f"{relation}: {kind}: {message}: {row}")
+        report.line(f"{relation}: {kind}: {message}: {row}")
     failing = "SELECT name, last_error FROM tidewell.sources WHERE state IN ('failed', 'retrying')"
     for name, error in connection.execute(failing):
-        click.echo(f"{name}: {error}")
+        report.line(f"{name}: {error}")
 
 
-def template(path: Path, params: Mapping[str, str], out: Path) -> None:
+def source_headers(path: Path, params: Mapping[str, str]) -> dict[str, bytes]:
+    """The first line of a mock, for each source table."""
     statements = statements_of(path, read_script(path, params, needs_all=False))
+    headers = {}
     with _throwaway() as (connection, work):
         tables = outside_tables(statements, work)
         sources = [each for each in tables.values() if not each.is_sink]
-        if not sources:
-            raise click.ClickException(f"{path} has no source table")
         texts = rewritten(statements, tables, [each.statement.name for each in sources])
         needed = [
             at
@@ -327,14 +326,21 @@ def template(path: Path, params: Mapping[str, str], out: Path) -> None:
             fields = stored_fields(connection, statement.written_name)
             spelled = {word.lower(): word for word in reversed(re.findall(r"[(,]\s*`?(\w+)", statement.text))}
             names = [[spelled.get(field.name, field.name)] for field in fields]
-            header = CsvEncoder(fields, Options({}), Locale()).lines(names)[0]
-            target = out / f"{statement.name.replace('/', '_')}.csv"
-            try:
-                out.mkdir(parents=True, exist_ok=True)
-                with target.open("xb") as file:
-                    file.write(header + b"\n")
-                click.echo(f"Wrote {target}")
-            except FileExistsError:
-                click.echo(f"Kept {target}, which exists")
-            except OSError as error:
-                raise click.ClickException(str(error)) from None
+            headers[statement.name] = CsvEncoder(fields, Options({}), Locale()).lines(names)[0] + b"\n"
+    return headers
+
+
+def template(path: Path, params: Mapping[str, str], out: Path) -> None:
+    if not (headers := source_headers(path, params)):
+        raise click.ClickException(f"{path} has no source table")
+    for name, header in headers.items():
+        target = out / f"{name.replace('/', '_')}.csv"
+        try:
+            out.mkdir(parents=True, exist_ok=True)
+            with target.open("xb") as file:
+                file.write(header)
+            click.echo(f"Wrote {target}")
+        except FileExistsError:
+            click.echo(f"Kept {target}, which exists")
+        except OSError as error:
+            raise click.ClickException(str(error)) from None

@@ -48,6 +48,22 @@ CREATE MATERIALIZED VIEW best_catches AS
 SELECT fish, place, kilos, boat
 FROM (SELECT *, row_number() OVER (PARTITION BY fish ORDER BY kilos DESC, id) AS place FROM sales) ranked
 WHERE place <= 3;
+
+CREATE SINK payouts FROM takings WITH (connector = 'blackhole');
+
+CREATE TABLE tide_gauge (
+    centimetres int,
+    read_at timestamptz,
+    WATERMARK FOR read_at AS read_at - INTERVAL '1 second'
+) WITH (
+    connector = 'datagen', 'rows-per-second' = '20', retention = '1 hour',
+    'fields.centimetres.min' = '180', 'fields.centimetres.max' = '260'
+);
+
+CREATE MATERIALIZED VIEW water_level AS
+SELECT window_start, max(centimetres) AS highest, round(avg(centimetres), 1) AS mean
+FROM TUMBLE(tide_gauge, read_at, INTERVAL '10 seconds')
+GROUP BY window_start, window_end;
 """
 COLUMNS = ("harbour", "sales", "kilos", "heaviest", "revenue")
 PRICES = {"cod": 7.0, "haddock": 5.5, "herring": 1.5, "mackerel": 2.0, "sole": 19.0}
@@ -56,7 +72,9 @@ SALES_KEPT = 500
 PAUSE_SECONDS = 0.25
 
 INVITATION = """\
-Tidewell is running, on a temporary directory. Join in from another terminal:
+Tidewell is running, on a temporary directory.{console}
+
+Join in from another terminal:
 
     psql {dsn}
 
@@ -75,19 +93,22 @@ def run(port: int) -> None:
     try:
         with (
             tempfile.TemporaryDirectory(prefix="tidewell-demo-") as data,
-            ChildServer(Path(data), port) as server,
+            ChildServer(Path(data), port, http=True) as server,
         ):
-            trade_and_watch(server.dsn, stopping)
+            trade_and_watch(server.dsn, server.http_url, stopping)
     except Exception:
         if not stopping.is_set():  # Ctrl-C reaches the server too, which may hang up first.
             raise
 
 
-def trade_and_watch(dsn: str, stopping: threading.Event) -> None:
+def trade_and_watch(dsn: str, http_url: str | None, stopping: threading.Event) -> None:
     with psycopg.connect(dsn, autocommit=True) as market, psycopg.connect(dsn) as feed:
         market.execute(SCHEMA)
         feed.execute("DECLARE changes CURSOR FOR SUBSCRIBE takings")
-        print(INVITATION.format(dsn=dsn), flush=True)
+        print(
+            INVITATION.format(dsn=dsn, console=f" Its console is at {http_url}" if http_url else ""),
+            flush=True,
+        )
         console = Console()
         with live_table(console) if console.is_terminal else plain_lines() as display:
             sale = 0

@@ -1,0 +1,1 @@
+"""The web console: static pages that speak SQL through /sql, and debug runs."""

@@ -1,0 +1,86 @@
+"""`debug` and `template` for the console. The server runs this module, and sends a trial as one line.
+
+The answer is lines of JSON, as from /sql.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import signal
+import sys
+import tempfile
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+
+import click
+import msgspec
+
+from server.console.trial import END, Trial
+from tidewell.commands.debug import debug, source_headers
+from tidewell.commands.report import Report, Row
+
+_ROWS_IN_A_LINE = 1000
+_LONGEST_NAME = 60
+
+
+def _send(type: str, **fields: object) -> None:
+    click.echo(msgspec.json.encode({"type": type, **fields}))
+
+
+class JsonReport(Report):
+    def line(self, text: str) -> None:
+        _send("log", text=text.strip("\n"))
+
+    def script(self, statements: Iterable[str]) -> None:
+        """The console shows it already."""
+
+    def output(self, name: str, columns: Mapping[str, int], rows: Counter[Row]) -> None:
+        _send("columns", name=name, columns=[{"name": each, "oid": oid} for each, oid in columns.items()])
+        remaining = rows.elements()
+        while some := list(islice(remaining, _ROWS_IN_A_LINE)):
+            _send("rows", rows=some)
+        _send("complete")
+
+
+def _saved(work: Path, number: int, name: str, data: bytes) -> Path:
+    (directory := work / str(number)).mkdir()
+    path = directory / (re.sub(r"[^\w .-]", "_", name)[-_LONGEST_NAME:].lstrip(".") or "mock")
+    path.write_bytes(data)
+    return path
+
+
+def _run(action: str, trial: Trial, work: Path) -> None:
+    script = _saved(work, 0, "script", trial.sql.encode())
+    if action == "template":
+        for name, header in source_headers(script, trial.parameters).items():
+            _send("source", name=name, header=header.decode())
+        return
+    uploads = enumerate(trial.mocks.items(), 1)
+    files = {table: str(_saved(work, number, each.name, each.data)) for number, (table, each) in uploads}
+    debug(script, trial.parameters, files, trial.options, f"{trial.seconds} s", trial.step, JsonReport())
+
+
+def _end_with_the_server() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os.killpg(os.getpid(), signal.SIGTERM)
+
+
+def main(action: str) -> None:
+    trial = msgspec.json.decode(sys.stdin.buffer.readline(), type=Trial)
+    threading.Thread(target=_end_with_the_server, daemon=True).start()
+    with tempfile.TemporaryDirectory() as work:
+        try:
+            _run(action, trial, Path(work))
+        except click.ClickException as error:
+            message = re.sub(rf"{re.escape(work)}/\d+/", "", error.message)
+            line = re.match(r"(?:script, )?line (\d+)", message)
+            _send("error", message=message.removeprefix("script, "), line=line and int(line[1]))
+    click.echo(END, nl=False)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])
