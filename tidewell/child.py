@@ -45,7 +45,11 @@ class ChildServer:
         _running.add(self)
         self._early: list[str] | None = []  # What it says before it is ready, which may be why it never is.
         self._relays = [_relay(self.process.stderr, self._complain)]
-        announcement: str = self.process.stdout.readline()
+        try:
+            announcement: str = self.process.stdout.readline()
+        except KeyboardInterrupt:
+            self.stop()
+            raise
         if not announcement.startswith(READY_PREFIX):
             self.stop()
             reason = "".join(self._early).strip().removeprefix("Error: ")
@@ -103,8 +107,9 @@ def follow_parent() -> None:
     """In the child. Only the parent holds the other end of its input, so that ends when the parent does."""
 
     def wait() -> None:
-        while os.read(0, 1024):
-            pass
+        with suppress(ConnectionError):
+            while os.read(0, 1024):
+                pass
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=wait, name="parent", daemon=True).start()

@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import os
 import secrets
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 from aiohttp import web
@@ -27,6 +26,7 @@ RUNS = web.AppKey("debug_runs", asyncio.Semaphore)
 
 _COMMAND = (sys.executable, "-P", "-m", "tidewell.commands.trial")
 _SPARE_SECONDS = 60  # For what the trial's own limit does not cover: starting, deploying and reporting.
+_STOP_SECONDS = 5
 _CHUNK_BYTES = 1 << 16
 
 
@@ -42,8 +42,10 @@ def _environment(work: str) -> dict[str, str]:
 
 
 def _clean_up(child: subprocess.Popen[bytes], work: tempfile.TemporaryDirectory[str]) -> None:
-    with suppress(ProcessLookupError):
-        os.killpg(child.pid, signal.SIGKILL)
+    """The child stops when its socket is closed, and its server when the child has gone."""
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_STOP_SECONDS)
+    child.kill()
     child.wait()
     work.cleanup()
 
@@ -63,8 +65,10 @@ async def _child(action: str) -> AsyncIterator[tuple[asyncio.StreamReader, async
         )
     try:
         reader, writer = await asyncio.open_connection(sock=ours)
-        with closing(writer):
+        try:
             yield reader, writer
+        finally:
+            writer.transport.abort()
     finally:
         await asyncio.shield(asyncio.to_thread(_clean_up, child, work))
 
@@ -84,13 +88,23 @@ async def _relay(action: str, trial: Trial, response: web.StreamResponse) -> Non
         raise SqlError(SqlState.INTERNAL_ERROR, "the debug run ended unexpectedly", hint=hint)
 
 
+@asynccontextmanager
+async def _turn(runs: asyncio.Semaphore) -> AsyncIterator[None]:
+    try:
+        await asyncio.wait_for(runs.acquire(), _STOP_SECONDS)  # One that was cancelled may still be stopping.
+    except TimeoutError:
+        raise Refusal(429, SqlState.TOO_MANY_CONNECTIONS, f"{MAX_RUNS} debug runs are under way") from None
+    try:
+        yield
+    finally:
+        runs.release()
+
+
 async def run_trial(request: web.Request) -> web.StreamResponse:
     if not (await authenticate(request)).role.superuser:
         raise SqlError(SqlState.INSUFFICIENT_PRIVILEGE, "must be superuser to debug a script")
-    if (runs := request.app[RUNS]).locked():
-        raise Refusal(429, SqlState.TOO_MANY_CONNECTIONS, f"{MAX_RUNS} debug runs are already under way")
     response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"})
-    async with runs:
+    async with _turn(request.app[RUNS]):
         trial = await read_json(request, Trial, MAX_REQUEST_BYTES)
         await response.prepare(request)
         try:

@@ -10,9 +10,9 @@ import re
 import signal
 import sys
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +20,7 @@ import click
 import msgspec
 
 from server.console.trial import END, Trial
+from tidewell.child import ChildError, follow_parent
 from tidewell.commands.debug import debug, source_headers
 from tidewell.commands.report import Report, Row
 
@@ -27,8 +28,14 @@ _ROWS_IN_A_LINE = 1000
 _LONGEST_NAME = 60
 
 
+def _write(data: bytes) -> None:
+    """Without a buffer, which Python would try again, and complain of, after the server has hung up."""
+    while data:
+        data = data[os.write(sys.stdout.fileno(), data) :]
+
+
 def _send(type: str, **fields: object) -> None:
-    click.echo(msgspec.json.encode({"type": type, **fields}))
+    _write(msgspec.json.encode({"type": type, **fields}) + b"\n")
 
 
 class JsonReport(Report):
@@ -64,22 +71,24 @@ def _run(action: str, trial: Trial, work: Path) -> None:
     debug(script, trial.parameters, files, trial.options, f"{trial.seconds} s", trial.step, JsonReport())
 
 
-def _end_with_the_server() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os.killpg(os.getpid(), signal.SIGTERM)
-
-
-def main(action: str) -> None:
-    trial = msgspec.json.decode(sys.stdin.buffer.readline(), type=Trial)
-    threading.Thread(target=_end_with_the_server, daemon=True).start()
+def _answer(action: str, trial: Trial) -> None:
     with tempfile.TemporaryDirectory() as work:
         try:
             _run(action, trial, Path(work))
-        except click.ClickException as error:
-            message = re.sub(rf"{re.escape(work)}/\d+/", "", error.message)
+        except (click.ClickException, ChildError) as error:
+            message = re.sub(rf"{re.escape(work)}/\d+/", "", str(error))
             line = re.match(r"(?:script, )?line (\d+)", message)
             _send("error", message=message.removeprefix("script, "), line=line and int(line[1]))
-    click.echo(END, nl=False)
+    _write(END)
+
+
+def main(action: str) -> None:
+    with suppress(KeyboardInterrupt, ConnectionError):  # The server has hung up.
+        if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            follow_parent()
+            _answer(action, msgspec.json.decode(line, type=Trial))
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import { identifier } from "./sql/tokens.js";
 const FOR_ALL = `
 SELECT oid, schema, name, connector, rows, bytes, rows_written, errors FROM tidewell.tables;
 SELECT oid, schema, name, state, rows, bytes, state_bytes, rows_in, rows_out, extract(epoch FROM time) AS seconds,
-       errors, late_rows, progress FROM tidewell.views;
+       errors, late_rows, fill_progress FROM tidewell.views;
 SELECT oid, name, kind, input_oid, input, input_kind FROM tidewell.dependencies;`;
 const FOR_SUPERUSERS = `
 SELECT oid, schema, name, job, connector, state, position, lag, rows, rejected, last_error FROM tidewell.sources;
@@ -43,8 +43,8 @@ export function objectsOf([tables, views, dependencies, sources = [], jobs = []]
   }
   for (const view of views) {
     add(view, "view", {
-      state: view.state === "error" ? "failing" : view.state,
-      isStored: view.state !== "filling",
+      state: view.fill_progress !== null ? "filling" : view.state === "error" ? "failing" : view.state,
+      isStored: view.rows !== null,
       rows: view.rows,
       bytes: view.bytes,
       stateBytes: view.state_bytes,
@@ -53,7 +53,7 @@ export function objectsOf([tables, views, dependencies, sources = [], jobs = []]
       seconds: view.seconds,
       errors: view.errors ?? 0,
       late: view.late_rows ?? 0,
-      progress: view.progress,
+      progress: view.fill_progress,
     });
   }
   for (const source of sources) {
