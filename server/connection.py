@@ -50,18 +50,22 @@ class Connections:
         self._open: dict[Channel, asyncio.Future[None]] = {}  # Each future is done when its client is.
         self._starting: dict[Channel, asyncio.TimerHandle] = {}  # Not logged in yet, the oldest first.
         self._process_ids = itertools.count(1)
+        self.closing = False
 
     def accept(self) -> Channel:
         return Channel(partial(self._serve, self._greet))
 
     def attach(self, identity: Identity, settings: dict[str, str]) -> Channel:
         """For a client that has logged in by other means. Its session starts once it is connected."""
+        if self.closing:
+            raise SqlError(SqlState.ADMIN_SHUTDOWN, "the server is stopping")
         return Channel(
             partial(self._serve, lambda channel: self._run_session(channel, identity, DATABASES[0], settings))
         )
 
     async def close(self) -> None:
         """Interrupts every statement. A commit that is under way finishes, and is answered."""
+        self.closing = True
         for channel in list(self._open):
             channel.terminate()
         if self._open:
