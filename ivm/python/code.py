@@ -17,6 +17,7 @@ class Shape(StrEnum):
     RETRACTING_AGGREGATE = "retracting aggregate"
     PROCESS = "process"
     ASYNC = "async"
+    ASYNC_TABLE = "async table"
 
 
 class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
