@@ -12,6 +12,8 @@ from bench import (
     kafka,
     large_groups,
     large_reads,
+    large_views,
+    process_keys,
     small_statements,
     stored_size,
 )
@@ -37,6 +39,9 @@ BENCHMARKS = {
     "moving-average": large_groups.change_under_a_moving_average,
     "running-sum": large_groups.append_to_a_running_sum,
     "recursion": large_groups.move_a_leaf,
+    "fill": large_views.writes_beside_a_fill,
+    "beyond-memory": large_views.state_beyond_memory,
+    "process-keys": process_keys.cost_per_row,
     "bounded-state": bounded_state.endless_stream,
 }
 ONLY_BY_NAME = {  # They need Java, and those with Flink also what `make bench-flink` installs.

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 from ivm.catalog import Catalog, Index, Maintenance, Relation
 from ivm.changes import Changes
 from ivm.environment import Environment
-from ivm.errors import SqlError
+from ivm.errors import SqlError, unsupported
 from ivm.late import note_late
 from ivm.layout import index_layout
 from ivm.operators.circuit import Circuit
@@ -28,6 +28,7 @@ from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import nodes
 from ivm.watermarks import Stamp, behind, in_order_of_arrival, stamp_commits, watermark_in
 from ivm.zset import Sizes
+from storage.errors import Damaged
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill, Workspace
@@ -178,7 +179,7 @@ class View:
             return not state[self.maintenance.failure].runs and any(
                 each.is_due(step) for each in self.circuit.timed
             )
-        except SqlError:
+        except (SqlError, Damaged):
             return True  # The step will fail too, and say why.
 
     def awaits(self, traces: Mapping[int, Trace], watermark: int, time: int) -> bool:
@@ -217,6 +218,7 @@ class Sources(NamedTuple):
 
     views: frozenset[int]  # The materialized ones among them, and all upstream of those.
     alarms: tuple[tuple[int, str], ...]  # Traces that must be empty, and the view that each belongs to.
+    processing: tuple[int, ...] = ()  # The views that call a process table function.
 
     def check(self, traces: Workspace) -> None:
         """A view inherits the errors of those that it reads, unless it skips errors."""
@@ -248,6 +250,7 @@ class Dataflow:
         self._answered = {
             each.questions.marks: place for place, view in enumerate(self._ordered) for each in view.askers
         }
+        self.has_questions = bool(self._answered)
         self._following_clock = [place for place, view in enumerate(self._ordered) if view.follows_clock]
         timed = [each for each in catalog.relations.values() if each.watermarks]
         self._timed = {
@@ -290,7 +293,17 @@ class Dataflow:
             if strict := strict and not view.maintenance.skip_errors:
                 alarms[view.maintenance.errors] = view.relation.name
             pending += [(input, strict) for input in view.inputs]
-        return Sources(frozenset(id for id, _ in seen), tuple(alarms.items()))
+        views = frozenset(id for id, _ in seen)
+        return Sources(views, tuple(alarms.items()), tuple(id for id in views if self.views[id].processes))
+
+    def refuse_uncommitted(self, processing: Iterable[int], own: Changes) -> None:
+        """A process function is not shown rows that may yet be rolled back, unless its view is as new."""
+        for view in (self.views[id].relation for id in processing):
+            if view.indexes[0].id not in own.fills and self._feeding([view.id]) & {*own.added, *own.emptied}:
+                raise unsupported(
+                    f'reading "{view.name}", which calls a process table function, after writing to its tables',
+                    hint="Commit first.",
+                )
 
     def due(self, traces: Mapping[int, Trace], now: int) -> list[int]:
         """The views, by place, that must be stepped though no input has changed."""

@@ -33,6 +33,8 @@ class Instant(NamedTuple):
 
     def open(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
         """The traces to read, unless one of the views is in error."""
+        if self.own is not NO_CHANGES and sources.processing:
+            dataflow_of(self.catalog).refuse_uncommitted(sources.processing, self.own)
         traces = self.unchecked(sources, pace, spill)
         if sources.alarms:
             sources.check(traces)
