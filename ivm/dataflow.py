@@ -301,7 +301,7 @@ class Dataflow:
         for view in (self.views[id].relation for id in processing):
             if view.indexes[0].id not in own.fills and self._feeding([view.id]) & {*own.added, *own.emptied}:
                 raise unsupported(
-                    f'reading "{view.name}", which calls a process table function, after writing to its tables',
+                    f'reading "{view.name}", which calls a process table function, after a write to its input',
                     hint="Commit first.",
                 )
 

@@ -123,7 +123,11 @@ class SqlState(StrEnum):
     ADMIN_SHUTDOWN = "57P01"
     IDLE_SESSION_TIMEOUT = "57P05"
     IO_ERROR = "58030"
+    UNDEFINED_FILE = "58P01"
+    DUPLICATE_FILE = "58P02"
+    SNAPSHOT_TOO_OLD = "72000"
     INTERNAL_ERROR = "XX000"
+    DATA_CORRUPTED = "XX001"
 
 
 class SqlError(Exception):

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 
+from storage.errors import Damaged, Expired, StoreError
 from storage.kernel.memory import release_freed_memory
 from storage.kernel.segment import Run, Segment
-from storage.store import Store, StoreError
+from storage.space import Purpose
+from storage.store import Store
 from storage.trace import EMPTY, Trace, merged
 
 logger = logging.getLogger(__name__)
 
 _REST_SECONDS = 0.1
-_RETRY_SECONDS = 5.0
+_RETRY_SECONDS = 1.0
+_ROUND_SECONDS = 5.0  # Lookups trust a page for this long after its check.
 _GARBAGE_ROUNDS = 10  # Freeing pages takes a commit, so it is only done every so often.
 _IDLE_ROUNDS = 20
 
@@ -39,6 +43,8 @@ class Compactor:
         self._deliver = deliver
         self._suspects: set[int] = set(published())
         self._merges: list[Merge] = []
+        self._cramped: set[int] = set()  # Traces whose merge the disk has no room for.
+        self._round_began = time.monotonic()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="compaction", daemon=True)
 
@@ -55,6 +61,9 @@ class Compactor:
     def _run(self) -> None:
         rest, rounds, idle = 0.0, 0, 0
         while not self._stop.wait(rest):
+            if time.monotonic() > self._round_began + _ROUND_SECONDS:
+                self._round_began = time.monotonic()
+                self._store.distrust()
             try:
                 idle = 0 if self._suspects or self._merges else idle + 1
                 if idle % _IDLE_ROUNDS == _IDLE_ROUNDS - 1:
@@ -74,10 +83,15 @@ class Compactor:
     def _plan(self) -> None:
         self.consider(merge.trace_id for merge in self._merges if merge.applied)
         self._merges = [merge for merge in self._merges if not merge.applied]
+        self.consider(self._cramped)
+        self._cramped.clear()
         while self._suspects:
             trace_id = self._suspects.pop()
             trace = self._published().get(trace_id, EMPTY)
             while len(trace.runs) > 1 and (inputs := trace.large_runs_to_merge(self._busy(trace_id))):
+                if not self._store.could_take(_size_when_merged(inputs), Purpose.UPKEEP):
+                    self._cramped.add(trace_id)  # It would only take the room that writes still have.
+                    break
                 self._merges.append(Merge(trace_id, inputs))
 
     def _busy(self, trace_id: int) -> frozenset[Segment]:
@@ -91,14 +105,26 @@ class Compactor:
             return False
         if merge.trace_id not in self._published():
             self._merges.remove(merge)
-        elif (segment := next(merge.segments, None)) is None:
+            return True
+        try:
+            segment = next(merge.segments, None)
+        except (Damaged, Expired) as error:  # The next plan leaves that run out.
+            logger.warning("a merge is given up", extra={"error": error})
+            merge.finished = merge.applied = True
+            return True
+        if segment is None:
             merge.finished = True
             self._deliver(merge)
         else:
-            self._store.spill([segment])
+            self._store.spill([segment], Purpose.UPKEEP)
             merge.output.append(segment)
             merge.remaining -= segment.size
         return True
+
+
+def _size_when_merged(runs: tuple[Run, ...]) -> int:
+    rows, retractions = sum(run.rows for run in runs), sum(run.retractions for run in runs[1:])
+    return sum(run.size for run in runs) * max(rows - 2 * retractions, 0) // rows
 
 
 def _remaining(merge: Merge) -> int:

@@ -3,6 +3,7 @@
 from ivm.catalog import Catalog
 from ivm.dataflow import scanned
 from ivm.sql import statements as sql
+from server.backup import CompiledBackup
 from server.connectors.statements import CompiledFirstSubscribe, CompiledInsert
 from server.definitions import CompiledDefinition
 from server.definitions.links import tables_to_start
@@ -40,6 +41,8 @@ def compile_statement(statement: sql.Statement, catalog: Catalog) -> Compiled:
             return CompiledAdvance(statement, catalog)
         case sql.CreateFunction():
             return CompiledFunction(statement, catalog)
+        case sql.Backup():
+            return CompiledBackup(statement, catalog)
         case sql.Explain():
             return CompiledExplain(statement, catalog)
     return CompiledDefinition(statement, catalog)

@@ -13,6 +13,7 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -25,6 +26,7 @@ from ivm.python.host import Python
 from server.compaction import Compactor, Merge
 from server.connectors.runtime import Runtime
 from server.counters import Counters
+from server.disk import Disk, describe_trace, purpose_of, relieves
 from server.feeds.changelog import Changelogs
 from server.fills import Fills
 from server.locks import Locks
@@ -39,7 +41,8 @@ from server.tick import Tick
 from server.transaction import Transaction
 from server.watermarks import clock_advances
 from server.workers import Workers, storage_error
-from storage.store import Store, StoreError
+from storage.errors import Damaged, DiskFull, StoreError
+from storage.store import Store
 from storage.trace import EMPTY, Trace
 
 logger = logging.getLogger(__name__)
@@ -55,24 +58,26 @@ _LEAST_CEILING_LEAD = 100_000
 
 
 class Database:
-    def __init__(self, directory: Path, *, paused: bool = False) -> None:
-        self._store = store = Store(directory)
+    def __init__(self, directory: Path, *, paused: bool = False, max_disk: int | None = None) -> None:
+        self._store = store = Store(directory, max_disk)
+        store.describe = partial(describe_trace, Catalog())
         self.counters = Counters(store.counters)
         self._stored_version = self.counters.version
         self.signer = Signer(self.counters)
         catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
         self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, dict(store.traces))
+        self.disk = Disk(store, lambda: self.catalog)
         self.pending: Sequence[Changes] = ()  # Accepted, and not yet published.
         self.redefining = False  # Some of those change more than rows.
         self.accepted = 0
         self.lost_ticks = 0
-        self.last_loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
+        self._loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
         self.locks = Locks()
         self.fills = Fills()
         self.statistics = Statistics()
         self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
-        self.feed_workers = Workers(store.spill, _FEED_THREADS)
+        self.feed_workers = Workers(store.spill, _FEED_THREADS, refuses=False)
         self.python = Python.host = Pool()
         self.changelogs = Changelogs(self.counters, catalog)
         self.connectors = Runtime(self, directory, paused)
@@ -112,6 +117,11 @@ class Database:
     def catalog(self) -> Catalog:
         return self.published.catalog
 
+    @property
+    def last_loss(self) -> SqlError:
+        """A new one each time: once raised, it would hold on to the refused rows through its frames."""
+        return SqlError(self._loss.state, self._loss.message, hint=self._loss.hint)
+
     @staticmethod
     def now() -> int:
         return time.time_ns() // 1000
@@ -135,6 +145,8 @@ class Database:
             if self.counters.version != self._stored_version:
                 return self.sync()
             return self._ticks[-1].new_waiter() if self.pending else None
+        if self._store.refusal is not None and (refused := self._refuse(changes)) is not None:
+            return refused
         self.accepted += 1
         # A change of definitions has a tick to itself, so that all of a tick's rows fit one catalog.
         versioned = dataflow_of(self.catalog).versioned
@@ -145,6 +157,14 @@ class Database:
         tick.open = changes.only_rows
         self._note_pending()
         return self.fills.paced(changes, tick.new_waiter()) if self.fills.brakes else tick.new_waiter()
+
+    def _refuse(self, changes: Changes) -> asyncio.Future[None] | None:
+        """Failing in its tick instead, it would take along any DROP that had queued behind it."""
+        if relieves(changes, self.catalog) or not self.disk.is_full():
+            return None
+        refused = self._loop.create_future()
+        refused.set_exception(storage_error(DiskFull(self._store.refusal)))
+        return refused
 
     def sync(self) -> asyncio.Future[None]:
         """Done after a tick that starts later than now."""
@@ -208,13 +228,14 @@ class Database:
             tick, computed = job
             failure = None
             try:
+                purpose = purpose_of(tick)
                 if not computed:
-                    tick.compute(Pace(), self._store.spill)
+                    tick.compute(Pace(), partial(self._store.spill, purpose=purpose))
                 if self.counters.version == self._stored_version:
-                    self._store.commit(tick.written)
+                    self._store.commit(tick.written, None, purpose)
                 else:
                     version, counters = self.counters.copy()
-                    self._store.commit(tick.written, counters)
+                    self._store.commit(tick.written, counters, purpose)
                     self._stored_version = version
             except Exception as error:
                 failure = error
@@ -249,12 +270,17 @@ class Database:
         unforeseen = None if isinstance(failure, StoreError) else failure
         logger.error("a tick failed", exc_info=unforeseen, extra={"error": failure})
         if isinstance(failure, StoreError):
-            self.last_loss = storage_error(failure)
+            self._loss = storage_error(failure)
         else:
-            self.last_loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
+            self._loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
         self.statistics.failed_ticks += 1
-        self.lost_ticks += bool(self.pending)
-        lost, self._ticks = self._ticks, deque()
+        lost = [self._ticks.popleft()]
+        if lost[0].changes is not NO_CHANGES:
+            self.lost_ticks += 1
+            lost += self._ticks
+            self._ticks.clear()
+        elif self._ticks:
+            self._loop.call_soon(self._start_tick)
         self._note_pending()
         for tick in lost:
             for merge in tick.merges:
@@ -274,11 +300,19 @@ class Database:
         self._heartbeat = self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)
         self.python.trim()
         snapshot, now = self.published, self.now()
-        expiring = [
-            table.id
-            for table in snapshot.catalog.relations.values()
-            if table.arrivals and expired(snapshot.traces.get(table.arrivals, EMPTY), table, now, 1)
-        ]
+        expiring = []
+        for table in snapshot.catalog.relations.values():
+            if table.arrivals:
+                with suppress(Damaged):
+                    if expired(snapshot.traces.get(table.arrivals, EMPTY), table, now, 1):
+                        expiring.append(table.id)
+        if self.disk.is_full():  # Only what frees space goes on, in ticks whose failure nobody shares.
+            if self.changelogs.tend(snapshot, now):
+                self._open_tick()
+            if expiring and not self._ticks:
+                tick = self._new_tick()
+                tick.expiring, tick.open = expiring, False
+            return
         if self.changelogs.tend(snapshot, now) or expiring:
             self._open_tick().expiring = expiring
         if dataflow_of(snapshot.catalog).due(snapshot.traces, max(now, snapshot.time + 1)):

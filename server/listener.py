@@ -47,6 +47,7 @@ def serve(
     admission: Admission,
     paused: bool = False,
     http: HttpSettings | None = None,
+    max_disk: int | None = None,
 ) -> None:
     """Blocks until SIGINT or SIGTERM. Port 0 picks a free one."""
     host = "127.0.0.1" if host == "localhost" else host
@@ -71,7 +72,7 @@ def serve(
     ):
         open_http = partial(HttpPort, for_http, http) if for_http and http else None
         thread.submit(
-            uvloop.run, _run(data, listening, open_http, admission, stop, on_ready, paused)
+            uvloop.run, _run(data, listening, open_http, admission, stop, on_ready, paused, max_disk)
         ).result()
 
 
@@ -100,9 +101,10 @@ async def _run(
     stop: Future[None],
     on_ready: OnReady,
     paused: bool,
+    max_disk: int | None,
 ) -> None:
     try:
-        database = Database(data, paused=paused)
+        database = Database(data, paused=paused, max_disk=max_disk)
     except StoreError as error:
         raise StartError(str(error)) from error
     await database.start()

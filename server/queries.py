@@ -22,6 +22,7 @@ from ivm.sql.statements import Select
 from ivm.writes.edit import Edit
 from ivm.writes.row_locks import RowLocker
 from ivm.zset import ZSet
+from server.disk import spill_or_keep
 from server.execution import Interrupt, Invocation, Outcome, RowStream
 from server.snapshot import Instant
 from server.transaction import Compiled, Transaction
@@ -118,7 +119,7 @@ def stream(
     pace = Interruptible(interrupt, workers)
 
     def batches() -> Iterator[ZSet]:
-        yield from produce(pace, workers.spill)
+        yield from produce(pace, spill_or_keep(pace.spill))
 
     return _WorkerRows(batches(), pace, workers)
 

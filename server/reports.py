@@ -3,6 +3,9 @@
 import logging
 
 from ivm.errors import SqlError, SqlState
+from server.memory import out_of_memory
+from server.workers import storage_error
+from storage.errors import StoreError
 from wire import backend
 from wire.errors import WireError
 
@@ -15,10 +18,12 @@ def as_sql_error(error: Exception) -> SqlError:
             return error
         case WireError():
             return SqlError(SqlState(error.state), error.message, hint=error.hint)
+        case StoreError():
+            return storage_error(error)
         case RecursionError():
             return SqlError(SqlState.STATEMENT_TOO_COMPLEX, "stack depth limit exceeded")
         case MemoryError():
-            return SqlError(SqlState.OUT_OF_MEMORY, "out of memory")
+            return out_of_memory(error)
     logger.error("internal error", exc_info=error)
     return SqlError(SqlState.INTERNAL_ERROR, f"internal error: {type(error).__name__}: {error}")
 

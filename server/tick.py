@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from time import perf_counter, perf_counter_ns
 
 from ivm.changes import NO_CHANGES, Changes
@@ -14,11 +15,13 @@ from ivm.operators.gauges import Meter
 from ivm.operators.step import Pace, TooMuchWork, failure_mark
 from server.compaction import Merge
 from server.feeds.changelog import LogWork
+from server.memory import out_of_memory
 from server.retention import expire, note_arrivals
 from server.snapshot import Snapshot
 from server.stored_catalog import CATALOG_TRACE, catalog_changes
+from server.workers import storage_error
+from storage.errors import Damaged, Expired, StoreError
 from storage.kernel.rows import Rows
-from storage.store import StoreError
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill
 
@@ -86,9 +89,11 @@ class Tick:
                 note_arrivals(state, table, delta, self.now, keep=self.keeps_rows(table.id))
         for id in self.expiring:
             if id in catalog.relations:
-                expire(state, catalog.relations[id], self.now)
+                with suppress(Damaged):  # The table's readers are told, and other writers go on.
+                    expire(state, catalog.relations[id], self.now)
         for merge in self.merges:
-            state.changed[merge.trace_id] = state[merge.trace_id].replace(merge.inputs, merge.output)
+            with suppress(Damaged, Expired):
+                state.changed[merge.trace_id] = state[merge.trace_id].replace(merge.inputs, merge.output)
         self.written = {**changes.bases, **state.changed} if changes.bases else state.changed
         if changes.entries:
             self._redefine({trace for entry in catalog.entries.values() for trace in entry.traces()})
@@ -106,10 +111,13 @@ class Tick:
 
 def _failure(view: View, error: Exception) -> Rows:
     """The write still commits, and so do the other views."""
+    if isinstance(error, Damaged):
+        error = storage_error(error)
     if isinstance(error, TooMuchWork | StoreError):
         raise error
     logger.error("a view has failed", exc_info=error, extra={"view": view.relation.name, "error": error})
-    if not isinstance(error, SqlError):
-        state = SqlState.OUT_OF_MEMORY if isinstance(error, MemoryError) else SqlState.INTERNAL_ERROR
-        error = SqlError(state, f"{type(error).__name__}: {error}")
+    if isinstance(error, MemoryError):
+        error = out_of_memory(error)
+    elif not isinstance(error, SqlError):
+        error = SqlError(SqlState.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
     return failure_mark(error)

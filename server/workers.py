@@ -3,44 +3,82 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Allowance, Pace, TooMuchWork
 from server.execution import Interrupt
+from server.memory import out_of_memory
+from storage.errors import Damaged, DiskFull, Expired, StoreError
 from storage.kernel.segment import Segment
-from storage.store import DiskFull, StoreError
+from storage.memory import Budget, require_room
 from storage.workspace import Spill
 
 T = TypeVar("T")
 Work = Callable[[Pace, Spill | None], T]
 
 INLINE_ROWS = 2000  # Handing work to a thread and back costs about as much as this many rows.
+_ROWS_BETWEEN_CHECKS = 16_384  # Of memory. Work that is smaller is never refused.
 
 
 def storage_error(error: StoreError) -> SqlError:
-    return SqlError(SqlState.DISK_FULL if isinstance(error, DiskFull) else SqlState.IO_ERROR, str(error))
+    match error:
+        case DiskFull():
+            hint = "Make room on the disk, raise --max-disk, or DROP or TRUNCATE something."
+            return SqlError(SqlState.DISK_FULL, str(error), hint=hint)
+        case Damaged():
+            hint = "tidewell check lists all damage. REFRESH rebuilds a view; restore a table from a backup."
+            return SqlError(SqlState.DATA_CORRUPTED, str(error), hint=hint)
+        case Expired():
+            return SqlError(SqlState.SNAPSHOT_TOO_OLD, str(error), hint="Start the transaction again.")
+    return SqlError(SqlState.IO_ERROR, str(error))
+
+
+def _freeing(function: Callable[[], T]) -> T:
+    """The traceback of a MemoryError would keep all that the work had taken."""
+    try:
+        return function()
+    except MemoryError as error:
+        refusal = out_of_memory(error)
+    raise refusal
 
 
 class Interruptible(Pace):
     def __init__(self, interrupt: Interrupt, workers: Workers) -> None:
         self.interrupt = interrupt
         self._workers = workers
+        self._unchecked = 0
+        self._spilled = 0
 
     def spend(self, rows: int) -> None:
         self.interrupt.check()
+        self._unchecked += rows
+        if self._unchecked >= _ROWS_BETWEEN_CHECKS and self._workers.refuses:
+            self._unchecked = 0
+            require_room(0, "this statement, beside the others that are running")
         if self._workers.closing:
             raise SqlError(SqlState.ADMIN_SHUTDOWN, "terminating connection due to administrator command")
 
     def expect_delay(self) -> None:
         self.spend(0)
 
+    def explode(self) -> None:
+        """Pairs that are only counted or sent take nothing but their client's time."""
+        if self._spilled > Budget.limit:
+            super().explode()
+
+    def spill(self, segments: Iterable[Segment]) -> None:
+        wanted = [each for each in segments if each.home is None]
+        self._workers.spill(wanted)
+        self._spilled += sum(each.size for each in wanted if each.home is not None)
+
 
 class Workers:
-    def __init__(self, spill: Spill, threads: int) -> None:
+    def __init__(self, spill: Spill, threads: int, *, refuses: bool = True) -> None:
         self.spill = spill
+        self.refuses = refuses  # Large work fails while the server is out of memory.
         self.closing = False
         self._pool = ThreadPoolExecutor(threads, "worker")
 
@@ -52,11 +90,11 @@ class Workers:
             except TooMuchWork:
                 pass
         pace = Interruptible(interrupt, self)
-        return await self.call(lambda: work(pace, self.spill))
+        return await self.call(lambda: work(pace, pace.spill))
 
     async def call(self, function: Callable[[], T]) -> T:
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._pool, function)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, _freeing, function)
         except StoreError as error:
             raise storage_error(error) from error
 

@@ -2,28 +2,42 @@
 
 import fcntl
 import os
+from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import IO
 
+from storage.errors import StoreError
+
 FORMAT_VERSION = 1
+UNFINISHED = "unfinished"  # In place of the version, while a backup is being written.
 
 
-class StoreError(Exception):
-    """The directory cannot be used, or a write to it failed."""
+class Use(Enum):
+    SERVE = auto()
+    READ = auto()  # No file is made or changed.
+    FILL = auto()  # With a backup.
 
 
-def claim(directory: Path) -> IO[str]:
+def claim(directory: Path, use: Use) -> IO[str]:
     """Makes or checks the directory. It is ours until the returned file is closed, or the process dies."""
+    lock_file, lock = directory / "server.lock", None
     try:
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = (directory / "server.lock").open("a+")
-    except OSError as error:
-        raise StoreError(f'cannot use data directory "{directory}": {error.strerror}') from error
-    try:
-        _lock(directory, lock)
-        _check_format(directory)
-    except BaseException:
-        lock.close()
+        if use is not Use.READ:
+            directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = open(os.open(lock_file, os.O_RDWR | os.O_CREAT, 0o666), "r+")  # noqa: SIM115
+        elif (directory / "format").exists():
+            lock = (lock_file if lock_file.exists() else directory / "format").open()
+        else:
+            raise StoreError(f'"{directory}" is not a data directory')
+        _lock(directory, lock, use)
+        if use is not Use.FILL:
+            _check_format(directory)
+    except BaseException as error:
+        if lock is not None:
+            lock.close()
+        if isinstance(error, OSError):
+            raise StoreError(f'cannot use data directory "{directory}": {error.strerror}') from error
         raise
     return lock
 
@@ -36,17 +50,25 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _lock(directory: Path, lock: IO[str]) -> None:
+def write_format(directory: Path) -> None:
+    draft = directory / "format.new"
+    draft.write_text(f"{FORMAT_VERSION}\n")
+    sync(draft)
+    draft.rename(directory / "format")
+    sync(directory)
+
+
+def _lock(directory: Path, lock: IO[str], use: Use) -> None:
     # LMDB itself would let a second process in.
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        lock.seek(0)
         raise StoreError(
             f'data directory "{directory}" is in use by another server (process {lock.read().strip()})'
         ) from None
-    lock.truncate(0)
-    print(os.getpid(), file=lock, flush=True)
+    if use is not Use.READ:
+        with suppress(OSError):  # The number is only for that message, and the disk may be full.
+            os.ftruncate(lock.fileno(), os.pwrite(lock.fileno(), b"%d\n" % os.getpid(), 0))
 
 
 def _check_format(directory: Path) -> None:
@@ -54,12 +76,10 @@ def _check_format(directory: Path) -> None:
     if not marker.exists():
         if (directory / "data.mdb").exists():
             raise StoreError(f'data directory "{directory}" holds data but has no format version')
-        draft = directory / "format.new"
-        draft.write_text(f"{FORMAT_VERSION}\n")
-        sync(draft)
-        draft.rename(marker)
-        sync(directory)
+        write_format(directory)
     found = marker.read_text(errors="replace").strip()
+    if found == UNFINISHED:
+        raise StoreError(f'data directory "{directory}" is a backup that was not finished')
     if found != str(FORMAT_VERSION):
         raise StoreError(
             f'data directory "{directory}" has format version {found[:20]}, '

@@ -3,7 +3,7 @@
 `listings` has a record for each segment of each committed trace, which holds the bytes of a tiny one. A
 larger one has its bytes in `pages` and their number in `extents`, and any number of traces may list it. Pages
 that none lists were written ahead of a commit, or are still in a snapshot. They are freed when the last
-reference to their segment goes, or after a restart.
+reference to their segment goes, after a restart, or when a write needs their room.
 
 The kernel keeps a page's address while its segment lives, with no read transaction open. That is safe:
 - each page is padded to fill one of LMDB's overflow pages, so it never sits in a leaf, which would be copied;
@@ -14,131 +14,123 @@ The kernel keeps a page's address while its segment lives, with no read transact
 
 from __future__ import annotations
 
-import errno
-import os
-import resource
-import shutil
+import gc
 import struct
 import threading
-from collections import defaultdict, deque
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import IO, Any
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import lmdb
 import msgspec
 
-from storage.directory import StoreError, claim, sync
+from storage.directory import Use, claim, sync
+from storage.environment import DATA_FILE, PAGE_HEADER, Environment
+from storage.errors import Damaged, DiskFull, Expired, StoreError
+from storage.kernel.checksum import sealed_pages, sealed_record
 from storage.kernel.segment import Pages, Segment
+from storage.listings import COUNTERS_KEY, KEY, Extent, Garbage, Listing, load
+from storage.space import Purpose, Space
 from storage.trace import EMPTY, Trace
 
 __all__ = ["DiskFull", "Store", "StoreError"]
 
-_MAP_SIZES = (1 << 40, 1 << 36, 1 << 32)  # Address space only. It cannot be changed under readers.
-_LMDB_PAGE_HEADER = 16
 _INLINE_BYTES = 1600  # With the rest of its record, still shares a B-tree leaf.
 _RESIDENT_BYTES = 32 << 10  # Smaller segments will soon be merged, so they also stay in memory.
 _FREED_PER_WRITE = 32  # Pages, beyond as many as the write takes.
-_KEY = struct.Struct(">Q")
+_FREED_AT_ONCE = 1024
+_KEY_COST, _LISTING_COST = 64, 2048  # About the most bytes of a leaf that each takes.
+_LEAST_ROOM = 128 << 10  # With less than this, a store that was full still is.
+_PUBLISHING_SECONDS = 1.0  # What the last commit replaced may be the newest snapshot for this long.
+_SWEEP_SECONDS = 1.0
 _PAGE_KEY = struct.Struct(">QI")
-_COUNTERS_KEY = b"\xff"  # After the newest listings, so that a small commit rewrites few leaves.
 
 
-class DiskFull(StoreError):
-    pass
+class Usage(NamedTuple):
+    """In bytes."""
 
-
-class _Listing(msgspec.Struct, array_like=True):
-    trace: int
-    run: int  # Segments listed with the same number can be chained again.
-    description: tuple[int, int, bytes, bytes, int, int, int]
-    content: bytes | int  # The segment's bytes, or the id of its extent.
-
-
-class _Extent:
-    """A segment's pages. It dies with the segment, which is what frees them if no trace lists it."""
-
-    __slots__ = ("garbage", "id", "listings", "pages")
-
-    def __init__(self, id: int, pages: int, garbage: deque[tuple[int, int]]) -> None:
-        self.id = id
-        self.pages = pages
-        self.listings = 0
-        self.garbage = garbage
-
-    def __del__(self) -> None:
-        if not self.listings:
-            self.garbage.append((self.id, self.pages))
+    allocated: int
+    used: int
+    reclaimable: int  # The part of that which is garbage, or only in old snapshots.
+    limit: int | None
 
 
 @dataclass(slots=True)
 class _Write:
     """One LMDB transaction, and what must be noted in memory if it commits."""
 
-    txn: Any
-    extents: dict[Segment, _Extent] = field(default_factory=dict)
+    txn: Any = None
+    pages: int = 0
+    extents: dict[Segment, Extent] = field(default_factory=dict)
     listed: list[tuple[int, Segment, bytes]] = field(default_factory=list)
     unlisted: list[tuple[int, Segment]] = field(default_factory=list)
-
-
-class _Map:
-    """The open environment and the directory's lock, which are given up when the last reference goes."""
-
-    def __init__(self, env: lmdb.Environment, lock: IO[str]) -> None:
-        self._env = env
-        self._lock = lock
-
-    def __del__(self) -> None:
-        self._env.close()
-        self._lock.close()
 
 
 class Store:
     """Any thread may call any method; writers take turns."""
 
-    def __init__(self, directory: Path) -> None:
-        self.counters: dict[str, int] = {}
-        self.traces: dict[int, Trace] = {}  # As last committed.
-        self._directory = directory
+    def __init__(self, directory: Path, limit: int | None = None, use: Use = Use.SERVE) -> None:
+        self.directory = directory
+        self.describe: Callable[[int], str] = "trace {}".format  # For errors.
+        self.refusal: str | None = None  # Why a write found no room, until `is_full` finds some.
+        self._space = Space(directory / DATA_FILE, limit)
+        self._credit = 0  # Bytes that writes may take before the room has to be measured again.
+        self._cooling = 0  # Pages that the last write freed. LMDB will not let the next one have them.
+        self._wanted = self._lacking = 0  # Bytes, for the write that was refused last.
+        self._next_sweep = 0.0
         self._keys: dict[tuple[int, Segment], bytes] = {}  # Of each listing.
         self._writing = threading.Lock()
-        self._garbage: deque[tuple[int, int]] = deque()
+        self._garbage: Garbage = deque()
+        self._replaced: WeakValueDictionary[tuple[int, float], Segment] = WeakValueDictionary()
         self._encode = msgspec.msgpack.Encoder().encode
-        self._map: _Map | None = None
-        lock = claim(directory)
+        lock = claim(directory, use)
         try:
-            self._env = _open(directory)
-            self._map = _Map(self._env, lock)
-            self._listings = self._env.open_db(b"listings")
-            self._extents = self._env.open_db(b"extents")
-            self._page_db = self._env.open_db(b"pages")
-            self._pages = Pages(self._find_pages, self._env.stat()["psize"] - _LMDB_PAGE_HEADER)
-            self._ids = count(self._load() + 1)
-        except (lmdb.Error, msgspec.DecodeError, KeyError, ValueError) as error:
-            self._map = None
-            lock.close()
-            raise StoreError(f'cannot open data directory "{directory}": {error}') from error
-        sync(directory)
+            environment = Environment(directory, lock, read_only=use is Use.READ)
+            self._page_size, self._page_cost = environment.page_size, environment.page_size + _KEY_COST
+            self._pages = Pages(self._find_pages, self._fault, self._page_size - PAGE_HEADER)
+            loaded = load(environment, self._pages, self._garbage)
+        except (lmdb.Error, Damaged, ValueError, OSError) as error:
+            reason, environment = str(error), None  # type: ignore[assignment]
+        if environment is None:  # Raised here, where no traceback keeps the environment open.
+            raise StoreError(f'cannot open data directory "{directory}": {reason}')
+        self._environment: Environment | None = environment
+        self._env, self._listings = environment.lmdb, environment.listings
+        self._extents, self._page_db = environment.extents, environment.pages
+        self.traces, self.counters = loaded.traces, loaded.counters  # As last committed.
+        self._ids = count(loaded.greatest_id + 1)
+        for listed in loaded.listed:
+            self._note_listing(*listed)
+        if use is not Use.READ:
+            sync(directory)
 
     def close(self) -> None:
         """Reading a trace's pages is an error after this."""
         with self._writing:
-            self._pages.close(self._map)
-            self._map = None
+            self._pages.close(self._environment)
+            self._environment = None
 
-    def commit(self, traces: Mapping[int, Trace], counters: dict[str, int] | None = None) -> None:
+    def commit(
+        self,
+        traces: Mapping[int, Trace],
+        counters: dict[str, int] | None = None,
+        purpose: Purpose = Purpose.GROWTH,
+    ) -> None:
         """Makes these the durable versions of their traces, all or none."""
 
         def change(write: _Write) -> None:
             for trace_id, trace in traces.items():
                 self._write_trace(write, trace_id, trace)
             if counters is not None:
-                write.txn.put(_COUNTERS_KEY, self._encode(counters))
+                write.txn.put(COUNTERS_KEY, sealed_record(COUNTERS_KEY, 0, self._encode(counters)))
 
         with self._writing:
-            self._write(change)
+            self._write_with_room(change, purpose, 0.0)
             for trace_id, trace in traces.items():
                 if trace.runs:
                     self.traces[trace_id] = trace
@@ -147,9 +139,14 @@ class Store:
             if counters is not None:
                 self.counters = counters
 
-    def spill(self, segments: Iterable[Segment]) -> None:
+    def committed(self) -> tuple[dict[int, Trace], dict[str, int]]:
+        """The traces and counters of one commit."""
+        with self._writing:
+            return dict(self.traces), self.counters
+
+    def spill(self, segments: Iterable[Segment], purpose: Purpose = Purpose.GROWTH) -> None:
         """Moves the large ones out of memory, to pages that no trace lists yet."""
-        wanted = [each for each in segments if each.home is None and each.size > _RESIDENT_BYTES]
+        wanted = [each for each in segments if each.data is not None and each.size > _RESIDENT_BYTES]
 
         def change(write: _Write) -> None:
             for segment in wanted:
@@ -157,32 +154,118 @@ class Store:
 
         if wanted:
             with self._writing:
-                self._write(change)
+                self._write_with_room(change, purpose, _PUBLISHING_SECONDS)
+
+    def distrust(self) -> None:
+        """The system may have dropped a page and read it again, so each is checked anew at its next use."""
+        self._pages.distrust()
 
     @property
     def has_garbage(self) -> bool:
         return bool(self._garbage)
 
-    def collect_garbage(self, max_pages: int = 1024) -> None:
+    def collect_garbage(self, max_pages: int = _FREED_AT_ONCE) -> None:
         """Every write also frees more pages than it takes, so this is for idle times."""
         with self._writing:
-            self._write(lambda _: None, max_pages)
+            self._write(lambda _: None, Purpose.RELIEF, max_pages)
 
-    def _write(self, change: Callable[[_Write], None], free: int = _FREED_PER_WRITE) -> None:
-        if self._map is None:
+    def usage(self) -> Usage:
+        with self._env.begin() as txn:
+            used = self._open().used(txn)
+        homes = (segment.home for _, segment in self._held())
+        pages = sum(pages for _, pages in self._garbage.copy()) + sum(home.pages for home in homes if home)
+        return Usage(self._space.allocated, used, min(pages * self._page_size, used), self._space.limit)
+
+    def is_full(self) -> bool:
+        """Whether a write was refused, and there is still no room for its like."""
+        if self.refusal is not None:
+            self._sweep()
+            usage = self.usage()
+            wanted = max(min(self._wanted, usage.allocated // 8), _LEAST_ROOM)
+            if self._space.spare(usage.used - usage.reclaimable + wanted, Purpose.GROWTH) >= 0:
+                self.refusal = None
+        return self.refusal is not None
+
+    def could_take(self, size: int, purpose: Purpose) -> bool:
+        usage = self.usage()
+        return self._space.could_hold(usage.used - usage.reclaimable + size, purpose)
+
+    def _open(self) -> Environment:
+        if self._environment is None:
             raise StoreError("the store is closed")
+        return self._environment
+
+    def _write_with_room(self, change: Callable[[_Write], None], purpose: Purpose, grace: float) -> None:
+        while True:
+            try:
+                return self._write(change, purpose, _FREED_PER_WRITE)
+            except DiskFull as error:
+                with suppress(DiskFull):
+                    if self._reclaim() or self._expire(time.monotonic() - grace):
+                        continue
+                self.refusal, self._next_sweep = str(error), 0.0
+                raise
+
+    def _reclaim(self) -> bool:
+        """Makes all garbage fit for reuse. Returns whether there was any."""
+        if not self._garbage and not self._cooling:
+            self._sweep()
+        found = bool(self._garbage or self._cooling)
+        while self._garbage or self._cooling:
+            self._write(self._touch, Purpose.RELIEF, _FREED_AT_ONCE)
+        return found
+
+    def _sweep(self) -> None:
+        """A failed statement's segments hang on in the cycle between its error and its frames."""
+        if time.monotonic() > self._next_sweep:
+            self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+            gc.collect()
+
+    def _touch(self, write: _Write) -> None:
+        """LMDB does not count a commit that changes nothing."""
+        write.txn.put(KEY.pack(0), b"", db=self._extents)
+        write.txn.delete(KEY.pack(0), db=self._extents)
+
+    def _held(self) -> list[tuple[float, Segment]]:
+        """What only old snapshots have, and when each was replaced. The oldest come first."""
+        found = ((each.key[1], each()) for each in self._replaced.valuerefs())  # type: ignore[attr-defined]
+        return [(at, each) for at, each in found if each and (home := each.home) and not home.listings]
+
+    def _expire(self, before: float) -> bool:
+        """Takes pages back from the oldest snapshots, if that can make up what the refused write lacked."""
+        held = [segment for at, segment in self._held() if at <= before]
+        lacking = self._lacking // self._page_size + 1
+        if sum(segment.home.pages for segment in held) < lacking:
+            return False
+        for segment in held:
+            if lacking > 0 and segment.home:
+                lacking -= segment.home.pages
+                segment.revoke()
+        time.sleep(0.001)  # They become garbage when the reads that are under way have ended.
+        return True
+
+    def _write(self, change: Callable[[_Write], None], purpose: Purpose, free: int) -> None:
+        environment = self._environment or self._open()
         freed: list[tuple[int, int]] = []
+        write = _Write()
         try:
             with self._env.begin(self._listings, write=True) as txn:
-                change(write := _Write(txn))
-                if self._garbage:
-                    self._free(txn, free + sum(extent.pages for extent in write.extents.values()), freed)
+                write.txn = txn
+                change(write)
+                self._credit -= write.pages * self._page_cost + len(write.listed) * _LISTING_COST
+                if self._credit < 0:
+                    self._measure(environment, write, purpose)
+                cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
         except BaseException as error:
             self._garbage.extend(freed)
+            for extent in write.extents.values():
+                extent.pages = 0  # There is nothing to free.
             if not isinstance(error, lmdb.Error):
                 raise
-            kind = DiskFull if _is_full(error, self._directory) else StoreError
+            self._wanted = self._lacking = _LEAST_ROOM
+            kind = DiskFull if environment.is_full(error) else StoreError
             raise kind(f"could not write to the data directory: {error}") from error
+        self._cooling = cooling
         for segment, extent in write.extents.items():
             segment.home = extent
             if segment.size > _RESIDENT_BYTES:
@@ -191,22 +274,39 @@ class Store:
             self._note_listing(trace_id, segment, key)
         for trace_id, segment in write.unlisted:
             del self._keys[trace_id, segment]
-            if segment.home:
-                segment.home.listings -= 1
+            if home := segment.home:
+                home.listings -= 1
+                if not home.listings and segment.data is None:
+                    self._replaced[home.id, time.monotonic()] = segment
+
+    def _measure(self, environment: Environment, write: _Write, purpose: Purpose) -> None:
+        used = environment.used(write.txn) + self._cooling * self._page_size
+        spare = self._space.spare(used, Purpose.GROWTH)
+        if spare >= 0:
+            self._credit = spare
+        elif write.pages or (write.listed and purpose is not Purpose.RELIEF):
+            self._wanted, self._lacking = write.pages * self._page_size, -self._space.spare(used, purpose)
+            if self._lacking > 0:
+                raise DiskFull(f"could not write to the data directory: {self._space.obstacle(used)}")
 
     def _note_listing(self, trace_id: int, segment: Segment, key: bytes) -> None:
         self._keys[trace_id, segment] = key
-        if segment.home:
-            segment.home.listings += 1
+        if home := segment.home:
+            home.listings += 1
+            home.trace = trace_id
 
-    def _free(self, txn: Any, budget: int, freed: list[tuple[int, int]]) -> None:
-        while self._garbage and budget > 0:
+    def _free(self, txn: Any, budget: int, freed: list[tuple[int, int]]) -> int:
+        """Returns how many pages it has freed."""
+        total = 0
+        while self._garbage and total < budget:
             extent_id, pages = self._garbage.popleft()
             freed.append((extent_id, pages))
-            if txn.delete(_KEY.pack(extent_id), db=self._extents):
+            if txn.delete(KEY.pack(extent_id), db=self._extents):
                 for page in range(pages):
-                    txn.delete(_PAGE_KEY.pack(extent_id, page), db=self._page_db)
-                budget -= pages
+                    if not txn.delete(_PAGE_KEY.pack(extent_id, page), db=self._page_db):
+                        break
+                    total += 1
+        return total
 
     def _write_trace(self, write: _Write, trace_id: int, trace: Trace) -> None:
         old_runs, runs = self.traces.get(trace_id, EMPTY).runs, trace.runs
@@ -223,83 +323,39 @@ class Store:
                 extent_id = self._extent_of(write, segment).id if segment.size > _INLINE_BYTES else 0
                 run_id = run_id or extent_id
                 if (trace_id, segment) not in self._keys:
-                    key = spare_keys.pop() if spare_keys else _KEY.pack(next(self._ids))
-                    listing = _Listing(
-                        trace_id, run_id, segment.description, extent_id or bytes(segment.data)
-                    )
-                    write.txn.put(key, self._encode(listing))
+                    key = spare_keys.pop() if spare_keys else KEY.pack(next(self._ids))
+                    listing = Listing(run_id, segment.description, extent_id or bytes(segment.data))
+                    write.txn.put(key, sealed_record(key, trace_id, self._encode(listing)))
                     write.listed.append((trace_id, segment, key))
         for key in spare_keys:
             write.txn.delete(key)
 
-    def _extent_of(self, write: _Write, segment: Segment) -> _Extent:
+    def _extent_of(self, write: _Write, segment: Segment) -> Extent:
         """Writes the segment's pages, unless it has them."""
-        extent: _Extent | None = segment.home or write.extents.get(segment)
+        extent: Extent | None = segment.home or write.extents.get(segment)
         if extent is not None:
             return extent
-        data, size = memoryview(segment.data), self._pages.size
-        pages: list[Any] = [data[start : start + size] for start in range(0, len(data), size)]
-        pages[-1] = bytes(pages[-1]).ljust(size, b"\0")
-        extent = write.extents[segment] = _Extent(next(self._ids), len(pages), self._garbage)
-        items = [(_PAGE_KEY.pack(extent.id, number), page) for number, page in enumerate(pages)]
+        if segment.data is None:
+            raise self._fault(segment, True)
+        pages = sealed_pages(segment.data, self._page_size - PAGE_HEADER, id := next(self._ids))
+        extent = write.extents[segment] = Extent(id, len(pages), self._garbage)
+        write.pages += len(pages)
+        items = [(_PAGE_KEY.pack(id, number), page) for number, page in enumerate(pages)]
         if write.txn.cursor(self._page_db).putmulti(items, append=True) != (len(pages), len(pages)):
-            raise StoreError(f"the pages of extent {extent.id} are out of order")
-        write.txn.put(_KEY.pack(extent.id), _KEY.pack(extent.pages), db=self._extents)
+            raise StoreError(f"the pages of extent {id} are out of order")
+        write.txn.put(KEY.pack(id), KEY.pack(extent.pages), db=self._extents)
         return extent
 
     def _find_pages(self, extent_id: int, numbers: list[int]) -> list[Any]:
-        with self._env.begin(self._page_db, buffers=True) as txn:
-            return [txn.get(_PAGE_KEY.pack(extent_id, number)) for number in numbers]
-
-    def _load(self) -> int:
-        """Returns the greatest id in use."""
-        found: dict[int, list[tuple[int, bytes, Segment]]] = defaultdict(list)
-        paged: dict[int, Segment] = {}
-        decode = msgspec.msgpack.Decoder(_Listing).decode
-        with self._env.begin() as txn:
-            extents = {
-                int.from_bytes(key): _Extent(int.from_bytes(key), int.from_bytes(pages), self._garbage)
-                for key, pages in txn.cursor(self._extents)
-            }
-            records = dict(txn.cursor(self._listings).iternext())
-        if counters := records.pop(_COUNTERS_KEY, None):
-            self.counters = msgspec.msgpack.decode(counters, type=dict[str, int])
-        for key, record in records.items():
-            listing = decode(record)
-            if isinstance(listing.content, bytes):
-                segment = Segment(listing.description, listing.content)
-            elif listing.content in paged:
-                segment = paged[listing.content]
-            else:
-                segment = paged[listing.content] = Segment(listing.description, None)
-                segment.home = extents[listing.content]
-                segment.move_to(self._pages, listing.content)
-            self._note_listing(listing.trace, segment, key)
-            found[listing.trace].append((listing.run, segment.first, segment))
-        for trace_id, entries in found.items():
-            entries.sort(key=lambda entry: entry[:2])
-            self.traces[trace_id] = Trace.of_segments(segment for _, _, segment in entries)
-        return max([0, *extents, *map(int.from_bytes, records)])
-
-
-def _is_full(error: Exception, directory: Path) -> bool:
-    if isinstance(error, lmdb.MapFullError | lmdb.DiskError):
-        return True
-    if any(os.strerror(code) in str(error) for code in (errno.EFBIG, errno.EDQUOT)):
-        return True
-    # LMDB reports a write that only partly fitted as an I/O error.
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    return (
-        shutil.disk_usage(directory).free < 1 << 20 or 0 <= limit <= (directory / "data.mdb").stat().st_size
-    )
-
-
-def _open(directory: Path) -> lmdb.Environment:
-    options: dict[str, Any] = {"max_dbs": 3, "max_readers": 512, "mode": 0o600, "meminit": False}
-    options["lib_version"] = 0  # LMDB 1.0 has another page header.
-    for size in _MAP_SIZES[:-1]:
         try:
-            return lmdb.Environment(str(directory), size, **options)
-        except lmdb.MemoryError:
-            continue
-    return lmdb.Environment(str(directory), _MAP_SIZES[-1], **options)
+            with self._env.begin(self._page_db, buffers=True) as txn:
+                return [txn.get(_PAGE_KEY.pack(extent_id, number)) for number in numbers]
+        except (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError):
+            return [None] * len(numbers)
+
+    def _fault(self, segment: Segment, revoked: bool) -> StoreError:
+        if revoked:
+            return Expired("snapshot too old: the disk ran short, and rows that only it held were freed")
+        trace_id = segment.home.trace if segment.home else None
+        subject = "temporary data" if trace_id is None else self.describe(trace_id)
+        return Damaged(f"{subject} is damaged: its stored bytes do not match their checksum")

@@ -11,9 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from storage.errors import Damaged
 from storage.kernel import merge
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Run, Segment
+from storage.memory import Budget, OutOfMemory
 
 _ALL = 1 << 62
 _FAN_IN = 4  # Runs of one size tier that merge into one of the next.
@@ -21,7 +23,7 @@ _BYTES_PER_SKIP = 8  # Rewriting this many takes about as long as stepping over 
 
 
 class Sizes:
-    """Read at each use, so that tests can shrink them and reach every path with little data."""
+    """Read at each use: --memory sets them, and tests shrink them to reach every path with little data."""
 
     segment_bytes = 2 << 20
     tiny_bytes = 1024  # A last run below this takes new rows in, rather than gain a neighbour.
@@ -108,7 +110,27 @@ class Trace:
         self, keys: Rows, *, limit: int | None = None, whole_keys: bool = True, max_rows: int = _ALL
     ) -> tuple[Rows, NDArray[np.int64]]:
         """See `merge.lookup`."""
-        return merge.lookup(self.runs, keys, whole_keys, limit, max_rows)
+        try:
+            return merge.lookup(self.runs, keys, whole_keys, limit, max_rows, Budget.lookup_bytes)
+        except MemoryError:
+            raise OutOfMemory("the stored rows of the groups that one step touches") from None
+
+    def find(
+        self, keys: Rows, *, whole_keys: bool, max_rows: int, max_bytes: int
+    ) -> Iterator[tuple[Rows, int, NDArray[np.int64]]]:
+        """A lookup in bounded parts, which may cut a key's rows: each with its first key, and the starts."""
+        done, rest = 0, keys
+        while rest:
+            rows, starts = merge.lookup(self.runs, rest, whole_keys, None, max_rows, max_bytes, True)
+            if rows:
+                yield rows, done, starts
+            if len(rows) < max_rows and rows.size < max_bytes:
+                return
+            done += len(starts) - 1
+            start, stop = rows[len(rows) - 1][0] + b"\0", after_prefix(keys[done - 1][0])
+            for rows in _scan(self.runs, (), start, stop, max_rows, max_bytes):
+                yield rows, done - 1, np.array([0, len(rows)])
+            rest = keys.slice(done, len(keys))
 
     def weights_of(self, rows: Rows) -> NDArray[np.int64]:
         return merge.weights_of(self.runs, rows)
@@ -154,9 +176,9 @@ class Trace:
         return Trace(tuple(runs))
 
     def large_runs_to_merge(self, busy: frozenset[Segment] = frozenset()) -> tuple[Run, ...]:
-        """The merge that `add` leaves to its caller, apart from runs that hold a busy segment."""
+        """The merge that `add` leaves to its caller, apart from runs that hold a busy or damaged segment."""
         large = [run for run in self.runs if not _is_small(run)]
-        free = [run for run in large if not busy or busy.isdisjoint(run.segments)]
+        free = [run for run in large if not run.damaged and (not busy or busy.isdisjoint(run.segments))]
         return _worth_merging(free, whole=len(free) == len(large)) or _clogged(self.runs, busy)
 
     def replace(self, inputs: Sequence[Run], output: Sequence[Segment]) -> Trace:
@@ -179,11 +201,14 @@ class Trace:
     def _merge_small_runs(self) -> Trace:
         trace = self
         while len(trace.runs) > 1:
-            small = [run for run in trace.runs if _is_small(run)]
+            small = [run for run in trace.runs if _is_small(run) and not run.damaged]
             inputs = _worth_merging(small, whole=len(small) == len(trace.runs))
             if not inputs:
                 break
-            output = list(merged(inputs))
+            try:
+                output = list(merged(inputs))
+            except Damaged:  # That run stays as it is, for its readers to fail on.
+                continue
             rest = tuple(run for run in trace.runs if run not in inputs)
             trace = Trace(_placed(rest, Run(output), trace.runs.index(inputs[0])) if output else rest)
         return trace
@@ -196,6 +221,12 @@ def merged(runs: tuple[Run, ...]) -> Iterator[Segment]:
     """One segment's worth of work at a time."""
     for rows in _scan(runs, (), b"", None, _ALL, Sizes.segment_bytes):
         yield Segment.build(rows, _ALL)
+
+
+def after_prefix(prefix: bytes) -> bytes | None:
+    """The first bytes past all that start with the prefix."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
 
 
 def _scan(
@@ -247,7 +278,8 @@ def _clogged(runs: tuple[Run, ...], busy: frozenset[Segment]) -> tuple[Run, ...]
 
     The head of a queue gets like this, long before the whole trace is worth merging.
     """
-    parts = ([each for each in run.segments if each.skipped and each not in busy] for run in runs)
+    sound = (run for run in runs if not run.damaged)
+    parts = ([each for each in run.segments if each.skipped and each not in busy] for run in sound)
     inputs = tuple(Run(part) for part in parts if part)
     skipped = sum(segment.skipped for run in inputs for segment in run.segments)
     return inputs if len(inputs) > 1 and skipped * _BYTES_PER_SKIP > sum(run.size for run in inputs) else ()

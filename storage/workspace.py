@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Mapping
 
+from storage.errors import Damaged
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Segment
 from storage.trace import EMPTY, Sizes, Trace, merged
@@ -61,8 +62,11 @@ class Workspace:
         while inputs := self[trace_id].large_runs_to_merge():
             fits = sum(run.size for run in inputs) <= Sizes.spill_bytes
             output = []
-            for segment in merged(inputs):
-                output.append(segment)
-                if not fits:
-                    spill([segment])
+            try:
+                for segment in merged(inputs):
+                    output.append(segment)
+                    if not fits:
+                        spill([segment])
+            except Damaged:  # That run is left out of the next try.
+                continue
             self.changed[trace_id] = self[trace_id].replace(inputs, output)

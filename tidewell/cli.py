@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -37,6 +38,29 @@ def pairs_option(flag: str, metavar: str, help: str) -> Callable[[Command], Comm
     return option(flag, multiple=True, metavar=metavar, callback=split, help=help)
 
 
+class Size(click.ParamType):
+    """Bytes, in PostgreSQL's units: 1kB is 1,024."""
+
+    name = "size"
+
+    def __init__(self, least: str) -> None:
+        self._least = least
+
+    def convert(self, value: Any, param: click.Parameter | None, context: click.Context | None) -> int:
+        if isinstance(value, int):
+            return value
+        if (size := self._bytes(value)) is None:
+            self.fail(f'"{value}" is not a size such as 512MB or 1.5GB', param, context)
+        if size < (self._bytes(self._least) or 0):
+            self.fail(f"it must be at least {self._least}", param, context)
+        return size
+
+    @staticmethod
+    def _bytes(text: str) -> int | None:
+        found = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]+)?) ?(?:([kmgt])i?)?b?", text.strip().lower())
+        return None if found is None else int(float(found[1]) * 1024 ** " kmgt".index(found[2] or " "))
+
+
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 dsn_option = option("--dsn", default=url(DEFAULT_HOST, DEFAULT_PORT), help="The server.")
 param_option = pairs_option("--param", "NAME=VALUE", "Replaces ${NAME} in the script.")
@@ -60,6 +84,8 @@ def main() -> None:
 @port_option(DEFAULT_PORT)
 @option("--http-port", type=click.IntRange(0, 65535), show_default="PORT+1", help="0 serves no HTTP.")
 @option("--http-origin", multiple=True, metavar="URL", help="A site whose pages may use /subscribe.")
+@option("--memory", type=Size("128MB"), default="1GB", help="The most that the server itself may take.")
+@option("--max-disk", type=Size("4MB"), help="The most that the data directory may take.")
 @option("--tls-cert", type=click.Path(path_type=Path), help="A PEM certificate, and then its chain.")
 @option("--tls-key", type=click.Path(path_type=Path), help="The certificate's PEM key.")
 @option("--max-connections", type=click.IntRange(1), default=2000, help="The most sessions at one time.")
@@ -68,7 +94,7 @@ def main() -> None:
 @option("--log-format", type=click.Choice(["text", "json"]), default="text", help="Text is key=value pairs.")
 @option("--paused", is_flag=True, help="Start no source or job, as for a restored copy.")
 @click.option("--child", is_flag=True, hidden=True, help="Also stop when standard input ends.")
-def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
+def serve(data: Path, host: str, port: int, paused: bool, max_disk: int | None, **rules: Any) -> None:
     """Run the server until SIGINT or SIGTERM.
 
     With TIDEWELL_PASSWORD set, that is the password of the superuser, tidewell, and every login needs one.
@@ -82,8 +108,10 @@ def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
     from server import listener
     from server.http.port import HttpSettings
     from server.logs import logging_to_stderr
+    from server.memory import set_limit
     from server.security.admission import Admission, StartError
 
+    set_limit(rules.pop("memory"))
     click.get_current_context().with_resource(
         logging_to_stderr(rules.pop("log_level"), rules.pop("log_format"))
     )
@@ -91,10 +119,27 @@ def serve(data: Path, host: str, port: int, paused: bool, **rules: Any) -> None:
         http = HttpSettings.of(port, rules.pop("http_port"), rules.pop("http_origin"))
         admission = Admission(os.environ.get("TIDEWELL_PASSWORD"), **rules)
         listener.serve(
-            data, host, port, lambda *address: click.echo(announcement(*address)), admission, paused, http
+            data,
+            host,
+            port,
+            lambda *address: click.echo(announcement(*address)),
+            admission,
+            paused,
+            http,
+            max_disk,
         )
     except (StartError, OSError) as error:
         raise click.ClickException(str(error)) from None
+
+
+@main.command()
+@option("--data", type=click.Path(path_type=Path), default="tidewell-data", help="No server may be using it.")
+def check(data: Path) -> None:
+    """Verify a data directory, and compare its indexes and views with what they are made from."""
+    ignore_working_directory()
+    from tidewell.commands.check import check
+
+    check(data)
 
 
 @main.command()
@@ -120,6 +165,15 @@ def watch(view: str, dsn: str) -> None:
     from tidewell.commands.watch import watch
 
     watch(dsn, view)
+
+
+@main.command()
+@dsn_option
+def dump(dsn: str) -> None:
+    """Write the schema and the tables' rows, as SQL that psql restores."""
+    from tidewell.commands.dump import dump
+
+    dump(dsn, sys.stdout.buffer)
 
 
 @main.command()

@@ -9,8 +9,8 @@ from ivm.expr.nodes import Const, Expr, Param
 from ivm.expr.overloads import plain
 from ivm.sql.binder import Binder
 from ivm.sql.scope import Clause, Scope
-from ivm.sql.statements import AdvanceWatermark, LateCall, Statement
-from ivm.sql.tree import Node, placed_at, start_of, strings
+from ivm.sql.statements import AdvanceWatermark, Backup, LateCall, Restore, Statement
+from ivm.sql.tree import Node, literal_text, placed_at, start_of, strings
 from ivm.types import REGCLASS, TEXT, UNKNOWN
 
 _ARGUMENT = Clause("CALL arguments", subqueries=False, computes=False)
@@ -47,9 +47,22 @@ def _advance(binder: Binder, name: Const, time: Expr) -> AdvanceWatermark:
     return AdvanceWatermark(table.id, value)
 
 
+def _backup(args: Sequence[Node], scope: Scope) -> Backup:
+    return Backup(scope.binder.require(scope.exprs(args)[0], TEXT, "backup"))
+
+
+def _restore(args: Sequence[Node], scope: Scope) -> Restore:
+    texts = [literal_text(each["A_Const"]) if "A_Const" in each else None for each in args]
+    if None in texts:
+        raise unsupported("an argument of tidewell.restore that is not a string")
+    return Restore(*map(str, texts))
+
+
 # Each with the names of its parameters.
 _PROCEDURES: dict[str, tuple[Sequence[str], Callable[[Sequence[Node], Scope], Statement]]] = {
     "tidewell.advance_watermark": (("table", "time"), _advance_watermark),
+    "tidewell.restore": (("kind", "name", "state"), _restore),
+    "tidewell.backup": (("directory",), _backup),
 }
 
 

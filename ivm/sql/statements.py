@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from ivm.catalog import Index, Relation, Routine
+from ivm.catalog import Index, Model, Relation, Routine
+from ivm.errors import SqlError
 from ivm.expr.nodes import Expr
 from ivm.plan.nodes import Columns, Query
 from ivm.sql.access_statements import AccessChange, RoleName
@@ -81,6 +82,11 @@ class AdvanceWatermark:
     time: Expr  # Refers to no column, and has the type of the table's time column.
 
 
+@dataclass(frozen=True, slots=True)
+class Backup:
+    directory: Expr  # Text, which refers to no column.
+
+
 Write: TypeAlias = Insert | Update | Delete
 
 
@@ -127,6 +133,7 @@ class CopyFrom:
     columns: Columns  # The fields of the input, under their attributes' names and types, without typmods.
     row: tuple[Expr, ...]  # Every attribute's value from those columns: typmods applied, defaults filled in.
     options: CopyOptions
+    restores: bool = False  # The rows are a dump's, and are stored even in a connector table.
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,6 +191,16 @@ class CreateIndex:
     relation: int
     index: Index  # It has no id yet, and perhaps no name.
     labels: tuple[str, ...]  # Of its columns, to make a name from.
+    if_not_exists: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PutModel:
+    """CREATE MODEL, or ALTER MODEL with all that the model is to be."""
+
+    tag: str
+    model: Model
+    replace: bool
     if_not_exists: bool = False
 
 
@@ -247,6 +264,7 @@ class CreateSubscription:
 class CreateFunction:
     routine: Routine  # Its id is that of the function with the same signature, or else 0.
     replace: bool
+    fault: SqlError | None = None  # In its body. Whether that is raised is up to check_function_bodies.
 
 
 @dataclass(frozen=True, slots=True)
@@ -293,12 +311,20 @@ class CreateMirror:
     if_not_exists: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Restore:
+    kind: str
+    name: str
+    state: str  # JSON.
+
+
 Definition: TypeAlias = (
     CreateJob
     | AlterJob
     | SwitchJobs
     | CreateMirror
     | CreateFunction
+    | PutModel
     | CreateSubscription
     | CreateEnum
     | AddEnumLabel
@@ -316,6 +342,7 @@ Definition: TypeAlias = (
     | Comment
     | Skip
     | Truncate
+    | Restore
 )
 
 
@@ -493,6 +520,7 @@ Statement: TypeAlias = (
     | Subscribe
     | Acknowledge
     | AdvanceWatermark
+    | Backup
     | Explain
     | Definition
     | Control

@@ -15,6 +15,8 @@ from server.connectors.base import Fatal
 from server.connectors.options import Options
 from server.connectors.tables import Site, explained
 from server.execution import Interrupt, Invocation
+from server.workers import storage_error
+from storage.errors import StoreError
 
 if TYPE_CHECKING:
     from server.database import Database
@@ -90,7 +92,7 @@ class Runner:
         self.state, self._delay = State.RUNNING, _FIRST_DELAY_SECONDS
 
     def note_error(self, error: Exception, state: State) -> None:
-        shown = explained(error, self._options)
+        shown = explained(storage_error(error) if isinstance(error, StoreError) else error, self._options)
         if self.state is not state or self.error is None or self.error.message != shown.message:
             fields = {"task": self.title, "state": state, "sqlstate": shown.state, "error": shown.message}
             logger.warning("a connector has an error", extra=fields)
@@ -109,6 +111,11 @@ class Runner:
     def tell_loop(self, work: Callable[[], object]) -> None:
         self._loop.call_soon_threadsafe(work)
 
+    def _await_room(self) -> None:
+        while self.database.disk.store.refusal is not None and not self._hurry.wait(_FIRST_DELAY_SECONDS):
+            pass
+        self._delay = _FIRST_DELAY_SECONDS
+
     def _live(self) -> None:
         while self._predecessors:
             self._predecessors.pop()._thread.join()
@@ -126,7 +133,10 @@ class Runner:
             except Exception as error:
                 if self.stopping:
                     return
-                self.note_error(error, State.RETRYING)
+                full = self.database.disk.is_full()
+                self.note_error(error, State.PAUSED if full else State.RETRYING)
+                if full:
+                    self._await_room()
             if not self.stopping:
                 self._hurry.wait(self._delay)
             self._delay = min(2 * self._delay, _LONGEST_DELAY_SECONDS)

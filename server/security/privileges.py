@@ -100,7 +100,7 @@ class Guard:
                     self.use(table, *(() if any(self.has(table, each) for each in enough) else enough))
             case sql.Subscribe(subscription=int(id)) | sql.Acknowledge(subscription=id):
                 self.own(id)
-            case sql.Flush() | sql.Drop(kind="job" | "source" | "sink"):
+            case sql.Flush() | sql.Backup() | sql.Drop(kind="job" | "source" | "sink" | "model"):
                 if not self._access.is_superuser(self._role):
                     raise denied("must be superuser to run this statement")
             case sql.AdvanceWatermark():
@@ -216,6 +216,9 @@ class Guard:
         return True
 
     def _draw_on(self, id: int) -> None:
+        if id in self._catalog.models and not self._access.is_superuser(self._role):
+            detail = "Only superusers may call a model. Others may be granted a view that does."
+            raise denied(f"permission denied for {self._catalog.models[id].describe()}", detail)
         found = securable(self._catalog, id)
         if found is not None and found.kind in _TO_DRAW_ON:
             self.require(id, _TO_DRAW_ON[found.kind])

@@ -5,9 +5,11 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from storage.kernel.buffer cimport Buffer, append, compare
+from storage.kernel.checksum cimport is_intact
 from storage.kernel.rows cimport Row
 from storage.kernel.segment cimport (
-    FENCE_BYTES, FENCE_ROWS, MAX_HEADER, Segment, Shape, filter_bits, filter_word, load_acquire
+    FENCE_BYTES, FENCE_ROWS, MAX_HEADER, Segment, Shape, filter_bits, filter_word, load_acquire, load_round,
+    store_round
 )
 
 cdef enum:
@@ -31,6 +33,8 @@ cdef struct Cursor:
     const uint8_t* window  # The bytes from window_at to window_end, all in one piece.
     uint32_t window_at, window_end
     Buffer scratch  # For a row that lies across pages.
+    bint thorough  # It checks even the pages that were found intact in this round,
+    const uint8_t* checked  # but for the one that it checked last.
     PyObject* errors
 
 
@@ -40,6 +44,28 @@ cdef inline bint find_pages(Cursor* cursor, uint32_t page, uint32_t count) noexc
     except BaseException as error:
         (<list>cursor.errors).append(error)
         return False
+    return True
+
+
+cdef inline void note_damage(Cursor* cursor) noexcept with gil:
+    try:
+        (<list>cursor.errors).append((<Segment>cursor.shapes[cursor.segment].segment).damage())
+    except BaseException as error:
+        (<list>cursor.errors).append(error)
+
+
+cdef inline bint check_page(Cursor* cursor, uint32_t page, uint32_t ahead) noexcept nogil:
+    cdef Shape* shape = cursor.shapes[cursor.segment]
+    cdef uint32_t round = load_round(shape.round)  # First, since closing and revoking start a new one.
+    if shape.closed[0] or shape.revoked or load_acquire(shape.pages + page) == NULL:
+        if not find_pages(cursor, page, ahead):
+            return False
+    if not is_intact(load_acquire(shape.pages + page), shape.page_size, shape.name, page):
+        store_round(shape.checked + page, 0)
+        note_damage(cursor)
+        return False
+    cursor.checked = load_acquire(shape.pages + page)
+    store_round(shape.checked + page, round)
     return True
 
 
@@ -57,8 +83,11 @@ cdef inline const uint8_t* locate(Cursor* cursor, uint32_t offset, uint32_t ahea
     if start != NULL:
         return start + offset
     cdef uint32_t page = offset // shape.page_size
-    if (shape.closed[0] or load_acquire(shape.pages + page) == NULL) and not find_pages(cursor, page, ahead):
-        return NULL
+    if load_round(shape.checked + page) != load_round(shape.round) or (
+        cursor.thorough and cursor.checked != load_acquire(shape.pages + page)
+    ):
+        if not check_page(cursor, page, ahead):
+            return NULL
     return load_acquire(shape.pages + page) + (offset - page * shape.page_size)
 
 
@@ -227,6 +256,7 @@ cdef inline bint may_hold(Cursor* cursor, Key key, uint64_t hashed, bint filtere
         return True
     place = locate(cursor, shape.filter_at + 8 * filter_word(hashed, shape.filter_words), 4)
     if place == NULL:
+        give_up(cursor)
         return False
     memcpy(&word, place, 8)
     # A last row that is cut short may hide that the key is in the next segment.

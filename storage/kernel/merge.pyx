@@ -156,6 +156,9 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
     cdef Key first = Key(start, len(start))
     cdef int64_t count = 0
     cdef Row row
+    cdef Py_ssize_t at
+    for at in range(merge.count):  # A merge is a scan, and would put a new checksum on whatever it read.
+        merge.cursors[at].thorough = True
     open_range(merge, first, Key(first.data, 0) if stop is None else Key(stop, len(stop)), stop is not None)
     while count < max_rows and out.size < max_bytes and next_row(merge, out, &row):
         append(&reading.table.buffer, &row, sizeof(Row))

@@ -1,5 +1,5 @@
 from cpython.ref cimport PyObject
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from storage.kernel.memory cimport Memory
 
@@ -11,6 +11,8 @@ cdef extern from * nogil:
     """
     const uint8_t* load_acquire(const uint8_t** place)
     void store_release(const uint8_t** place, const uint8_t* value)
+    uint32_t load_round "load_acquire"(const uint32_t* place)
+    void store_round "store_release"(uint32_t* place, uint32_t value)
     void count_one(uint64_t* place)
 
 cdef enum:
@@ -22,7 +24,11 @@ cdef enum:
 cdef struct Shape:
     const uint8_t* base  # All the bytes while they are in memory; then NULL, and `pages` has them.
     const uint8_t** pages  # Each is NULL until first used.
+    uint32_t* checked  # For each page, the round in which it was last found intact.
+    const uint32_t* round
     const bint* closed
+    bint revoked, damaged
+    uint64_t name
     uint32_t page_size
     uint32_t rows_end
     uint32_t fences_at, fences
@@ -35,8 +41,9 @@ cdef struct Shape:
 
 
 cdef class Pages:
-    cdef object find
+    cdef object find, fault
     cdef bint closed
+    cdef uint32_t round
     cdef readonly uint32_t size
 
 
@@ -45,11 +52,13 @@ cdef class Segment:
     cdef Memory page_table
     cdef readonly object data
     cdef Pages pages
-    cdef object name
+    cdef object __weakref__
     cdef public object home
     cdef readonly Py_ssize_t rows, retractions, size
+    cdef readonly int64_t weight
     cdef readonly bytes first, last
     cdef int find_pages(self, uint32_t page, uint32_t count) except -1
+    cdef object damage(self)
 
 
 cdef class Run:
@@ -57,6 +66,7 @@ cdef class Run:
     cdef Shape** shapes
     cdef Py_ssize_t count
     cdef readonly tuple segments
+    cdef readonly int64_t weight
     cdef readonly Py_ssize_t rows, retractions, size
     cdef readonly bytes first, last
 

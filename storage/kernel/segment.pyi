@@ -3,17 +3,28 @@ from typing import Any, TypeAlias
 
 from storage.kernel.rows import Rows
 
-_Description: TypeAlias = tuple[int, int, bytes, bytes, int, int, int]
+_Description: TypeAlias = tuple[int, int, bytes, bytes, int, int, int, int]
 
 class Pages:
-    size: int
-    def __init__(self, find: Callable[[int, list[int]], Iterable[Any]], size: int) -> None:
-        """`find(name, numbers)` must give views of memory that stays put while the named segment lives."""
+    size: int  # How much of a segment each holds.
+    def __init__(
+        self,
+        find: Callable[[int, list[int]], Iterable[Any]],
+        fault: Callable[[Segment, bool], Exception],
+        stored_size: int,
+    ) -> None:
+        """`find(name, numbers)` must give views of memory that stays put while the named segment lives.
+
+        `fault(segment, revoked)` gives the error for one that is damaged, or else revoked.
+        """
+    def distrust(self) -> None:
+        """A lookup checks a page only once from one call of this to the next. A scan always does."""
     def close(self, owner: object) -> None:
         """Later reads fail. The owner of the memory is let go when those under way have ended."""
 
 class Segment:
     rows: int
+    weight: int  # Of all its rows together.
     retractions: int
     size: int
     first: bytes  # The start of its first row, and of its last.
@@ -28,20 +39,30 @@ class Segment:
     def skipped(self) -> int:
         """How often reads have stepped over one of its rows in a long stretch of cancelled ones."""
     @property
+    def damaged(self) -> bool:
+        """Whether a read has found it so."""
+    @property
     def description(self) -> _Description: ...
     def move_to(self, pages: Pages, name: int) -> None:
         """Gives up `data`, and reads the pages that are stored under this name instead."""
+    def revoke(self) -> None:
+        """Later reads of its pages fail. Its home is let go when those under way have ended."""
+    def copy(self) -> Segment:
+        """In memory, and with no home. Every page is checked."""
 
 class Run:
     """Segments in order, each wholly before the next."""
 
     segments: tuple[Segment, ...]
     rows: int
+    weight: int
     retractions: int
     size: int
     first: bytes
     last: bytes
     def __init__(self, segments: Iterable[Segment]) -> None: ...
+    @property
+    def damaged(self) -> bool: ...
     @staticmethod
     def of(rows: Rows, limit: int) -> Run:
         """From consolidated rows, in segments of about `limit` bytes."""

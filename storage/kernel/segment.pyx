@@ -5,11 +5,12 @@ rows to search by, and a Bloom filter of its keys. They are cut into pages with 
 Fences and filter words are aligned so that none lies across two pages.
 """
 
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_Check, PyMemoryView_GET_BUFFER
-from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, reserve, take_gil
+from storage.kernel.checksum cimport TRAILER_BYTES, is_intact
 from storage.kernel.rows cimport Row, Rows, new_rows
 
 cdef enum:
@@ -34,13 +35,17 @@ cdef int retire(object memory) except -1:
 
 
 cdef class Pages:
-    def __init__(self, find, uint32_t size):
-        if not size or size % FENCE_BYTES:
+    def __init__(self, find, fault, uint32_t stored_size):
+        if stored_size <= TRAILER_BYTES or stored_size % FENCE_BYTES:
             raise ValueError("a page must hold whole fences")
-        self.find, self.size = find, size
+        self.find, self.fault, self.size, self.round = find, fault, stored_size - TRAILER_BYTES, 1
+
+    def distrust(self):
+        store_round(&self.round, self.round + 1)
 
     def close(self, owner):
         self.closed = True
+        self.distrust()
         retire(owner)
 
 
@@ -131,7 +136,7 @@ cdef class Segment:
     def __init__(self, tuple description, data):
         cdef const uint8_t[::1] view
         self.rows, self.retractions, self.first, self.last = description[:4]
-        self.shape.rows_end, self.shape.fences, self.shape.filter_words = description[4:]
+        self.shape.rows_end, self.shape.fences, self.shape.filter_words, self.weight = description[4:]
         finish(self)
         if data is not None:
             view = data
@@ -156,6 +161,7 @@ cdef class Segment:
         self.shape.filter_words = write_filter(rows.rows, count, out)
         for at in range(count):
             self.retractions += rows.rows[at].weight < 0
+            self.weight = <uint64_t>self.weight + <uint64_t>rows.rows[at].weight
         take_gil(thread)
         data.check()
         fences.check()
@@ -171,34 +177,73 @@ cdef class Segment:
         return self.shape.skipped
 
     @property
+    def damaged(self):
+        return self.shape.damaged
+
+    @property
     def description(self):
         cdef Shape* shape = &self.shape
         return (
             self.rows, self.retractions, self.first, self.last,
-            shape.rows_end, shape.fences, shape.filter_words,
+            shape.rows_end, shape.fences, shape.filter_words, self.weight,
         )
 
-    def move_to(self, Pages pages not None, name):
+    def move_to(self, Pages pages not None, uint64_t name):
+        cdef size_t count = (self.size + pages.size - 1) // pages.size
         if self.pages is not None:
             raise ValueError("a segment moves once")
         self.page_table = Memory()
-        append_zeros(&self.page_table.buffer, (self.size + pages.size - 1) // pages.size * sizeof(uint8_t*))
+        append_zeros(&self.page_table.buffer, count * (sizeof(uint8_t*) + sizeof(uint32_t)))
         self.page_table.check()
-        self.pages, self.name = pages, name
-        self.shape.page_size, self.shape.closed = pages.size, &pages.closed
+        self.pages, self.shape.name = pages, name
+        self.shape.page_size, self.shape.closed, self.shape.round = pages.size, &pages.closed, &pages.round
         self.shape.pages = <const uint8_t**>self.page_table.buffer.data
+        self.shape.checked = <uint32_t*>(self.shape.pages + count)
         store_release(&self.shape.base, NULL)
         retire(self.data)
         self.data = None
 
+    def revoke(self):
+        if self.pages is not None:
+            self.shape.revoked = True
+            self.pages.distrust()
+        retire(self.home)
+        self.home = None
+
+    def copy(self):
+        if self.pages is None:
+            return Segment(self.description, bytes(self.data))
+        cdef size_t size = self.pages.size, total = self.size, page, count = (total + size - 1) // size
+        cdef bytes data = PyBytes_FromStringAndSize(NULL, total)
+        cdef char* out = data
+        cdef bint intact = True
+        held = reading_epoch()
+        self.find_pages(0, count)
+        thread = drop_gil(total >> 10)
+        for page in range(count):
+            memcpy(out + page * size, self.shape.pages[page], min(size, total - page * size))
+            intact &= is_intact(self.shape.pages[page], size, self.shape.name, page)
+        take_gil(thread)
+        del held
+        if not intact:
+            raise self.damage()
+        return Segment(self.description, data)
+
+    cdef object damage(self):
+        self.shape.damaged = True
+        return self.pages.fault(self, False)
+
     cdef int find_pages(self, uint32_t page, uint32_t count) except -1:
-        cdef uint32_t stop = min(page + count, self.page_table.buffer.size // sizeof(uint8_t*))
+        cdef uint32_t stop = min(page + count, (self.size + self.pages.size - 1) // self.pages.size)
+        cdef Py_ssize_t stored_size = self.pages.size + TRAILER_BYTES
         cdef list wanted = [number for number in range(page, stop) if self.shape.pages[number] == NULL]
         if self.pages.closed:
             raise ValueError("the store is closed")
-        for page, found in zip(wanted, self.pages.find(self.name, wanted), strict=True):
-            if not PyMemoryView_Check(found) or PyMemoryView_GET_BUFFER(found).len != self.pages.size:
-                raise ValueError("a stored page is missing, or has the wrong size")
+        if self.shape.revoked:
+            raise self.pages.fault(self, True)
+        for page, found in zip(wanted, self.pages.find(self.shape.name, wanted), strict=True):
+            if not PyMemoryView_Check(found) or PyMemoryView_GET_BUFFER(found).len != stored_size:
+                raise self.damage()
             store_release(self.shape.pages + page, <const uint8_t*>PyMemoryView_GET_BUFFER(found).buf)
         return 0
 
@@ -226,10 +271,19 @@ cdef class Run:
             append(&self.table.buffer, &shape, sizeof(Shape*))
             self.rows += segment.rows
             self.retractions += segment.retractions
+            self.weight = <uint64_t>self.weight + <uint64_t>segment.weight
             self.size += segment.size
         self.table.check()
         self.shapes, self.count = <Shape**>self.table.buffer.data, len(self.segments)
         self.first, self.last = (<Segment>self.segments[0]).first, segment.last
+
+    @property
+    def damaged(self):
+        cdef Py_ssize_t at
+        for at in range(self.count):
+            if self.shapes[at].damaged:
+                return True
+        return False
 
     @staticmethod
     def of(Rows rows not None, size_t limit):

@@ -8,17 +8,23 @@ from threading import Event, Thread
 import pytest
 
 from storage.kernel import merge
+from storage.kernel.checksum import sealed_pages
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Pages, Run, Segment
 from tests.support.traces import ALL, RowMaker, ints, negated, pairs_of, rows_of, summed
 
+TRAILER = 16
+
+
+def pages_of(find, size):
+    return Pages(find, lambda *_: ValueError("a page is missing or damaged"), size + TRAILER)
+
 
 def paged(segment, size):
     """Each page is an allocation of its own, so that a sanitizer sees any read past its end."""
-    data = bytes(segment.data)
-    pages = [memoryview(data[at : at + size].ljust(size, b"\0")) for at in range(0, len(data), size)]
+    pages = [memoryview(bytes(page)) for page in sealed_pages(segment.data, size + TRAILER, 0)]
     copy = Segment(segment.description, None)
-    copy.move_to(Pages(lambda _, numbers: [pages[number] for number in numbers], size), 0)
+    copy.move_to(pages_of(lambda _, numbers: [pages[number] for number in numbers], size), 0)
     return copy
 
 
@@ -137,13 +143,13 @@ def test_the_filter_spares_most_misses_a_read_of_rows():
     segment = Segment.build(
         rows_of((b"%06d/" % at + bytes(60), 1) for at in range(0, 40_000, 2)).consolidate(), ALL
     )
-    data, read = memoryview(bytes(segment.data) + bytes(64)), set()
+    pages, read = sealed_pages(segment.data, 64 + TRAILER, 0), set()
 
     def find(_, numbers):
         read.update(number for number in numbers if number * 64 < segment.description[4])
-        return [data[number * 64 :][:64] for number in numbers]
+        return [pages[number] for number in numbers]
 
-    segment.move_to(Pages(find, 64), 0)
+    segment.move_to(pages_of(find, 64), 0)
     keys = rows_of((b"%06d/" % at, 1) for at in range(1, 40_000, 200)).consolidate()
     assert not merge.lookup((Run([segment]),), keys, True, None, ALL)[0]
     assert len(read) < 8 * 64  # Eight of the 200 keys, each reading ahead.
@@ -188,7 +194,7 @@ def test_other_threads_run_while_cancelled_rows_are_skipped():
 
 def test_a_page_that_cannot_be_found_is_an_error():
     segment = Segment.build(rows_of([(b"a/", 1)]).consolidate(), ALL)
-    segment.move_to(Pages(lambda _, numbers: [None] * len(numbers), 16), 0)
+    segment.move_to(pages_of(lambda _, numbers: [None] * len(numbers), 16), 0)
     runs, keys = (Run([segment]),), rows_of([(b"a/", 1)]).consolidate()
     for read in (
         lambda: merge.scan(runs, (), b"", None, ALL, ALL),

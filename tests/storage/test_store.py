@@ -98,7 +98,7 @@ def test_pages_that_no_trace_lists_are_freed_after_a_restart(store, tmp_path):
 def test_shared_pages_are_written_once_and_last_as_long_as_any_trace(store, tmp_path):
     store.commit(dict.fromkeys([1, 2, 3], trace_of(0)))
     store.close()
-    assert stored_pages(tmp_path) == -(-trace_of(0).size // (resource.getpagesize() - 16))
+    assert stored_pages(tmp_path) == -(-trace_of(0).size // (resource.getpagesize() - 32))
     for dropped in (1, 2):
         with closing(Store(tmp_path)) as reopened:
             reopened.commit({dropped: EMPTY})
@@ -108,9 +108,10 @@ def test_shared_pages_are_written_once_and_last_as_long_as_any_trace(store, tmp_
 
 def test_space_is_reused_under_churn_while_a_snapshot_is_held(store, tmp_path):
     store.commit({1: (snapshot := trace_of(0))})
+    size = file_size(tmp_path)
     for seed in range(1, 60):
         store.commit({1: trace_of(seed)})
-    assert file_size(tmp_path) < 8 * snapshot.size
+    assert file_size(tmp_path) == size < 16 * snapshot.size
     assert contents(snapshot) == contents(trace_of(0))
 
 
@@ -173,7 +174,7 @@ def test_a_closed_store_refuses_reads_and_writes(store):
 @pytest.mark.parametrize("room", [0, 10_000])
 def test_a_full_disk_fails_the_write_and_nothing_else(store, tmp_path, room):
     store.commit({1: trace_of(0)}, {"time": 1})
-    refused = trace_of(1)
+    refused = trace_of(1, 4000, 1000)
     with disk_limited_to(file_size(tmp_path) + room):
         with pytest.raises(DiskFull, match="could not write"):
             store.commit({1: EMPTY, 2: refused}, {"time": 2})
@@ -185,5 +186,5 @@ def test_a_full_disk_fails_the_write_and_nothing_else(store, tmp_path, room):
     with closing(Store(tmp_path)) as reopened:
         assert {key: contents(trace) for key, trace in reopened.traces.items()} == {
             1: contents(trace_of(0)),
-            3: contents(trace_of(1)),
+            3: contents(trace_of(1, 4000, 1000)),
         }

@@ -39,24 +39,38 @@ def run_child(directory, host, profile, rules, log, ready):
     from server.http.port import HttpSettings
     from server.listener import serve
     from server.logs import logging_to_stderr
+    from server.memory import set_limit
     from server.security.admission import Admission
 
-    paused = rules.pop("paused", False)
+    paused, max_disk = rules.pop("paused", False), rules.pop("max_disk", None)
+    if (prepare := rules.pop("prepare", None)) is not None:
+        prepare()
     if (clock := rules.pop("clock", None)) is not None:
         from server.database import Database
 
         Database.now = staticmethod(lambda: clock.value)
+    set_limit(rules.pop("memory", 1 << 30))
     if profile == "stressed":
         shrink_sizes()
     http = rules.pop("http", None)
     http = HttpSettings.of(0, None, () if http is True else http) if http else None
     with logging_to_stderr(*rules.pop("log", ())):
-        serve(directory, host, 0, lambda _, *address: ready.send(address), Admission(**rules), paused, http)
+        serve(
+            directory,
+            host,
+            0,
+            lambda _, *address: ready.send(address),
+            Admission(**rules),
+            paused,
+            http,
+            max_disk,
+        )
 
 
 class Server:
     """A context manager. The port and `dsn` change at each start. `rules`: Admission's, paused, clock.
 
+    `max_disk` is in bytes, and `prepare` is called in the child before it serves.
     With the rule `http` (True, or a list of origins) it serves HTTP too, at `http_url`.
     """
 
