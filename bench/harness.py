@@ -12,7 +12,7 @@ import psycopg
 
 from tests.support.compare import difference, outcome
 from tests.support.postgres import Postgres, programs
-from tidewell.child import ChildServer
+from tidewell.child import OWN_COMMAND, ChildServer
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,12 @@ class Bench:
 class Tidewell:
     """`tidewell serve`, as a user starts it."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, memory=None):
         self.directory = directory
+        self._command = ("env", f"TIDEWELL_MEMORY={memory}", *OWN_COMMAND) if memory else OWN_COMMAND
 
     def start(self):
-        self._child = ChildServer(self.directory)
+        self._child = ChildServer(self.directory, command=self._command)
         self.dsn, self.process = self._child.dsn, self._child.process
 
     def stop(self):
@@ -46,10 +47,10 @@ class Tidewell:
 
 
 @contextmanager
-def new_tidewell():
+def new_tidewell(memory=None):
     """On the file system that PostgreSQL is on. TMPDIR moves both."""
     with tempfile.TemporaryDirectory(prefix="tidewell-bench-") as directory:
-        server = Tidewell(Path(directory))
+        server = Tidewell(Path(directory), memory)
         server.start()
         try:
             yield server

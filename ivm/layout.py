@@ -36,7 +36,9 @@ def kinds_of(types: Sequence[SqlType]) -> tuple[Kind, ...]:
 class Layout:
     """Rows sort by `key`, then by `order`. Only `key` is what lookups and filters go by."""
 
-    def __init__(self, types: tuple[SqlType, ...], key: tuple[Key, ...], order: tuple[Key, ...]) -> None:
+    def __init__(
+        self, types: tuple[SqlType, ...], key: tuple[Key, ...], order: tuple[Key, ...], widened: bool = False
+    ) -> None:
         self.kinds = kinds_of(types)
         self.key = key
         self._types = types
@@ -58,7 +60,7 @@ class Layout:
                 fields.append((position, kind, False, False, False))
         self._all_fields = [self._field_of[position] for position in range(len(types))]
         self._selections: dict[tuple[int, ...], tuple[list[int], list[Kind]]] = {}  # Fields and kinds.
-        self._codec = Codec(fields, len(key))
+        self._codec = Codec(fields, len(key), widened)
         self._key_codec = Codec(fields[: len(key)], len(key))
 
     def encode(self, batch: ZSet) -> Rows:
@@ -104,8 +106,10 @@ class Layout:
 
 
 @lru_cache(maxsize=4096)
-def layout(types: tuple[SqlType, ...], key: tuple[Key, ...] = (), order: tuple[Key, ...] = ()) -> Layout:
-    return Layout(types, key, order)
+def layout(
+    types: tuple[SqlType, ...], key: tuple[Key, ...] = (), order: tuple[Key, ...] = (), widened: bool = False
+) -> Layout:
+    return Layout(types, key, order, widened)
 
 
 def keys_at(positions: Sequence[int]) -> tuple[Key, ...]:
@@ -124,4 +128,5 @@ def index_layout(relation: Relation, index: Index) -> Layout:
     stored = len(relation.attributes) + relation.numbered
     positions = (key.position if key.position >= 0 else stored + ~key.position for key in index.keys)
     keys = (Key(at, key.descending, key.nulls_first) for at, key in zip(positions, index.keys, strict=True))
-    return layout(index_types(relation, index), tuple(keys))
+    # A view's changelog may have rows from before a replacement gave it more columns.
+    return layout(index_types(relation, index), tuple(keys), (), relation.maintenance is not None)

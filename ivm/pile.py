@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 from ivm.zset import Sizes
 from storage.kernel.rows import Rows
+from storage.memory import afford
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill, Workspace
+
+_ROW_BYTES = 24  # What a row takes in memory, besides its own bytes.
 
 
 def batches_of(trace: Trace, start: bytes = b"", stop: bytes | None = None) -> Iterator[Rows]:
     return trace.scan(start, stop, max_rows=Sizes.batch_rows, max_bytes=Sizes.batch_bytes)
+
+
+def afford_rows(size: int, count: int) -> None:
+    """Before rows that must be worked on together are copied, decoded, and given results."""
+    afford(3 * size + 4 * _ROW_BYTES * count, "the rows of one group or window partition")
 
 
 def whole_keys(batches: Iterator[Rows]) -> Iterator[Rows]:
@@ -24,6 +32,8 @@ def whole_keys(batches: Iterator[Rows]) -> Iterator[Rows]:
             yield Rows.concat([*held, rows.slice(0, last_key_start)])
             held = []
         held.append(rows.slice(last_key_start, len(rows)))
+        if len(held) > 2:
+            afford_rows(sum(each.size for each in held), sum(map(len, held)))
     if held:
         yield Rows.concat(held)
 
@@ -48,7 +58,7 @@ class Pile:
         if self._loose_bytes > Sizes.batch_bytes:
             self._sort()
         self._loose.append(rows)
-        self._loose_bytes += rows.size
+        self._loose_bytes += rows.size + _ROW_BYTES * len(rows)
 
     def add_trace(self, trace: Trace) -> None:
         if trace.is_tiny:

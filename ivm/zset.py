@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ivm.vector_loops import take_values, true_values
 from storage.kernel.columns import ARROW_TYPES, numeric_as_scaled, numeric_as_text, to_array, to_list
 from storage.kinds import Kind
+from storage.memory import afford
 
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -20,15 +21,23 @@ Mask: TypeAlias = NDArray[np.bool_]
 # little it does, so a handful of values travel as a list. Anything that takes a Vector takes both.
 Vector: TypeAlias = pa.Array | list[Any]
 
+_SHORT_VALUE = 1024
 _TAKEN_WITHOUT_ARROW = 2048  # From about this many values, Arrow's speed makes up for its start.
 
 
 class Sizes:
-    """Read at each use, so that tests can shrink them and reach every path with little data."""
+    """Read at each use: --memory sets them, and tests shrink them to reach every path with little data."""
 
     small = 24  # Up to this many rows, columns are lists and expressions run row by row.
     batch_rows = 65_536
     batch_bytes = 16 << 20
+    surplus_pairs = 1 << 27  # Past this, a step's joins count as exploding.
+
+
+def afford_values(size: int) -> None:
+    """They will be copied a few times on their way to a trace or a client."""
+    if size > _SHORT_VALUE:
+        afford(4 * size, "the value of an expression")
 
 
 def as_array(vector: Vector, kind: Kind) -> pa.Array:
@@ -66,6 +75,8 @@ def nulls(count: int, kind: Kind) -> Vector:
 def repeat(value: Any, count: int, kind: Kind) -> Vector:
     if count <= Sizes.small:
         return [value] * count
+    if isinstance(value, str | bytes):
+        afford_values(len(value) * count)
     return to_array([value], kind).take(np.zeros(count, np.int64))
 
 
@@ -151,14 +162,6 @@ class ZSet:
     def filter(self, mask: Mask) -> ZSet:
         indices = mask.nonzero()[0]
         return self if len(indices) == len(mask) else self.take(indices)
-
-    def copies(self) -> Iterator[ZSet]:
-        """Each row as often as its weight says, in bounded batches."""
-        ends = self.weights.cumsum()
-        for start in range(0, int(ends[-1]), Sizes.batch_rows):
-            stop = min(start + Sizes.batch_rows, int(ends[-1]))
-            rows = self.take(ends.searchsorted(np.arange(start, stop), side="right"))
-            yield ZSet.of(rows.columns, rows.kinds, len(rows))
 
     def slice(self, start: int, stop: int) -> ZSet:
         return ZSet([column[start:stop] for column in self.columns], self.kinds, self.weights[start:stop])

@@ -13,6 +13,7 @@ from ivm.layout import Key, has_equal_forms, keys_at, layout
 from ivm.operators.loops import add_floats, add_weights, count_values, first_values
 from ivm.operators.numeric_sum import add_numerics, float_total_text
 from ivm.operators.step import NewTrace, Step, layout_of, positions_of
+from ivm.pile import afford_rows
 from ivm.plan import nodes
 from ivm.plan.nodes import Fold
 from ivm.types import BYTEA, INT8, NUMERIC, TEXT, SqlType, definition
@@ -274,7 +275,9 @@ class Collect(Accumulator):
         step.state.add(self._rows, self._layout.encode(rows))
         found, starts = step.state[self._rows].lookup(change.keys)
         weights = found.weights
-        step.pace.spend(int(weights.sum()))
+        step.pace.spend(count := int(weights.sum()))
+        if count > Sizes.small:
+            afford_rows(int(found.sizes @ weights), count)
         copies = found.take(np.repeat(np.arange(len(found)), weights))
         batch = self._layout.decode(copies, range(self._first_arg, self._first_arg + len(self._args)))
         bounds = np.concatenate([[0], weights.cumsum()])[starts].tolist()

@@ -25,6 +25,7 @@ from ivm.operators.time.build import build_timed, forgetful, lifetime_under
 from ivm.operators.top_n import Limit, TopN
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
+from ivm.parts import copies_of
 from ivm.plan import nodes
 from ivm.plan.postponing import around_sort
 from ivm.plan.properties import insert_only, never_changes
@@ -211,6 +212,6 @@ class Circuit:
 
 
 def _copies(step: Step, batch: ZSet) -> Iterator[ZSet]:
-    for rows in batch.copies():
+    for rows in copies_of(batch):
         step.pace.spend(len(rows))
         yield rows

@@ -12,6 +12,7 @@ from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values, try_vector, working_values
 from ivm.layout import kinds_of
 from ivm.operators.step import Operator, Step, without
+from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.zset import Sizes, Vector, ZSet, as_array, present
 
@@ -40,8 +41,9 @@ class Expand(Operator):
                 batch, args = without(batch, failures), without(args, failures)
             for sources, columns in self._by_column(step, args) or self._by_row(step, batch, args):
                 step.pace.spend(len(sources))
-                if len(sources):
-                    yield batch.take(np.asarray(sources, np.int64)).extend(columns, self._kinds)
+                if len(places := np.asarray(sources, np.int64)):
+                    for part in taken_in_parts((batch, places)):
+                        yield batch.take(places[part]).extend([each[part] for each in columns], self._kinds)
 
     def _batches(self, step: Step) -> Iterator[ZSet]:
         batches = self._input.changes(step)

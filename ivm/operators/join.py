@@ -16,10 +16,11 @@ from ivm.expr.evaluate import Evaluator, as_filter
 from ivm.layout import index_layout, keys_at, layout
 from ivm.operators.loops import add_weights, pair_up
 from ivm.operators.sieve import Sieve
-from ivm.operators.step import NewTrace, Operator, Step, positions_of
+from ivm.operators.step import FAIR_PAIRS, NewTrace, Operator, Step, positions_of
+from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
-from ivm.zset import Ints, Mask, ZSet, from_numbers, is_true, nulls, present
+from ivm.zset import Ints, Mask, Sizes, ZSet, from_numbers, is_true, nulls, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import Trace
@@ -63,14 +64,11 @@ class _Side:
 
     def find(self, step: Step, trace: Trace, keys: Rows) -> Iterator[tuple[Rows, ZSet, int, Ints]]:
         """The rows under some keys at a time: as stored, as columns, the first key, where each starts."""
-        done = 0
-        while done < len(keys):
-            rest = keys.slice(done, len(keys)) if done else keys
-            rows, starts = trace.lookup(rest, whole_keys=self.whole_keys, max_rows=step.pace.rows_allowed())
-            if rows:
-                step.pace.spend(len(rows))
-                yield rows, self.stored_layout.decode(rows, self.stored_positions), done, starts
-            done += len(starts) - 1
+        most = step.pace.rows_allowed()
+        parts = trace.find(keys, whole_keys=self.whole_keys, max_rows=most, max_bytes=Sizes.batch_bytes)
+        for rows, first, starts in parts:
+            step.pace.spend(len(rows))
+            yield rows, self.stored_layout.decode(rows, self.stored_positions), first, starts
 
 
 class Join(Operator):
@@ -178,6 +176,8 @@ class Join(Operator):
         self, step: Step, this: _Side, batch: ZSet, groups: Ints, found: ZSet, first_key: int, starts: Ints
     ) -> Iterator[tuple[Ints, Ints]]:
         """Places in the batch and in what was found, of pairs with the same key that are worth a test."""
+        if len(batch) * len(found) <= Sizes.small:
+            return pair_up(groups, first_key, starts, step.pace.rows_allowed())
         if self._sieve and self._sieve.pays(len(batch) * len(found), len(batch) + len(found)):
             sizes = np.diff(starts)
             here = ((groups >= first_key) & (groups < first_key + len(sizes))).nonzero()[0]
@@ -186,8 +186,13 @@ class Join(Operator):
                 sides = [(batch.take(here), own), (found, np.repeat(np.arange(len(sizes)), sizes))]
                 step.pace.spend(len(here))
                 if sifted := self._sieve.sift(step, sides if this.is_left else sides[::-1]):
-                    return ((here[pair[not this.is_left]], pair[this.is_left]) for pair in sifted)
-        return pair_up(groups, first_key, starts, step.pace.rows_allowed())
+                    pairs = ((here[pair[not this.is_left]], pair[this.is_left]) for pair in sifted)
+                    return _bounded(step, batch, found, pairs)
+        if len(batch) * len(found) > Sizes.surplus_pairs:  # An explosion is best seen before it starts.
+            own = groups[(groups >= first_key) & (groups < first_key + len(starts) - 1)] - first_key
+            if (surplus := int(np.diff(starts)[own].sum()) - _fair_pairs(batch, found)) > Sizes.surplus_pairs:
+                step.note_surplus(surplus)
+        return _bounded(step, batch, found, pair_up(groups, first_key, starts, step.pace.rows_allowed()))
 
     def _new_verdicts(self, side: _Side, rows: ZSet, matched: Mask) -> Iterator[ZSet]:
         yield self._verdicts(side, rows, matched)
@@ -196,6 +201,22 @@ class Join(Operator):
     def _verdicts(self, side: _Side, rows: ZSet, matched: Mask) -> ZSet:
         other = self._right if side.is_left else self._left
         return verdicts(self._kind, rows, matched, other.layout.kinds, side.is_left)
+
+
+def _fair_pairs(batch: ZSet, found: ZSet) -> int:
+    return FAIR_PAIRS * (len(batch) + len(found))
+
+
+def _bounded(
+    step: Step, batch: ZSet, found: ZSet, pairs: Iterator[tuple[Ints, Ints]]
+) -> Iterator[tuple[Ints, Ints]]:
+    """Cuts them by the bytes of their rows, and looks out for an explosion."""
+    fair = _fair_pairs(batch, found)
+    for mine, theirs in pairs:
+        if (fair := fair - len(mine)) < 0:
+            step.note_surplus(min(-fair, len(mine)))
+        for part in taken_in_parts((batch, mine), (found, theirs)):
+            yield mine[part], theirs[part]
 
 
 def beside(left: ZSet, right: ZSet) -> ZSet:

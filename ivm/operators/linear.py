@@ -1,39 +1,62 @@
 """Operators that treat each row by itself: the change to their output is their output for the change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ivm.expr.evaluate import Evaluator, as_filter
 from ivm.expr.nodes import Expr
 from ivm.operators.step import Operator, Step, layout_of, without
+from ivm.parts import in_parts
 from ivm.plan.nodes import Columns
-from ivm.zset import ZSet, is_true
+from ivm.zset import Sizes, ZSet, is_true
+from storage.memory import OutOfMemory
 
 
-class Filter(Operator):
+class _Evaluating(Operator):
+    _input: Operator
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        for batch in self._input.changes(step):
+            if len(batch.weights) > Sizes.small:
+                yield from self._bounded(step, batch)
+            elif output := self._output(step, batch):
+                yield output
+
+    def _bounded(self, step: Step, batch: ZSet) -> Iterable[ZSet]:
+        """An expression may make far more of a row than it was given."""
+        try:
+            return in_parts(self._output(step, batch))
+        except OutOfMemory:
+            if len(batch) == 1:
+                raise
+        size = -(-len(batch) // 8)
+        parts = (batch.slice(start, start + size) for start in range(0, len(batch), size))
+        return (output for part in parts for output in self._bounded(step, part))
+
+    def _output(self, step: Step, batch: ZSet) -> ZSet:
+        raise NotImplementedError
+
+
+class Filter(_Evaluating):
     def __init__(self, input: Operator, columns: Columns, predicate: Expr) -> None:
         self._input = input
         self._columns = columns
         self._predicate = Evaluator([as_filter(predicate)], columns)
 
-    def changes(self, step: Step) -> Iterator[ZSet]:
-        for batch in self._input.changes(step):
-            (holds,), _ = step.evaluate(self._predicate, batch, self._columns)
-            if kept := batch.filter(is_true(holds)):
-                yield kept
+    def _output(self, step: Step, batch: ZSet) -> ZSet:
+        (holds,), _ = step.evaluate(self._predicate, batch, self._columns)
+        return batch.filter(is_true(holds))
 
 
-class Project(Operator):
+class Project(_Evaluating):
     def __init__(self, input: Operator, columns: Columns, exprs: Sequence[Expr]) -> None:
         self._input = input
         self._columns = columns
         self._exprs = Evaluator(exprs, columns)
 
-    def changes(self, step: Step) -> Iterator[ZSet]:
-        for batch in self._input.changes(step):
-            results, failures = step.evaluate(self._exprs, batch, self._columns)
-            output = ZSet(results, self._exprs.kinds, batch.weights)
-            if not failures or (output := without(output, failures)):
-                yield output
+    def _output(self, step: Step, batch: ZSet) -> ZSet:
+        results, failures = step.evaluate(self._exprs, batch, self._columns)
+        output = ZSet(results, self._exprs.kinds, batch.weights)
+        return without(output, failures) if failures else output
 
 
 class Union(Operator):

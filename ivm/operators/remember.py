@@ -7,6 +7,7 @@ rows are found by their exact bytes: to a function, 1.0 is not 1.00. Input that 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from ivm.layout import Layout, layout
 from ivm.operators.questions import Asker, Questions, take_out
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, without_failed
 from ivm.operators.time.timeline import read_range
+from ivm.parts import copies_of
 from ivm.plan import nodes
 from ivm.types import TEXT
-from ivm.zset import Ints, Vector, ZSet, is_true, nulls, present
+from ivm.zset import Ints, Mask, Vector, ZSet, is_true, nulls, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
@@ -27,7 +29,7 @@ from storage.workspace import Workspace
 _ASK_AGAIN = Rows.of([(b"\xff", 1, 1)]).consolidate()  # A mark that no waiting row can be.
 
 
-def _exact(rows: Rows) -> tuple[Rows, Ints, Ints]:
+def exactly_grouped(rows: Rows) -> tuple[Rows, Ints, Ints]:
     """As `Rows.group`, with all of each row as its key."""
     return rows.under(b"").after_key().group()
 
@@ -97,7 +99,7 @@ class Remember(_Remember):
                 yield from self._inserted(step, self._rows.decode(inserted))
 
     def _inserted(self, step: Step, batch: ZSet) -> Iterator[ZSet]:
-        for copies in batch.copies():
+        for copies in copies_of(batch):
             step.pace.spend(len(copies))
             failures: dict[int, SqlError] = {}
             (results,) = self._call(copies, step, failures.__setitem__)
@@ -108,7 +110,7 @@ class Remember(_Remember):
 
     def _retracted(self, step: Step, rows: Rows) -> Iterator[ZSet]:
         """Copies of a row may have different results. The first in order go."""
-        keys, _, firsts = _exact(rows)
+        keys, _, firsts = exactly_grouped(rows)
         wanted = -rows.weights[firsts]
         for found, places in _under(step, step.state[self._results], keys):
             before = found.weights.cumsum() - found.weights
@@ -168,7 +170,7 @@ class RememberLater(_Remember, Asker):
                 self._ask(step, pending, batch)
 
     def _keys(self, batch: ZSet) -> tuple[Rows, Ints, Ints]:
-        return _exact(self._arguments.encode(batch.select(self._leading)))
+        return exactly_grouped(self._arguments.encode(batch.select(self._leading)))
 
     def _recall(self, trace: Trace, form: Layout, batch: ZSet) -> tuple[ZSet, ZSet]:
         """The rows for whose arguments the trace has an outcome, each with that; and the other rows."""
@@ -222,15 +224,18 @@ class RememberLater(_Remember, Asker):
 
     # For the server
 
-    def still_wanted(self, traces: Mapping[int, Trace], arguments: ZSet) -> Ints:
-        """The places of those that some row waits for. The others' rows have gone since they asked."""
+    def still_wanted(self, traces: Mapping[int, Trace], arguments: ZSet) -> Mask:
+        """Which of them some row waits for. The others' rows have gone since they asked."""
         keys, places, _ = self._keys(arguments)
         starts = traces.get(self._pending, EMPTY).lookup(keys, limit=1, whole_keys=False)[1]
-        return (starts[1:] > starts[:-1])[places].nonzero()[0]
+        wanted: Mask = (starts[1:] > starts[:-1])[places]
+        return wanted
 
-    def answers(self, arguments: ZSet, results: Vector, errors: Sequence[SqlError | None]) -> Rows:
-        texts = [error and error_text(error) for error in errors]
-        return self._answers.encode(arguments.extend([results, texts], self._outcome))
+    def answers(self, asked: Rows, outcomes: Sequence[Any]) -> Rows:
+        """From each question's physical value, or its SqlError."""
+        values = [None if isinstance(each, SqlError) else each for each in outcomes]
+        errors = [error_text(each) if isinstance(each, SqlError) else None for each in outcomes]
+        return self._answers.encode(self.questions.arguments(asked).extend([values, errors], self._outcome))
 
     def ask_again(self, changes: Workspace) -> None:
         """For the rows whose calls have failed."""

@@ -18,7 +18,7 @@ from ivm.plan import nodes
 from ivm.types import SqlType, definition
 from ivm.zset import Sizes, Vector, ZSet, as_array, as_list
 from storage.kernel.rows import Rows
-from storage.trace import Trace
+from storage.trace import Trace, after_prefix
 
 UNIT = ZSet.of((), (), 1)
 _FIRST_BATCH = 16  # Of a walk along an index.
@@ -168,21 +168,15 @@ class _KeyList:
         step.pace.spend(len(listed))
         batch = ZSet.of([*(value * len(listed) for value in fixed), listed], self._layout.kinds, len(listed))
         keys = self._layout.encode_keys(batch).consolidate()
-        while keys:
-            rows, starts = trace.lookup(keys, whole_keys=self._whole_keys, max_rows=step.pace.rows_allowed())
-            if rows:
-                yield rows
-            keys = keys.slice(len(starts) - 1, len(keys))
+        most = step.pace.rows_allowed()
+        for rows, _, _ in trace.find(
+            keys, whole_keys=self._whole_keys, max_rows=most, max_bytes=Sizes.batch_bytes
+        ):
+            yield rows
 
 
 def _prefix_layout(types: tuple[SqlType, ...], key: tuple[Key, ...]) -> Layout:
     return layout(types, tuple(key[at]._replace(position=at) for at in range(len(types))))
-
-
-def after_prefix(prefix: bytes) -> bytes | None:
-    """The first bytes past all that start with the prefix."""
-    stem = prefix.rstrip(b"\xff")
-    return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
 
 
 class Values(Operator):

@@ -26,6 +26,7 @@ from storage.workspace import Workspace
 # SQLSTATE, message, and the failing row as text. Retracting the row fails alike, which cancels the error.
 ERRORS = layout((TEXT, TEXT, TEXT))
 _INTERRUPTIONS = (SqlState.QUERY_CANCELED, SqlState.ADMIN_SHUTDOWN)
+FAIR_PAIRS = 16
 MAX_LATE_ROWS = 1000  # That a view lists.
 
 
@@ -46,6 +47,15 @@ class Pace:
         """The most that is worth reading at once."""
         return Sizes.batch_rows
 
+    def explode(self) -> None:
+        """A join is multiplying its rows. Nobody could cancel this step, and every writer waits for it."""
+        raise SqlError(
+            SqlState.OUT_OF_MEMORY,
+            "a join has exploded: too many rows on both sides match one another",
+            detail=f"The limit is {Sizes.surplus_pairs:,} pairs, plus {FAIR_PAIRS} for each row that it reads.",
+            hint="Check its condition for a missing key. A larger --memory raises the limit.",
+        )
+
 
 class Allowance(Pace):
     def __init__(self, rows: int) -> None:
@@ -57,6 +67,9 @@ class Allowance(Pace):
             raise TooMuchWork
 
     def expect_delay(self) -> None:
+        raise TooMuchWork
+
+    def explode(self) -> None:
         raise TooMuchWork
 
     def rows_allowed(self) -> int:
@@ -91,6 +104,7 @@ class Inputs:
 
 class Step:
     clock = Clock({}, {}, 0)  # Only a materialized view's steps have times.
+    surplus_pairs = 0
     late: list[tuple[str, str]] | None = None  # Where such a view gathers why each row was late, and the row.
     tally: list[int] | None = None  # Where gauges count, if anyone wants to know.
     stopwatch: Callable[[], int]  # With a tally.
@@ -118,6 +132,12 @@ class Step:
 
     def expect_delay(self) -> None:
         self.pace.expect_delay()
+
+    def note_surplus(self, pairs: int) -> None:
+        """A join forms these beyond FAIR_PAIRS for each row that it has read."""
+        self.surplus_pairs += pairs
+        if self.surplus_pairs > Sizes.surplus_pairs:
+            self.pace.explode()
 
     def pile(self) -> Pile:
         return Pile(self.state.spill)

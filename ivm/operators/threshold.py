@@ -11,13 +11,12 @@ from collections.abc import Iterator
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column
 from ivm.layout import Key, layout
-from ivm.operators.scan import after_prefix
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of
 from ivm.plan import nodes
 from ivm.plan.scalars import comparison
 from ivm.zset import Sizes, ZSet, as_list
 from storage.kernel.rows import Rows
-from storage.trace import Trace
+from storage.trace import Trace, after_prefix
 
 _NULLS = b"\xff"  # Where they start, after all values.
 

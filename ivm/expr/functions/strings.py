@@ -16,6 +16,7 @@ from ivm.types.buffers import column, from_parts, join_texts, numbers, require, 
 from ivm.types.characters import is_alphanumeric, is_ascii, lower, lower_column, upper, upper_column
 from ivm.types.integers import INTEGER
 from ivm.types.strings import LONGEST_VALUE
+from ivm.zset import afford_values
 
 family = Family("Strings")
 binary = Family("Binary strings")
@@ -23,9 +24,10 @@ binary = Family("Binary strings")
 _END = (1 << 31) - 1  # Past the end of any value.
 
 
-def check_size(size: int) -> None:
-    if size > LONGEST_VALUE:
+def check_size(size: int, widest: int = 1) -> None:
+    if size * widest > LONGEST_VALUE:
         raise SqlError(SqlState.PROGRAM_LIMIT_EXCEEDED, "requested length too large")
+    afford_values(size)
 
 
 def _slices(texts: Any, start: Any, stop: Any = _END) -> pa.Array:
@@ -207,12 +209,13 @@ def _declare_pad(name: str, kernel: Form, side: str) -> None:
         missing = length - len(text)
         if missing <= 0 or not fill:
             return text[: max(length, 0)]
-        check_size(4 * length)  # PostgreSQL allows for the widest characters.
+        check_size(length, 4)  # PostgreSQL allows for the widest characters.
         padding = (fill * (missing // len(fill) + 1))[:missing]
         return padding + text if side == "left" else text + padding
 
     def vector(texts: pa.Array, length: int, fill: str = " ") -> pa.Array:
-        require(len(fill) == 1 and 0 <= 4 * length * len(texts) <= LONGEST_VALUE)
+        require(len(fill) == 1 and 0 <= 4 * length <= LONGEST_VALUE)
+        afford_values(length * len(texts))
         return kernel(_slices(texts, 0, length), length, fill)
 
     doc = f"Cut to a length, or filled to it on the {side} with the given text or spaces."
@@ -236,7 +239,9 @@ def _repeats(texts: Any, counts: Any) -> pa.Array:
         typed(texts, pa.large_string()),
         pc.max_element_wise(typed(counts, pa.int64()), 0, skip_nulls=False),
     )
-    require(numbers(pc.multiply(pc.binary_length(texts), counts)).sum(dtype=np.float64) <= LONGEST_VALUE)
+    sizes = numbers(pc.multiply(pc.binary_length(texts), counts))
+    require(sizes.max(initial=0) <= LONGEST_VALUE)
+    afford_values(int(sizes.sum()))
     return pc.binary_repeat(texts, counts)
 
 

@@ -18,6 +18,7 @@ from ivm.operators.join import beside, verdicts
 from ivm.operators.loops import pair_up
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, drop_before, take_between, time_key, times_of
+from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
 from ivm.plan.time.frontiers import plus
@@ -132,7 +133,12 @@ class IntervalJoin(Operator):
             rows, starts = trace.lookup(keys.slice(done, len(keys)), max_rows=step.pace.rows_allowed())
             found = other.layout.decode(rows, range(len(other.columns)))
             found_times, met = as_ints(found.columns[other.time]), np.zeros(len(found), np.bool_)
-            for mine, theirs in pair_up(groups, done, starts, step.pace.rows_allowed()) if rows else ():
+            candidates = pair_up(groups, done, starts, step.pace.rows_allowed()) if rows else ()
+            for mine, theirs in (
+                (ones[part], others[part])
+                for ones, others in candidates
+                for part in taken_in_parts((batch, ones), (found, others))
+            ):
                 step.pace.spend(len(mine))
                 their_times = found_times[theirs]
                 apart = their_times - times[mine]

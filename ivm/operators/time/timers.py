@@ -13,7 +13,6 @@ import numpy as np
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column
 from ivm.layout import keys_at, layout
-from ivm.operators.scan import after_prefix
 from ivm.operators.step import NewTrace, Operator, Step, Timed, layout_of, positions_of
 from ivm.operators.time.timeline import drop_before, read_range
 from ivm.plan import nodes
@@ -23,7 +22,7 @@ from ivm.types.calendar import UNIX_EPOCH
 from ivm.zset import ZSet, from_numbers, is_true, present, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
-from storage.trace import EMPTY
+from storage.trace import EMPTY, after_prefix
 
 
 class Passed(Timed):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ivm.operators.step import Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, times_of
+from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.plan.time.frontiers import value_of
 from ivm.plan.time.shapes import Shape, WindowKind
@@ -85,7 +86,9 @@ class Windows(Operator):
             places = np.arange(done, min(done + step.pace.rows_allowed(), total))
             step.pace.spend(len(places))
             rows = totals.searchsorted(places, side="right")
-            yield self._with_bounds(batch.take(rows), last[rows] - (totals[rows] - 1 - places) * stride)
+            ends = last[rows] - (totals[rows] - 1 - places) * stride
+            for part in taken_in_parts((batch, rows)):
+                yield self._with_bounds(batch.take(rows[part]), ends[part])
             done += len(places)
 
     def _with_bounds(self, batch: ZSet, ends: Ints) -> ZSet:

@@ -9,7 +9,7 @@ from ivm.operators.step import Operator, Step
 from ivm.operators.window.calls import Calls
 from ivm.operators.window.loops import key_changes
 from ivm.operators.window.stretches import Stretches
-from ivm.pile import whole_keys
+from ivm.pile import afford_rows, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8
 from ivm.zset import Sizes, ZSet, from_numbers
@@ -39,6 +39,7 @@ class WindowOnce(Operator):
         for rows in whole_keys(iter(pile)):
             step.pace.spend(count := int(rows.weights.sum()))
             if count > len(rows):
+                afford_rows(int(rows.sizes @ rows.weights), count)
                 rows = rows.take(np.arange(len(rows)).repeat(rows.weights)).with_weights(
                     np.ones(count, np.int64)
                 )
