@@ -14,7 +14,7 @@ from msgspec import Struct
 from ivm.expr.nodes import Call, Column, Expr
 from ivm.plan.time.frontiers import Frontier
 from ivm.plan.time.shapes import Shape
-from ivm.python.code import Code, Shape
+from ivm.python.code import Code
 from ivm.python.keys import callee_of, is_python
 
 Columns: TypeAlias = tuple[Column, ...]
@@ -191,7 +191,7 @@ class Accumulator(Struct, frozen=True, omit_defaults=True):
     def keeps_values(self, insert_only: bool) -> bool:
         """Whether it stores each group's rows, DISTINCT aside."""
         if self.function is not None and is_python(self.function) and not self.order:
-            return not insert_only and callee_of(self.function).code.shape is not Shape.RETRACTING_AGGREGATE
+            return not insert_only and not callee_of(self.function).code.retracts
         return self.fold is Fold.COLLECT or (self.fold in (Fold.MIN, Fold.MAX) and not insert_only)
 
 

@@ -28,6 +28,10 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
     settings: tuple[tuple[str, str], ...] = ()  # The SET clauses, as they were written.
 
     @property
+    def retracts(self) -> bool:
+        return self.shape is Shape.RETRACTING_AGGREGATE
+
+    @property
     def is_imported(self) -> bool:
         parts = self.body.strip().replace(":", ".").split(".")
         return len(parts) > 1 and all(map(str.isidentifier, parts))

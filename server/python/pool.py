@@ -27,7 +27,7 @@ class _Member(Child):
     def __init__(self, generation: int) -> None:
         super().__init__()
         self.generation = generation
-        self.loaded: set[Code] = set()
+        self.prepared: dict[Code, set[str]] = {}  # With the handlers that have been used.
         self.last_used = 0.0
 
 
@@ -55,12 +55,12 @@ class Pool:
                 raise Stopped(SqlState.EXTERNAL_ROUTINE_EXCEPTION, message) from None
 
         def runner(handler: str, *arguments: Any) -> Any:
+            if handler not in child.prepared.setdefault(code, set()):
+                call(max(code.timeout, LOAD_SECONDS), "prepare", handler)
+                child.prepared[code].add(handler)
             return call(code.timeout, "dispatch", handler, *arguments)
 
         try:
-            if code not in child.loaded:
-                call(max(code.timeout, LOAD_SECONDS), "prepare")
-                child.loaded.add(code)
             yield runner
         finally:
             self._give_back(child)
@@ -74,7 +74,7 @@ class Pool:
             ):
                 check()
                 self._changed.wait(POLL_SECONDS)
-            child = max(reversed(self._idle), key=lambda each: code in each.loaded, default=None)
+            child = max(reversed(self._idle), key=lambda each: code in each.prepared, default=None)
             if child is not None:
                 self._idle.remove(child)
             self._lent += 1

@@ -15,6 +15,8 @@ from itertools import count
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from ivm.errors import SqlError, SqlState
 from ivm.python.code import Code
 from server.python.child.tracebacks import explained
@@ -43,7 +45,7 @@ def _as_users_program() -> Iterator[None]:
 
 
 def imported(reference: str, path: str | None = None) -> Any:
-    """From `package.module.name`. It looks in `path`, then where Python does, then in the working directory."""
+    """From `package.module.name`. It looks in `path`, where Python does, and in the working directory."""
     if path and path not in sys.path:
         sys.path.insert(0, path)
     if "" not in sys.path:
@@ -128,7 +130,10 @@ def _takes(user: Any, count: int) -> bool:
     return True
 
 
-def prepare(code: Code) -> None:
+def prepare(code: Code, handler: str) -> None:
+    """Does the importing, which must not count against a call's timeout."""
+    handler_named(handler)
+    pa.array([])  # Arrow imports pandas at its first conversion, if that is installed.
     try:
         load(code)
     except BaseException as error:
