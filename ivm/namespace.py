@@ -15,6 +15,7 @@ from ivm.catalog import (
     Entry,
     ForeignKey,
     Member,
+    Model,
     Relation,
     Routine,
     Schema,
@@ -60,6 +61,7 @@ class SearchPath(Struct, frozen=True):
 
 
 DEFAULT_PATH = SearchPath()
+NO_PATH = SearchPath(())
 
 
 class Namespace:
@@ -84,6 +86,10 @@ class Namespace:
         """An enum, or a relation for its rows."""
         return self._find("type", schema, name)
 
+    def model(self, schema: str | None, name: str) -> Model | None:
+        found = self._find("model", schema, name)
+        return found if isinstance(found, Model) else None
+
     def routines(self, schema: str | None, name: str) -> Sequence[Routine]:
         """One hides those of its signature further along the path. A temporary one has to be qualified."""
         named, found = self.catalog.routines_by_name.get(name, ()), dict[object, Routine]()
@@ -97,6 +103,8 @@ class Namespace:
         """Whether its name, or that of one of its indexes, finds it without a schema."""
         if isinstance(member, Routine):
             return any(each.id == member.id for each in self.routines(None, member.name))
+        if isinstance(member, Model):
+            return self.model(None, member.name) == member
         found = (self.type if isinstance(member, UserType) else self.relation)(None, name or member.name)
         return found is not None and found.id == member.id
 

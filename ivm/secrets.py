@@ -17,7 +17,7 @@ _SECRET_WITHIN = re.compile(
 
 
 def _is_secret(name: str) -> bool:
-    return not name.startswith("fields.") and _SECRET_NAME.search(name) is not None
+    return not name.startswith(("fields.", "max-")) and _SECRET_NAME.search(name) is not None
 
 
 def secret_parts(name: str, value: str) -> list[str]:

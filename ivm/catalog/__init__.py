@@ -25,6 +25,7 @@ from ivm.catalog.objects import (
     FirstAcl,
     ForeignKey,
     Job,
+    Model,
     Privileges,
     Routine,
     RoutineParameter,
@@ -74,6 +75,7 @@ __all__ = [
     "Link",
     "Maintenance",
     "Member",
+    "Model",
     "OnCommit",
     "Privileges",
     "Relation",
@@ -94,6 +96,7 @@ Entry: TypeAlias = (
     | Privileges
     | FirstAcl
     | Routine
+    | Model
     | UserType
     | Schema
     | ForeignKey
@@ -154,6 +157,10 @@ class Catalog:
     @cached_property
     def jobs(self) -> dict[int, Job]:
         return self.of_type(Job)
+
+    @cached_property
+    def models(self) -> dict[int, Model]:
+        return self.of_type(Model)
 
     @cached_property
     def passing(self) -> dict[int, int]:

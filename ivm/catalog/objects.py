@@ -15,7 +15,7 @@ from ivm.catalog.base import (
 )
 from ivm.expr.nodes import Expr
 from ivm.python.code import Code, Shape
-from ivm.types import SqlType, describe
+from ivm.types import SqlType, describe, record_of
 
 
 class Action(StrEnum):
@@ -135,6 +135,31 @@ class Routine(Member, frozen=True):
 
     def names(self) -> Iterator[Hashable]:
         yield "function", self.schema, self.name, tuple(each.type.oid for each in self.parameters)
+
+    def needs(self) -> Iterable[int]:
+        return self.schema, *self.depends_on
+
+
+class Model(Member, frozen=True):
+    """What ML_PREDICT calls. Plans hold only its id and its columns' types, so its options can change."""
+
+    inputs: tuple[RoutineParameter, ...]
+    outputs: tuple[RoutineParameter, ...]
+    options: tuple[tuple[str, str], ...]
+    depends_on: tuple[int, ...] = ()
+
+    @property
+    def result(self) -> SqlType:
+        """With several outputs, the record of them."""
+        if len(self.outputs) == 1:
+            return self.outputs[0].type
+        return record_of((each.name or "", each.type) for each in self.outputs)
+
+    def describe(self) -> str:
+        return f"model {self.name}"
+
+    def names(self) -> Iterator[Hashable]:
+        yield "model", self.schema, self.name
 
     def needs(self) -> Iterable[int]:
         return self.schema, *self.depends_on

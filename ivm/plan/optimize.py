@@ -46,7 +46,7 @@ from ivm.plan.rewrites.outer_joins import simplify_outer_joins
 from ivm.plan.rewrites.partitions import join_to_partitions
 from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.rewrites.prune import prune_columns
-from ivm.plan.rewrites.remembering import remember_results
+from ivm.plan.rewrites.remembering import call_after_limits, remember_results
 from ivm.plan.rewrites.rounds import number_rounds
 from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
@@ -88,6 +88,7 @@ _PASSES = (
     _Pass(compare_with_extremes, (Apply, Join)),
     _Pass(imply_join_keys, (Apply, Join)),
     _Pass(choose_join_indexes, _JOINS),
+    _Pass(call_after_limits, (TopN,)),
     _Pass(walk_indexes, (TopN, Aggregate)),
     _Pass(choose_seeks, (Filter, *_JOINS)),
     _Pass(prune_columns),

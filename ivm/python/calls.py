@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from ivm.expr.implementation import Implementation, Outside, Volatility
 from ivm.python.code import Code, Shape
-from ivm.python.host import run
+from ivm.python.host import Python, run
 from ivm.python.keys import callee_of
 from ivm.types import SqlType
 from ivm.zset import Vector
@@ -22,7 +22,6 @@ _HANDLERS = {
     Shape.TABLE: "server.python.child.functions:table",
     Shape.AGGREGATE: "server.python.child.aggregates:collect",
     Shape.RETRACTING_AGGREGATE: "server.python.child.aggregates:collect",
-    Shape.ASYNC: "server.python.child.awaiting:call",
 }
 
 
@@ -43,12 +42,20 @@ def _no_row_form(*values: Any) -> NoReturn:
 
 def python_implementation(key: str, types: tuple[SqlType, ...], result: SqlType) -> Implementation:
     callee = callee_of(key)
-    outside = None if callee.immutable else Outside.NOW
+    if callee.code.shape in (Shape.ASYNC, Shape.ASYNC_TABLE):
+        return Implementation(  # Whatever it declares, the planner must not repeat a call of it.
+            _no_row_form,
+            batch=lambda *given: Python.awaited.call(callee, types, result, *given),
+            strict=callee.strict,
+            volatility=Volatility.VOLATILE,
+            blocks=True,
+            outside=Outside.LATER,
+        )
     return Implementation(
         _no_row_form,
         batch=partial(_batch, callee.code, types, result),
         strict=callee.strict,
         volatility=Volatility.IMMUTABLE if callee.immutable else Volatility.VOLATILE,
         blocks=True,
-        outside=Outside.LATER if callee.code.shape is Shape.ASYNC else outside,
+        outside=None if callee.immutable else Outside.NOW,
     )

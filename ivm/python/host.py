@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from ivm.errors import SqlError
 from ivm.python.code import Code
+from ivm.python.keys import Callee
+from ivm.types import SqlType
+from ivm.zset import Vector
+
+if TYPE_CHECKING:
+    from ivm.expr.evaluate_rows import Bindings
 
 
 class Stopped(SqlError):
@@ -23,8 +29,22 @@ class Host(Protocol):
     def running(self, code: Code, check: Callable[[], None]) -> AbstractContextManager[Runner]: ...
 
 
+class Awaited(Protocol):
+    def call(
+        self,
+        callee: Callee,
+        types: tuple[SqlType, ...],
+        result: SqlType,
+        bindings: Bindings,
+        args: Sequence[Vector],
+        count: int,
+    ) -> tuple[Vector, dict[int, SqlError]]:
+        """An async function or a model, for a statement that waits for it."""
+
+
 class Python:
-    host: ClassVar[Host]  # Set as the server starts.
+    host: ClassVar[Host]  # Both are set as the server starts.
+    awaited: ClassVar[Awaited]
 
 
 def running(code: Code, expect_delay: Callable[[], None]) -> AbstractContextManager[Runner]:

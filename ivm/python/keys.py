@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
-from ivm.python.code import Code
+from ivm.python.code import Code, Shape
 
 _MARK = "(python "
 
@@ -17,12 +17,17 @@ class Callee(msgspec.Struct, frozen=True, omit_defaults=True):
     code: Code
     strict: bool = False
     immutable: bool = False
+    model: int = 0  # The id of one, which then stands for the code.
     routine: int = 0  # Its entry in the catalog, which knows its present name.
 
 
 def key_of(name: str, callee: Callee) -> str:
     """`name` is how plans show it. It has its schema, so that it is never taken for a built-in one's."""
     return f"{name.replace('(', '[')}{_MARK}{msgspec.json.encode(callee).decode()})"
+
+
+def model_key(id: int, name: str, *, strict: bool) -> str:
+    return key_of(name, Callee(Code(name, "", Shape.ASYNC), strict, model=id))
 
 
 def is_python(key: str) -> bool:

@@ -20,6 +20,7 @@ from ivm.sql import (
     jobs,
     limits,
     maintenance,
+    models,
     objects,
     routines,
     sequences,
@@ -90,7 +91,8 @@ _TAKING_PARAMS = frozenset(
 _ANALYSIS_SWITCHES = ("analyze", "timing", "summary")
 # Plans carry no costs or counts of pages, so only turning these off asks for what EXPLAIN gives.
 _EXPLAIN_SWITCHES = ("verbose", "costs", "settings", "buffers", "wal", "generic_plan")
-_LISTINGS = {"jobs": jobs.SHOW_JOBS, "functions": SHOW_FUNCTIONS}  # SHOW's names that are not settings.
+# SHOW's names that are not settings.
+_LISTINGS = {"jobs": jobs.SHOW_JOBS, "functions": SHOW_FUNCTIONS, "models": models.SHOW_MODELS}
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +129,8 @@ def bind(
         binder.keeps_views = is_view
         binder.stores_query = is_view or bool(parsed.extension.subscribe)
         binder.may_write = None if binder.stores_query else parsed.body
-        statement = jobs.command(parsed, binder) or jobs.completed(
+        statement = models.statement(parsed, binder) or jobs.command(parsed, binder)
+        statement = statement or jobs.completed(
             _statement(parsed.kind, parsed.body, parsed, Scope(binder, Level(0))), parsed, binder
         )
         if binder.writes and isinstance(statement, Select | Write):

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.identifiers import quoted
 from ivm.secrets import SECRET_MARK
-from ivm.sql import job_syntax, process_syntax
+from ivm.sql import job_syntax, model_syntax, process_syntax
 from ivm.sql.flink import interval_syntax, query_syntax, table_syntax, type_syntax
 from ivm.sql.limits import MAX_NAME_BYTES
 from ivm.sql.tokens import Edit, Tokens
@@ -36,6 +36,7 @@ class Extension:
     replace: bool = False
     options: dict[str, str] = field(default_factory=dict)  # Of SUBSCRIBE or FETCH.
     emit_on_close: bool = False
+    model: str | None = None  # The verb, if the statement is about a model and not a table.
     jobs: job_syntax.JobClauses = field(default_factory=job_syntax.JobClauses)
     table: table_syntax.TableClauses | None = None  # If CREATE TABLE may use Flink's forms.
 
@@ -246,6 +247,8 @@ _RULES: tuple[Callable[[Rewrite], None], ...] = (
     _explain_view,
     _replace_view,
     job_syntax.statements,
+    model_syntax.statements,
+    model_syntax.predictions,
     _option_keys,
     interval_syntax.units,
     interval_syntax.precisions,
@@ -272,13 +275,9 @@ def rewrite_statement(tokens: Tokens, *, as_postgres: bool) -> Rewrite:
     return rewrite
 
 
-_UNSUPPORTED_STATEMENTS = (
-    *(f"alter {kind}" for kind in ("source", "sink")),
-    *(f"{verb} model" for verb in ("create", "alter", "drop")),
-)
+_UNSUPPORTED_STATEMENTS = ("alter source", "alter sink")
 _UNSUPPORTED_CLAUSES = {
     "match_recognize (": "MATCH_RECOGNIZE",
-    "ml_predict (": "ML_PREDICT",
     "=> table (": "a TABLE argument of a function outside FROM",
 }
 

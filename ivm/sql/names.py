@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from ivm.catalog import SYSTEM_SCHEMAS, Member, Relation, Routine, Schema, UserType
+from ivm.catalog import SYSTEM_SCHEMAS, Member, Model, Relation, Routine, Schema, UserType
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import plain
 from ivm.namespace import TEMPORARY_ALIAS
@@ -148,6 +148,15 @@ def _user_type(binder: Binder, parts: Sequence[str]) -> SqlType | None:
     if isinstance(found, Relation):
         return record_of([(each.name, each.type) for each in found.attributes])
     return found.type if isinstance(found, UserType) else None
+
+
+def find_model(binder: Binder, parts: Sequence[str], location: int | None = None) -> Model:
+    schema, name = split_name(parts, location)
+    if schema is not None:
+        find_schema(binder, schema, location)
+    if (model := binder.namespace.model(schema, name)) is None:
+        raise error_at(location, SqlState.UNDEFINED_OBJECT, f'model "{".".join(parts)}" does not exist')
+    return model
 
 
 def find_routines(binder: Binder, parts: Sequence[str]) -> Sequence[Routine]:

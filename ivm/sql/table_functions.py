@@ -19,6 +19,7 @@ from ivm.sql.containers import is_record, spread
 from ivm.sql.flink.windows import window_source
 from ivm.sql.inlining import RoutineCall, routine_rows, routine_value
 from ivm.sql.names import column_name, find_type
+from ivm.sql.predictions import prediction_source
 from ivm.sql.process_calls import process_source
 from ivm.sql.scope import Scope, named_columns
 from ivm.sql.selection import ONE_ROW
@@ -41,6 +42,8 @@ def function_source(body: Node, outer: Scope) -> Source:
         return windows
     if (processed := process_source(body, outer)) is not None:
         return processed
+    if (predictions := prediction_source(body, outer)) is not None:
+        return predictions
     binder, scope = outer.binder, outer.at(FROM_FUNCTION)
     functions = [each for entry in body["functions"] for each in _functions(entry, body, scope)]
     if len(functions) > 1 and "coldeflist" in body:

@@ -11,12 +11,15 @@ from ivm.catalog import Catalog
 from ivm.dataflow import View
 from ivm.environment import Environment
 from ivm.operators.questions import Asker, Questions
+from ivm.operators.remember import RememberLater
 from ivm.operators.time.lookup_join import LookupJoin
+from ivm.python.keys import callee_of
 from ivm.writes.edit import Edit
 from server.connectors.lookups import LookupDesk
 from server.connectors.options import Options
-from server.connectors.runner import Runner, Superseded
+from server.connectors.runner import Runner, State, Superseded
 from server.connectors.tables import Site
+from server.models.desk import CallDesk, Unusable
 from server.snapshot import Instant, Snapshot
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY
@@ -36,8 +39,8 @@ class Desk(Protocol):
     def is_full(self) -> bool:
         """It can take no more until it has an answer, and will then raise the alarm itself."""
 
-    def serve(self, snapshot: Snapshot, commit: Commit) -> bool:
-        """A bounded amount of work. Returns whether there may be more to do at once."""
+    def serve(self, snapshot: Snapshot, commit: Commit) -> float | None:
+        """A bounded amount of work. Returns the seconds until it has more, if it knows of any."""
 
     def close(self) -> None: ...
 
@@ -58,7 +61,9 @@ class Answerer(Runner):
         names = ", ".join(table.name for table in self.tables.values())
         title = f"the lookup in {names}" if names else f"the caller for {view.relation.describe()}"
         super().__init__(database, site, title, Options({}))
-        self.definition = view.maintenance, tuple(self.tables.values())
+        calls = (each.node.call for each in view.askers if isinstance(each, RememberLater))
+        models = tuple(catalog.models.get(callee_of(call.function).model) for call in calls)
+        self.definition = view.maintenance, tuple(self.tables.values()), models
         self.asked = 0  # The loop counts this up,
         self.answered = 0  # and this follows once no row waits that did then.
         self._catalog = catalog
@@ -78,16 +83,23 @@ class Answerer(Runner):
             flush = _Flush(self.answered, len(self._desks), 0)
             while not self.stopping:
                 self.alarm.clear()
-                busy = False
+                waits = []
                 for asker, desk in zip(self.view.askers, self._desks, strict=True):
                     if not self.stopping and not self._has_failed(snapshot := self.database.published):
-                        busy |= desk.serve(snapshot, partial(self._commit, asker.questions))
+                        waits.append(desk.serve(snapshot, partial(self._commit, asker.questions)))
                 flush = self._followed(flush)
-                self.note_progress()
-                if not busy and not self.stopping:
-                    self.alarm.wait()
+                if self.state is State.STARTING or not self.has_rows():
+                    self.note_progress()
+                if not self.stopping:
+                    self.alarm.wait(min((each for each in waits if each is not None), default=None))
+
+    def note_error(self, error: Exception, state: State) -> None:
+        """FLUSH does not wait for what only an operator can mend."""
+        super().note_error(error, State.PAUSED if isinstance(error, Unusable) else state)
 
     def _desk(self, asker: Asker) -> Desk:
+        if isinstance(asker, RememberLater):
+            return CallDesk(asker, self.database.connectors.callers, self._catalog, self.alarm.set)
         assert isinstance(asker, LookupJoin)
         return LookupDesk(asker, self.site, self._catalog)
 
@@ -134,3 +146,4 @@ class Answerer(Runner):
             await (transaction.commit() or self.database.sync())
 
         self.on_loop(commit)
+        self.note_progress()

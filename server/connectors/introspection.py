@@ -68,7 +68,7 @@ def _by_inputs(database: Database, job: Job, catalog: Catalog, drained: bool) ->
     query, runners = catalog.relations[job.relation].query, database.connectors.runners
     inputs = {id: runners.get(id) for id in scanned(query)} if query else {}
     if isinstance(answerer := runners.get(job.relation), Answerer):
-        if answerer.state is State.RETRYING:
+        if answerer.state in (State.RETRYING, State.PAUSED):
             return _health(database, answerer, False)
         drained = drained and not answerer.has_rows()
         inputs = {id: runner for id, runner in inputs.items() if runner or id not in answerer.tables}

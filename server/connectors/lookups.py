@@ -35,20 +35,20 @@ class LookupDesk:
         self._keys = layout(types := join.questions.types, keys_at(range(len(types))))
         self._open: base.Lookup | None = None
 
-    def serve(self, snapshot: Snapshot, commit: Commit) -> bool:
+    def serve(self, snapshot: Snapshot, commit: Commit) -> float | None:
         questions = self._join.questions
         rows = first_rows(
             snapshot.traces.get(questions.waiting, EMPTY), min(_ASKED_AT_ONCE, Sizes.batch_rows)
         )
         if rows is None:
-            return False
+            return None
         keys = questions.arguments(rows)
         try:
             found = self._find(keys.take(self._keys.encode_keys(keys).group()[2]))
         except Exception as error:
             raise explained(error, self._intake.linked.options) from None
         commit(rows, found)
-        return True
+        return 0.0
 
     def close(self) -> None:
         if self._open is not None:

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 from ivm.catalog import Catalog, Relation
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError
+from ivm.python.host import Python
 from server.connectors.answerer import Answerer
 from server.connectors.delivery import Deliverer
 from server.connectors.ingestion import Ingestion
 from server.connectors.options import Options
 from server.connectors.runner import Runner, State
 from server.connectors.tables import Linked, Site
+from server.models.callers import Callers
 
 if TYPE_CHECKING:
     from server.database import Database
@@ -45,6 +47,7 @@ class Runtime:
             database.counters.set(_IDENTITY, identity := secrets.randbits(48))
         self.site = Site(directory.resolve() / "secrets", f"{identity:012x}")
         self.paused = paused
+        self.callers = Python.awaited = Callers(self.site.secrets, paused)
         self.runners: dict[int, Runner] = {}  # By table or job. Tables that share a source share its runner.
         self.leaving: dict[Runner, Collection[Hashable]] = {}  # Stopped ones and clean-ups, with subjects.
         self._database = database
@@ -56,7 +59,8 @@ class Runtime:
         """After each tick."""
         if catalog is not self._catalog and not self.paused:
             before, self._catalog = self._catalog, catalog
-            if catalog.linked or catalog.jobs or self.runners or before.linked:
+            self.callers.follow(catalog)
+            if reaches_outside(catalog) or self.runners or before.linked:
                 self._reconcile(before)
         for answerer in self.answerers:
             if answerer.has_work():
@@ -158,6 +162,10 @@ class Runtime:
         cleanup = Cleanup(self._database, self.site, table, work)
         cleanup.start(self._predecessors(subjects))
         self.leaving[cleanup] = subjects
+
+
+def reaches_outside(catalog: Catalog) -> bool:
+    return bool(catalog.linked or catalog.jobs or dataflow_of(catalog).has_questions)
 
 
 def _ingesting(catalog: Catalog) -> list[Relation]:

@@ -11,6 +11,7 @@ from server.connectors.answerer import Answerer
 from server.connectors.delivery import Deliverer, changelog_of
 from server.connectors.ingestion import Ingestion
 from server.connectors.runner import Runner, State
+from server.connectors.runtime import reaches_outside
 from server.execution import Invocation
 from server.feeds import entries
 from server.waiting import Signal
@@ -90,7 +91,7 @@ class _Flush:
 
 
 async def flush(database: Database, invocation: Invocation) -> None:
-    if database.connectors.paused and (database.catalog.linked or database.catalog.jobs):
+    if database.connectors.paused and reaches_outside(database.catalog):
         invocation.notify("WARNING", SqlError(SqlState.WARNING, "the server was started with --paused"))
     await _Flush(database, invocation).run()
 

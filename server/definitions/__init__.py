@@ -15,7 +15,9 @@ from server.definitions import (
     jobs,
     links,
     mirrors,
+    models,
     objects,
+    restoring,
     sequences,
     subscriptions,
     tables,
@@ -35,6 +37,7 @@ _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
     sql.CreateView: views.create_view,
     sql.Refresh: views.refresh,
     sql.CreateIndex: indexes.create_index,
+    sql.PutModel: models.put_model,
     sql.CreateEnum: enums.create_enum,
     sql.AddEnumLabel: enums.add_label,
     sql.CreateSubscription: subscriptions.create_subscription,
@@ -47,6 +50,7 @@ _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
     sql.Rename: objects.rename,
     sql.SetSchema: objects.set_schema,
     sql.Comment: objects.comment,
+    sql.Restore: restoring.restore,
     sql.Skip: objects.skip,
 }
 

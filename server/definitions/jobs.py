@@ -10,6 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ivm.catalog import TIDEWELL_SCHEMA, Attribute, Catalog, Job, Relation, RelationKind
+from ivm.catalog.wording import Named
 from ivm.dataflow import scanned
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.layout import index_layout
@@ -30,6 +31,7 @@ from server.connectors.intake import converted
 from server.definitions import links, views
 from server.definitions.draft import Draft, Workshop
 from server.definitions.names import refuse_duplicate
+from server.definitions.wording import changed, wording_of
 from server.feeds.feed import unique_keys
 from server.queries import Reading
 from storage.kinds import Kind
@@ -80,11 +82,25 @@ def start_job(
         max_lag=DEFAULT_MAX_LAG if lag is None else lag,
     )
     _put(draft, job, query, {key: value for key, value in options.items() if key != "max_lag"})
+    _record_wording(draft, job, (insert.table, *insert.origin.named))
     if announce:
         detail = (
             f"SHOW JOBS lists it, and DROP JOB ends it. To run such a statement once, SET {CONTINUOUS} = off."
         )
         draft.notice(f'started the continuous job "{job.name}"', detail=detail)
+
+
+def _record_wording(draft: Draft, job: Job, named: Sequence[int]) -> None:
+    """The name of a temporary connector table stands for the job's copy of it."""
+    catalog = draft.catalog
+    copies = {each.name: id for id, each in catalog.relations.items() if each.owner == job.id and each.link}
+
+    def copied(each: Named) -> Named:
+        is_copied = each.id in catalog.linked and catalog.is_temporary(catalog.relations[each.id])
+        return replace(each, id=copies.get(each.name, each.id)) if is_copied else each
+
+    wording = changed(wording_of(named, draft, copies_views=True), copied)
+    draft.put(replace(catalog.relations[job.relation], wording=wording))
 
 
 def send_once(draft: Draft, insert: Insert, verb: str = "INSERT 0") -> None:
@@ -276,6 +292,8 @@ def switch_jobs(statement: SwitchJobs, draft: Draft) -> str:
     for entry in map(draft.catalog.entries.__getitem__, statement.entries):
         if isinstance(entry, Job):
             draft.put(replace(entry, stopped=statement.stopped))
+            if not statement.stopped:
+                views.repeat_failed_calls(entry.relation, draft)
         elif isinstance(entry, Relation) and entry.link is not None:
             draft.put(replace(entry, link=replace(entry.link, stopped=statement.stopped)))
     return "STOP JOB" if statement.stopped else "START JOB"

@@ -13,6 +13,7 @@ from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
 from ivm.operators.circuit import Circuit
+from ivm.operators.remember import RememberLater
 from ivm.options import check_known, duration, invalid_option, switch
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Query
@@ -29,6 +30,7 @@ from server.definitions.filling import start_fill
 from server.definitions.indexes import drop_unused_indexes
 from server.definitions.names import claim, settled
 from server.definitions.replacing import outdate_timed_readers, require_force, take_over
+from server.definitions.wording import wording_of
 from server.retention import filling_from
 from server.settings.flink import STATE_TTL
 
@@ -55,6 +57,7 @@ def create_view(statement: CreateView, draft: Draft) -> str:
         kind,
         tuple(Attribute(column.name, column.type) for column in statement.query.columns),
         sql=statement.sql,
+        wording=wording_of(statement.depends_on, draft),
         query=statement.query,
         depends_on=statement.depends_on,
         comment=old.comment if old else None,
@@ -201,8 +204,19 @@ def _refill(draft: Draft, view: Relation) -> None:
     start_fill(draft, view)
 
 
+def repeat_failed_calls(view: int, draft: Draft) -> None:
+    def ask(operator: RememberLater, shop: Workshop) -> None:
+        operator.ask_again(marks := shop.scratch())
+        shop.keep(marks)
+
+    for each in dataflow_of(draft.catalog).views[view].askers:
+        if isinstance(each, RememberLater) and each.failed in draft.published.traces:
+            draft.share([view])
+            draft.jobs.append(partial(ask, each))
+
+
 def refresh(statement: Refresh, draft: Draft) -> str:
-    """A view that has not failed is current already."""
+    """A view that has not failed is current already, but for the calls that have."""
     dataflow = dataflow_of(draft.catalog)
     upstream = dataflow.sources([statement.view]).views
     timed: set[int] = set()  # Their readers have closed what the net change would touch.
@@ -210,6 +224,8 @@ def refresh(statement: Refresh, draft: Draft) -> str:
         if (id in upstream and view.maintenance.failure in draft.published.traces) or timed & view.inputs:
             _refill(draft, view.relation)
             timed.update([id] if view.maintenance.progress else [])
+        elif id in upstream:
+            repeat_failed_calls(id, draft)
     return "REFRESH MATERIALIZED VIEW"
 
 

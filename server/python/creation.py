@@ -14,6 +14,7 @@ from ivm.options import check_known
 from ivm.python.code import Shape
 from ivm.python.host import run
 from ivm.sql.windows import FUNCTIONS as WINDOW_FUNCTIONS
+from server.models.services import FUNCTION_SETTINGS, function_service
 from server.python.child.loading import Found
 
 _SETTINGS = ("timeout",)
@@ -27,7 +28,10 @@ def examined(routine: Routine, check: Callable[[], None]) -> Routine:
     assert routine.code
     found = run(routine.code, check, "server.python.child.loading:examine", len(routine.parameters))
     shape = _process(routine, check) if routine.takes_tables else _shape(routine, found)
-    check_known(dict(routine.code.settings), _SETTINGS)
+    is_async = shape in (Shape.ASYNC, Shape.ASYNC_TABLE)
+    check_known(dict(routine.code.settings), FUNCTION_SETTINGS if is_async else _SETTINGS)
+    if is_async:
+        function_service(routine.code, (), routine.result)
     return replace(routine, code=replace(routine.code, shape=shape))
 
 
@@ -44,9 +48,11 @@ def _shape(routine: Routine, found: Found) -> Shape:
         raise _invalid(
             f'the Python code of function "{routine.name}" does not take {count} argument{"s" * (count != 1)}'
         )
-    if found.is_async:
-        raise unsupported("async def")
     if found.is_vectorized:
+        if found.is_async:
+            raise unsupported(
+                "a vectorized async function", hint="A model with the provider python takes batches."
+            )
         if routine.returns_set or found.is_generator:
             raise unsupported("a vectorized function that returns a set")
         if not routine.parameters:
@@ -56,6 +62,8 @@ def _shape(routine: Routine, found: Found) -> Shape:
         raise _invalid(
             f'function "{routine.name}" is a generator', "Declare it RETURNS TABLE or RETURNS SETOF."
         )
+    if found.is_async:
+        return Shape.ASYNC_TABLE if routine.returns_set else Shape.ASYNC
     return Shape.TABLE if routine.returns_set else Shape.SCALAR
 
 

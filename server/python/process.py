@@ -78,12 +78,18 @@ class Child:
     def ask(
         self, handler: str, *arguments: Any, timeout: float, check: Callable[[], None] = lambda: None
     ) -> None:
-        request = encoded((handler, arguments))
+        self.send((handler, arguments), timeout, check)
+
+    def send(self, message: Any, timeout: float, check: Callable[[], None] = lambda: None) -> None:
+        request = encoded(message)
         self.busy = True
         try:
             self._channel.send(request, _deadline(timeout, check))
         except OSError:
             raise self._ended() from None
+
+    def fileno(self) -> int:
+        return self._channel.socket.fileno()
 
     def has_answer(self, seconds: float) -> bool:
         return bool(self._readable.poll(seconds * 1000))

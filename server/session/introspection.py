@@ -19,6 +19,7 @@ from ivm.types.calendar import DAY
 from ivm.types.object_names import ObjectName
 from ivm.types.zones import database_names, find_zone
 from server.connectors import introspection as connectors
+from server.models.introspection import models
 from server.session import relation_reports, view_reports
 from server.settings import checks
 from server.settings.definitions import SETTINGS
@@ -167,6 +168,12 @@ def _table_statistics(session: Session) -> Iterator[Row]:
             }
 
 
+def _dump(session: Session) -> Iterator[Row]:
+    from server.dump.script import rows
+
+    return rows(session)
+
+
 LIVE_ROWS: dict[str, Callable[[Session], Iterable[Row]]] = {
     "pg_catalog.pg_database": _databases,
     "pg_catalog.pg_settings": _settings,
@@ -175,9 +182,11 @@ LIVE_ROWS: dict[str, Callable[[Session], Iterable[Row]]] = {
     "pg_catalog.pg_cursors": _cursors,
     "pg_catalog.pg_timezone_names": _time_zones,
     "pg_catalog.pg_stat_user_tables": _table_statistics,
+    "tidewell.dump": _dump,
     "tidewell.errors": view_reports.errors,
     "tidewell.watermarks": view_reports.watermarks,
     "tidewell.operators": view_reports.operators,
+    "tidewell.models": lambda session: models(session.catalog, session.shared.database.connectors.callers),
     "tidewell.jobs": lambda session: connectors.jobs(session.shared.database),
     "tidewell.sources": lambda session: connectors.sources(session.shared.database),
     "tidewell.subscriptions": lambda session: connectors.subscriptions(session.shared.database, session.role),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ivm.errors import SqlError, unsupported
 from ivm.expr.analysis import implementation_of
 from ivm.expr.implementation import Outside
-from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, Or, Param, walk
+from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, Or, Param, columns_in, walk
 from ivm.expr.registry import display_name
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import (
@@ -25,12 +25,13 @@ from ivm.plan.nodes import (
     Recursive,
     Remember,
     TemporalJoin,
+    TopN,
     Union,
     Values,
 )
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import FALSE, TRUE, connect, filtered, is_null, negate, not_true, null, operands
-from ivm.plan.tree import expressions, extend, nodes, project, transform
+from ivm.plan.tree import expressions, extend, nodes, project, rename, transform
 from ivm.types import BOOL
 
 _ONE_ROW = Values((), ((),))
@@ -49,6 +50,30 @@ def remember_results(plan: Plan, context: Context) -> Plan:
         return _lift(node, call, context.ids)
 
     return transform(plan, lifted)
+
+
+def call_after_limits(plan: Plan, context: Context) -> Plan:
+    """TopN(Project(f(a))) => Project(f(a)) over TopN, so that no service is asked about rows that then go."""
+
+    def lowered(top: Plan) -> Plan:
+        if not isinstance(top, TopN) or not isinstance(source := top.input, Project) or not _asks(source):
+            return top
+        outputs = zip(source.columns, source.exprs, strict=True)
+        names = {column: expr for column, expr in outputs if isinstance(expr, Column)}
+        if not columns_in(*expressions(top)) <= names.keys():
+            return top
+        below = lowered(replace(rename(top, names, deep=False), input=source.input))
+        number = (top.number,) if top.number else ()
+        return Project(below, (*source.columns, *number), (*source.exprs, *number))
+
+    return transform(plan, lowered)
+
+
+def _asks(plan: Plan) -> bool:
+    if not isinstance(plan, Project):
+        return False
+    call = _first_call(plan.exprs)
+    return (call is not None and implementation_of(call).outside is Outside.LATER) or _asks(plan.input)
 
 
 def _first_call(exprs: Iterable[Expr]) -> Call | None:

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import Enum
+from typing import Any
 
 from server.python.channel import Channel, encoded
 from server.python.child.loading import handler_named
@@ -28,6 +29,25 @@ class Reply(Enum):
 class _Progress:
     measure: Callable[[], object] | None = None
     sending = threading.Lock()
+
+
+class _Server:
+    channel: Channel
+
+
+def reply(value: Any) -> None:
+    """For a handler that never returns, and answers again and again."""
+    message = encoded((Reply.RESULT, value))
+    with _Progress.sending:
+        _Server.channel.send(message)
+
+
+def request() -> Any:
+    """What `Child.send` next sends to such a handler, or None once the server has gone."""
+    try:
+        return _Server.channel.receive()
+    except (EOFError, OSError):
+        return None
 
 
 @contextmanager
@@ -63,7 +83,7 @@ def serve(connection: int, lifeline: int) -> None:
     # Code that never lets go of the GIL would keep the thread from noticing. On Linux, SIGIO kills.
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-    channel = Channel(socket.socket(fileno=connection))
+    channel = _Server.channel = Channel(socket.socket(fileno=connection))
     threading.Thread(target=_watch, args=(channel, lifeline), daemon=True).start()
     while True:
         try:

@@ -1,0 +1,1 @@
+"""Calls models and async functions, outside the tick. The providers are in `server.python.child`."""
