@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 export FLINK_ENV ?= $(CURDIR)/.venv/flink
 KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: run test kafka bench-kafka flink bench-flink clients lint format bench asan postgres mariadb clean
+.PHONY: run test kafka bench-kafka flink bench-flink clients console lint format bench asan postgres mariadb clean
 
 run: .venv/kernels.stamp
 	@$(BIN)/tidewell demo $(ARGS)
@@ -20,13 +20,18 @@ test: .venv/kernels.stamp .venv/tools.stamp postgres mariadb
 clients: .venv/kernels.stamp .venv/tools.stamp .venv/clients.stamp postgres
 	$(BIN)/pytest -q -n 2 --dist worksteal tests/clients/installed $(ARGS)
 
+# The web console, in Chromium.
+console: .venv/kernels.stamp .venv/tools.stamp .venv/console.stamp
+	@$(BIN)/python -m tests.support.chromium
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/console $(ARGS)
+
 # The same SQL on Apache Flink, which needs Java 17: first the answers, then the speed.
 flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp
 	$(BIN)/python -m tests.flink.comparison $(ARGS)
 
 bench-flink: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
 	$(PIP) install --requirement bench/requirements.txt
-	$(BIN)/python -m bench nexmark $(ARGS)
+	$(BIN)/python -m bench nexmark pyflink $(ARGS)
 
 bench-kafka: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
 	$(BIN)/python -m bench kafka kafka-backlog $(ARGS)
@@ -87,6 +92,10 @@ $(BIN)/python:
 
 .venv/clients.stamp: $(addprefix tests/clients/installed/,install requirements.txt package-lock.json) | $(BIN)/python
 	bash tests/clients/installed/install $(CURDIR)/.venv/clients $(CURDIR)/$(BIN)/python
+	@touch $@
+
+.venv/console.stamp: tests/console/requirements.txt | .venv/package.stamp
+	$(PIP) install --requirement $<
 	@touch $@
 
 # PyFlink needs an older pyarrow than Tidewell does, so it has an environment of its own.

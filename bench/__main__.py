@@ -14,6 +14,7 @@ from bench import (
     large_reads,
     large_views,
     process_keys,
+    python_functions,
     small_statements,
     stored_size,
 )
@@ -41,12 +42,14 @@ BENCHMARKS = {
     "recursion": large_groups.move_a_leaf,
     "fill": large_views.writes_beside_a_fill,
     "beyond-memory": large_views.state_beyond_memory,
+    "vectorized": python_functions.vectorized,
     "process-keys": process_keys.cost_per_row,
     "bounded-state": bounded_state.endless_stream,
 }
 ONLY_BY_NAME = {  # They need Java, and those with Flink also what `make bench-flink` installs.
     "nexmark": against_flink.nexmark_queries,
     "nexmark-long": against_flink.long_stream,
+    "pyflink": python_functions.scalar_against_pyflink,
     "kafka": kafka.against_flink,
     "kafka-backlog": kafka.backlog,
 }

@@ -26,7 +26,7 @@ SHOW_FUNCTIONS = """
 def _key(binder: Binder, routine: Routine) -> str:
     assert routine.code is not None
     binder.dependencies[routine.id] = None
-    callee = Callee(routine.code, routine.strict, routine.volatility == "immutable", routine.id)
+    callee = Callee(routine.code, routine.strict, routine.volatility == "immutable", routine=routine.id)
     return key_of(f"{binder.catalog.schemas[routine.schema].name}.{routine.name}", callee)
 
 
