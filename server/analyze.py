@@ -115,4 +115,7 @@ async def analyze_statement(
     query = reading.query
     operators = profile(query.plan, reading.circuit, reading.last.tally, reading.last.state.changed)
     notes = await workers.call(lambda: _notes(operators, statement.timing))
-    return explain(query, catalog, maintained=False, notes=notes), summary * statement.summary
+    lines = explain(query, catalog, maintained=False, notes=notes)
+    if query.order and statement.timing:
+        lines[1] += f"  (time={_milliseconds(reading.last.tally[reading.circuit.gauges[query] + 1])})"
+    return lines, summary * statement.summary

@@ -57,7 +57,7 @@ class Circuit:
         self._new_trace = new_trace or count().__next__
         self.stores: list[Store] = []  # Each node's after its inputs'.
         self._metered = metered
-        self.gauges: dict[nodes.Plan, int] = {}  # Each node's place in a tally.
+        self.gauges: dict[nodes.Plan | nodes.Query, int] = {}  # Places in a tally. A query's is its sort's.
         self.tally_size = FIRST_GAUGE
         self.timed: list[Timed] = []
         self.askers: list[Asker] = []  # Each after those that feed it.
@@ -72,6 +72,7 @@ class Circuit:
             self.gauges[plan] = self.gauges[early]
         if not maintained and (query.order or not self.errors_stand):
             self._root = Sort(self._root, early.columns, query.order, stable=self._insert_only(early))
+            self._root = self._gauged(query, self._root)
         if late is not None:
             self._root = linear.Project(self._root, early.columns, late)
         self._output = None if query.columns == plan.columns else positions_of(query.columns, plan.columns)
@@ -116,7 +117,11 @@ class Circuit:
         self.timed += [operator] if isinstance(operator, Timed) else lifetimes
         if lifetimes:
             operator = forgetful(operator, store.traces, lifetimes)
-        if not self._metered or isinstance(operator, Invariant):  # That has its node's gauge inside it.
+        # An Invariant has its node's gauge inside it.
+        return operator if isinstance(operator, Invariant) else self._gauged(plan, operator)
+
+    def _gauged(self, plan: nodes.Plan | nodes.Query, operator: Operator) -> Operator:
+        if not self._metered:
             return operator
         if plan not in self.gauges:
             self.gauges[plan] = self.tally_size

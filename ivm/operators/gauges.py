@@ -14,6 +14,7 @@ Key = tuple[int, int]  # A view's id, and a hash of its plan.
 Tally = list[int]
 # Its first places. Each gauge then has two: its rows, and its time. Times are in nanoseconds.
 STEPS, TIME, _ACCOUNTED, FIRST_GAUGE = range(4)
+_FEW = 64  # Rows. For fewer, numpy costs more than it saves.
 
 
 class Meter:
@@ -45,7 +46,10 @@ class Gauge(Operator):
         clock, place = step.stopwatch, self._place
         started = clock() - tally[_ACCOUNTED]
         for batch in self.operator.changes(step):
-            tally[place] += len(batch.weights)
+            weights = batch.weights
+            tally[place] += (
+                sum(map(abs, weights.tolist())) if len(weights) < _FEW else int(abs(weights).sum())
+            )
             spent = clock() - tally[_ACCOUNTED] - started
             tally[place + 1] += spent
             tally[_ACCOUNTED] += spent

@@ -25,6 +25,7 @@ TICKET_SECONDS = 12 * 3600
 MAX_TICKETS = 100  # For each role. One more ends its oldest.
 MAX_FAILURES = 20  # Wrong passwords from one address at once. After that it may try one a second.
 _MOST_ADDRESSES = 10_000
+_CHECKS_AT_ONCE = 4
 _MOST_CREDENTIAL_BYTES = 8192
 
 
@@ -43,17 +44,18 @@ class Logins:
     def __init__(self) -> None:
         self.tickets: dict[bytes, _Ticket] = {}  # By the hash of each one's text, the oldest first.
         self._forgiven_at: dict[str, float] = {}  # By address. Each failure puts it a second later.
+        self._hashing = asyncio.Semaphore(_CHECKS_AT_ONCE)
 
-    def charge(self, address: str, failures: int) -> None:
-        now = time.monotonic()
-        forgiven_at = max(self._forgiven_at.get(address, now), now) + failures
-        if forgiven_at > now + MAX_FAILURES:
-            raise Refusal(429, SqlState.TOO_MANY_CONNECTIONS, "too many failed logins from this address")
-        self._forgiven_at.pop(address, None)
-        if forgiven_at > now:
-            self._forgiven_at[address] = forgiven_at
+    async def check(self, verifier: Verifier, password: str, address: str) -> bool:
+        async with self._hashing:  # Otherwise guesses that are sent together would all be tried.
+            if self._forgiven_at.get(address, 0) > time.monotonic() + MAX_FAILURES - 1:
+                raise Refusal(429, SqlState.TOO_MANY_CONNECTIONS, "too many failed logins from this address")
+            if await asyncio.to_thread(verifier.accepts, password):
+                return True
+        self._forgiven_at[address] = max(self._forgiven_at.pop(address, 0), time.monotonic()) + 1
         if len(self._forgiven_at) > _MOST_ADDRESSES:
             del self._forgiven_at[next(iter(self._forgiven_at))]
+        return False
 
     def issue(self, role: int, verifier: Verifier) -> str:
         now, text = time.monotonic(), secrets.token_urlsafe()
@@ -91,11 +93,9 @@ async def _by_password(request: web.Request, user: str, password: str) -> tuple[
     database = connections.shared.database
     role = database.catalog.access.role_named(user)
     verifier = verifier_of(role, connections.admission, clock()) or Verifier.decoy(user)
-    logins.charge(address, 1)  # Beforehand, or guesses that are sent together would all be tried.
-    matches = await asyncio.to_thread(verifier.accepts, password)
+    matches = await logins.check(verifier, password, address)
     if not matches or role is None or (role := database.catalog.access.role(role.id)) is None:
         raise wrong_password(user, address)
-    logins.charge(address, -1)
     return role, verifier
 
 

@@ -25,6 +25,7 @@ from server.session import relation_reports
 from server.session.introspection import session_state
 from server.session.session import Shared
 from server.statistics import TICK_BUCKETS, Statistics
+from storage import memory
 
 # For each column: the end of its metric's name, and what it means. A counter's name ends in _total.
 Figures = Mapping[str, tuple[str, str]]
@@ -122,6 +123,18 @@ def _of_ticks(statistics: Statistics) -> Iterator[Metric]:
     yield _single("failed_ticks_total", "Ticks that could not be stored.", statistics.failed_ticks)
 
 
+def _of_resources(database: Database) -> Iterator[Metric]:
+    usage = database.disk.usage()
+    yield _single("memory_bytes", "Memory that counts towards the limit.", memory.used())
+    yield _single("memory_limit_bytes", "The value of --memory.", memory.Budget.limit)
+    yield _single("disk_allocated_bytes", "The size of the data file.", usage.allocated)
+    yield _single("disk_used_bytes", "The part of the data file that is in use.", usage.used)
+    yield _single("disk_reclaimable_bytes", "What only old snapshots still hold.", usage.reclaimable)
+    yield _single("disk_full", "1 while writes are refused for lack of room.", database.disk.store.is_full())
+    if usage.limit is not None:
+        yield _single("disk_limit_bytes", "The value of --max-disk.", usage.limit)
+
+
 class _Server(Collector):
     def __init__(self, shared: Shared, role: int) -> None:
         self._shared = shared
@@ -135,6 +148,7 @@ class _Server(Collector):
         yield _single("sessions_opened_total", "Sessions that have begun.", statistics.sessions)
         yield _by("sqlstate", "errors_total", "Errors that clients were sent.", dict(statistics.errors))
         yield from _of_ticks(statistics)
+        yield from _of_resources(database)
         yield from _of_relations(database, self._role)
 
 
@@ -153,4 +167,9 @@ async def healthz(request: web.Request) -> web.Response:
 
 
 async def readyz(request: web.Request) -> web.Response:
+    connections = request.app[CONNECTIONS]
+    if connections.closing:
+        return web.Response(status=503, text="the server is stopping\n")
+    if connections.shared.database.disk.is_full():
+        return web.Response(status=503, text="the disk is full, and writes are refused\n")
     return web.Response(text="ok\n")

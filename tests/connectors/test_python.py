@@ -97,7 +97,8 @@ def test_secrets_never_show(tidewell, tidewell_server, python):
         pg_class c WHERE relname = 'k'"""
     eventually(lambda: tidewell.execute(shown).fetchone()[0].count("no entry with ********") == 2)
     text = tidewell.execute(shown).fetchone()[0]
-    assert "login=SECRET key" in text and "no entry" in tidewell_server.output
+    assert "login=SECRET key" in text
+    eventually(lambda: "no entry" in tidewell_server.output)
     assert "hush" not in text + tidewell_server.output
 
 
