@@ -32,6 +32,10 @@ def quoted(name: str) -> str:
     return name if bare else '"' + name.replace('"', '""') + '"'
 
 
+def quoted_text(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
 def dotted_parts(text: str) -> list[str]:
     """Of a qualified name that was given as a string: 'Sales."Q1"' has sales and Q1."""
     parts, at = [], 0

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Iterable, Iterator
 from functools import partial
 
 from ivm.catalog import Catalog
+from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.sql.statements import CopyFrom, Delete, Insert, Update
 from ivm.writes.edit import Edit
@@ -77,6 +78,8 @@ class CompiledWrite(Compiled):
 
 
 class CompiledCopy(Compiled):
+    statement: CopyFrom
+
     def __init__(self, statement: CopyFrom, catalog: Catalog) -> None:
         super().__init__(statement, catalog)
         self._writer = writer_for(statement, catalog)
@@ -85,6 +88,9 @@ class CompiledCopy(Compiled):
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
         """Takes the lock, so that the table stays as it is while the input arrives."""
         transaction.check_writable("COPY FROM")
+        if self.statement.restores and self.statement.table in transaction.database.catalog.entries:
+            message = "COPY with RESTORE needs a table that this transaction has created"
+            raise SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, message)
         for table in self._tables:
             await transaction.lock(table, invocation)
         await transaction.settled(self)

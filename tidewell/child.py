@@ -25,7 +25,7 @@ class ChildError(Exception):
 
 
 class ChildServer:
-    """Ready once made. Leaving its `with` block stops it, and so does this process's end, however it comes."""
+    """Ready once made. It stops with its `with` block, or with this process, however that ends."""
 
     def __init__(
         self, data: Path, port: int = 0, command: Sequence[str] = OWN_COMMAND, *, http: bool = False

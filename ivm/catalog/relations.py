@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from ivm.catalog.base import (
     Member,
 )
+from ivm.catalog.wording import Wording
 from ivm.environment import Locale
 from ivm.expr.nodes import Column, Expr
 from ivm.plan.nodes import Query
@@ -142,7 +143,8 @@ class Relation(Member, frozen=True):
     arrivals: int | None = None  # With retention: the trace of each row's commit time and key.
     changelog: int | None = None  # The trace of its recent changes, in the first index's layout.
     history: int | None = None  # Microseconds.
-    sql: str | None = None  # A view's query as the user wrote it.
+    sql: str | None = None  # A view's query as the user wrote it. `ivm.sql.respelling` keeps it true,
+    wording: Wording = Wording()  # by this.
     query: Query | None = None  # A view's query, bound but not optimised.
     depends_on: tuple[int, ...] = ()  # The entries that a view's query names.
     maintenance: Maintenance | None = None

@@ -47,7 +47,9 @@ def check_copy_form(body: Node) -> None:
 def copy_relation(body: Node, scope: Scope) -> CopyFrom | CopyTo:
     binder = scope.binder
     relation = find_relation(binder, body["relation"], positioned=False, to_read="is_from" not in body)
-    positions = _positions(relation, strings(body.get("attlist")))
+    option = _given(body).get("restore")
+    restores = option is not None and boolean_option("restore", option_text(option))
+    positions = _positions(relation, strings(body.get("attlist")), restores)
     attributes = [relation.attributes[position] for position in positions]
     if "is_from" not in body:
         whole = read_relation(binder, relation)
@@ -64,16 +66,18 @@ def copy_relation(body: Node, scope: Scope) -> CopyFrom | CopyTo:
         assign(binder, given[position], attribute) if position in given else default_of(attribute)
         for position, attribute in enumerate(relation.attributes)
     )
-    return CopyFrom(relation.id, columns, row, copy_options(body, columns, relation))
+    return CopyFrom(relation.id, columns, row, copy_options(body, columns, relation), restores)
 
 
-def _positions(relation: Relation, names: Sequence[str]) -> Sequence[int]:
+def _positions(relation: Relation, names: Sequence[str], restores: bool = False) -> Sequence[int]:
     positions: dict[int, None] = {}
     for name in names:
         position = attribute_position(relation, name)
         if position in positions:
             raise duplicate_column(name)
-        if relation.attributes[position].generated:
+        if relation.attributes[position].generated and not (
+            restores and relation.attributes[position].computed
+        ):
             detail = "Generated columns cannot be used in COPY."
             raise SqlError(
                 SqlState.INVALID_COLUMN_REFERENCE, f'column "{name}" is a generated column', detail=detail
@@ -90,7 +94,7 @@ def _given(body: Node) -> dict[str, Node]:
         name, location = option["defname"], option.get("location")
         if name in _NEWER_OPTIONS:
             raise unsupported(f"COPY option {name.upper()}", position=location)
-        if name not in (*_TEXT_OPTIONS, *_COLUMN_OPTIONS, "header", "freeze"):
+        if name not in (*_TEXT_OPTIONS, *_COLUMN_OPTIONS, "header", "freeze", "restore"):
             raise error_at(location, SqlState.SYNTAX_ERROR, f'option "{name}" not recognized')
         if name in given:
             raise error_at(location, SqlState.SYNTAX_ERROR, "conflicting or redundant options")
@@ -205,6 +209,7 @@ def _check(options: CopyOptions, given: dict[str, Node], reading: bool) -> None:
         ),
         (not csv and "force_null" in given, refused, "COPY force null available only in CSV mode"),
         (not reading and "force_null" in given, refused, "COPY force null only available using COPY FROM"),
+        (not reading and "restore" in given, refused, "COPY restore only available using COPY FROM"),
         (delimiter in null, refused, "COPY delimiter must not appear in the NULL specification"),
         (csv and quote in null, refused, "CSV quote character must not appear in the NULL specification"),
     )

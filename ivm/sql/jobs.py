@@ -109,7 +109,9 @@ def _origin(parsed: Parsed, binder: Binder, after: str | None) -> Origin:
         prefix = "TABLE " * (tokens.word(first) == "from")
         text = prefix + text[tokens[first + 1].start : end].strip() if first + 1 < len(tokens) else ""
     types = (id for id in binder.dependencies if isinstance(binder.catalog.entries.get(id), UserType))
-    return Origin(text, tuple(types), binder.uses_params, parsed.extension.emit_on_close)
+    return Origin(
+        text, tuple(types), binder.uses_params, parsed.extension.emit_on_close, tuple(binder.dependencies)
+    )
 
 
 def _table(statement: CreateTable, parsed: Parsed, binder: Binder) -> CreateTable | CreateMirror:

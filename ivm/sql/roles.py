@@ -220,6 +220,10 @@ def _object(kind: ObjectKind, node: Node, scope: Scope) -> int:
             raise unsupported(f"changing access to the type {describe(found)}")
         return found.oid
     (name,) = strings([node])
+    if kind is ObjectKind.SUBSCRIPTION:
+        if (subscription := scope.binder.catalog.named.get(("subscription", name))) is None:
+            raise SqlError(SqlState.UNDEFINED_OBJECT, f'subscription "{name}" does not exist')
+        return subscription.id
     return _schema(name, scope) if kind is ObjectKind.SCHEMA else _database(name)
 
 

@@ -71,15 +71,16 @@ def create_function(body: Node, parsed: Parsed, scope: Scope) -> CreateFunction:
         _check_replacement(existing, routine)
     needs = tuple(binder.dependencies)  # As in PostgreSQL, a body in a string adds none.
     binder.catalog = binder.catalog.edited({routine.id: routine})
+    fault = None
     try:
         if routine.code is None:
             check_body(binder, routine)
     except SqlError as error:
         error.position = None if offset is None or error.position is None else offset + error.position
-        raise
+        fault = parsed.placed(error.with_traceback(None))
     if routine.standard_body:
         needs = tuple(binder.dependencies)
-    return CreateFunction(replace(routine, depends_on=needs), "replace" in body)
+    return CreateFunction(replace(routine, depends_on=needs), "replace" in body, fault)
 
 
 def _options(body: Node) -> dict[str, Node]:

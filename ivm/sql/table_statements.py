@@ -209,6 +209,7 @@ class Origin(NamedTuple):
     types: tuple[int, ...]  # The enums that it names.
     has_params: bool
     on_close: bool
+    named: tuple[int, ...]  # All the entries that it names.
 
 
 @dataclass(frozen=True, slots=True)

@@ -121,6 +121,8 @@ class Definitions:
     def result(self, routine: Routine) -> str:
         if routine.returns_set and routine.outputs:
             return f"TABLE({', '.join(map(self._parameter, routine.outputs))})"
+        if len(routine.outputs) > 1:
+            return "record"
         return "SETOF " * routine.returns_set + Types(self._namespace).spelled(routine.result)
 
     def function(self, routine: Routine) -> str:

@@ -10,7 +10,7 @@ from ivm.catalog import Routine
 from ivm.environment import Locale
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
 from ivm.expr.registry import display_name
-from ivm.identifiers import quoted
+from ivm.identifiers import quoted, quoted_text
 from ivm.namespace import Namespace
 from ivm.python.keys import callee_of, is_python
 from ivm.system.directories import Types, definition_within, in_schema
@@ -107,8 +107,7 @@ class Deparser:
         return self._cast(expr, expr.args[0]), _Binding.WHOLE
 
     def _type(self, expr: Expr) -> str:
-        name = Types(self._namespace).spelled(expr.type)
-        return re.sub(r"^character(?=$|\[)", "bpchar", name)
+        return Types(self._namespace).declared(expr.type)
 
     def _constant(self, constant: Const) -> str:
         type, value = constant.type, constant.value
@@ -122,7 +121,7 @@ class Deparser:
         )
         if (type == INT4 and value >= 0) or (type.oid == NUMERIC.oid and text[0].isdigit() and "." in text):
             return text
-        literal = "'" + text.replace("'", "''") + "'"
+        literal = quoted_text(text)
         return literal if type == UNKNOWN else f"{literal}::{self._type(constant)}"
 
     def _cast(self, expr: Expr, source: Expr) -> str:

@@ -125,7 +125,18 @@ class Types(_Directory):
         return f"{name}[]" if definition(found.type).element else name
 
     def spelled(self, type: SqlType) -> str:
-        return self.name(type.oid, type.typmod) or describe(type)
+        """With the parts of a MAP or ROW, of which an OID says nothing."""
+        if type.fields is None and type.entries is None:
+            return self.name(type.oid, type.typmod) or describe(type)
+        if (element := definition(type).element) is not None:
+            return f"ARRAY<{self.spelled(element)}>"
+        if type.entries is not None:
+            return f"MAP<{', '.join(map(self.declared, type.entries))}>"
+        return f"ROW<{', '.join(f'{quoted(each.name)} {self.declared(each.type)}' for each in type.fields or ())}>"
+
+    def declared(self, type: SqlType) -> str:
+        """For a column or a cast, where a bare "character" would mean a length of one."""
+        return re.sub(r"^character(?=$|\[)", "bpchar", self.spelled(type))
 
 
 class Functions(_Directory):

@@ -147,7 +147,8 @@ class _Copier(Writer):
 
 
 def writer_for(statement: Insert | Update | Delete | CopyFrom, catalog: Catalog) -> Writer:
-    refuse_if_linked(catalog.relations[statement.table])
+    if not (isinstance(statement, CopyFrom) and statement.restores):
+        refuse_if_linked(catalog.relations[statement.table])
     match statement:
         case Insert(table=table, on_conflict=clause):
             return Writer(catalog, table) if clause is None else _Upserter(catalog, table, clause)

@@ -216,6 +216,7 @@ class Connector:
     writes: ClassVar[tuple[Mode, ...]] = ()
     metadata: ClassVar[Mapping[str, SqlType]] = {}
     writable_metadata: ClassVar[tuple[str, ...]] = ()
+    portable: ClassVar[bool] = True  # Another server can go on from a source's position.
     takes_old_rows: ClassVar[bool] = False  # Even in upsert mode. `Table.key` is then any key of the query.
     commit_interval: ClassVar[float] = 0.0  # The least seconds between a sink's commits, unless FLUSH waits.
 

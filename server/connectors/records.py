@@ -38,7 +38,11 @@ def load_bookmark(trace: Trace) -> Bookmark:
 def store_bookmark(edit: Edit, trace_id: int, bookmark: Bookmark) -> None:
     for rows in list(batches_of(edit.current(trace_id))):
         edit.added.add(trace_id, rows.negated())
-    edit.added.add(trace_id, Rows.of([(b"\0" + msgspec.json.encode(bookmark), 1, 1)]))
+    edit.added.add(trace_id, bookmark_row(bookmark))
+
+
+def bookmark_row(bookmark: Bookmark) -> Rows:
+    return Rows.of([(b"\0" + msgspec.json.encode(bookmark), 1, 1)])
 
 
 def load_rejected(trace: Trace) -> Iterator[tuple[str, str, bytes]]:

@@ -11,6 +11,7 @@ from ivm.expr.nodes import Column, Const, Expr, columns_in
 from ivm.plan.nodes import Plan, Project, Query, Scan
 from ivm.plan.tree import expressions, nodes, transform
 from server.definitions.draft import Draft
+from server.definitions.wording import follow_columns
 
 
 def mentions(expr: Expr | None, position: int) -> bool:
@@ -94,6 +95,7 @@ def close_gap(draft: Draft, table: int, position: int) -> None:
         if sequence.table == table and sequence.column is not None and sequence.column > position:
             draft.put(replace(sequence, column=sequence.column - 1))
     _change_scans(draft, table, lambda scan: _unread(scan, position, moved))
+    follow_columns(draft, table, lambda at: -1 if at == position else moved((at,))[0])
 
 
 def stop_scanning(draft: Draft, table: int, position: int) -> list[int]:
@@ -103,6 +105,7 @@ def stop_scanning(draft: Draft, table: int, position: int) -> list[int]:
 
 def move_columns(draft: Draft, view: Relation, places: Mapping[int, int]) -> None:
     """In all that scan it. `places` are the new positions of the columns that stay."""
+    follow_columns(draft, view.id, lambda at: places.get(at, -1))
     for position in range(len(view.attributes)):
         if position not in places:
             stop_scanning(draft, view.id, position)

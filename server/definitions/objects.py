@@ -5,7 +5,6 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from ivm.catalog import (
-    Catalog,
     Check,
     Commented,
     Entry,
@@ -20,7 +19,6 @@ from ivm.catalog import (
 from ivm.errors import SqlError, SqlState
 from ivm.plan.tree import map_columns
 from ivm.sql.assignments import attribute_position
-from ivm.sql.respelling import respelled
 from ivm.sql.statements import Comment, CreateSchema, Rename, SetSchema, Skip
 from ivm.sql.table_statements import Place
 from server.definitions.columns import column_of
@@ -58,7 +56,6 @@ def rename(statement: Rename, draft: Draft) -> str:
     entry = draft.catalog.entries[id]
     if not isinstance(entry, Relation) or part is None:
         _rename_entry(draft, entry, name)
-        _respell_views(draft)
     elif part == "column":
         _rename_column(draft, entry, old, name)
     else:
@@ -84,17 +81,6 @@ def _rename_entry(draft: Draft, entry: Entry, name: str) -> None:
     elif isinstance(entry, Member):
         claim(draft, Place(entry.schema, name), has_rows=isinstance(entry, Relation))
     draft.put(replace(draft.catalog.entries[entry.id], name=name))
-
-
-def _respell_views(draft: Draft) -> None:
-    def spelling(catalog: Catalog, id: int) -> tuple[str, str]:
-        return catalog.schemas[catalog.relations[id].schema].name, catalog.relations[id].name
-
-    for view in draft.catalog.relations.values():
-        for id in filter(draft.catalog.relations.__contains__, view.depends_on):
-            old, new = spelling(draft.original, id), spelling(draft.catalog, id)
-            if view.sql is not None and old != new:
-                draft.put(view := replace(view, sql=respelled(view.sql, old, new)))
 
 
 def _rename_column(draft: Draft, relation: Relation, old: str, name: str) -> None:
@@ -152,7 +138,6 @@ def set_schema(statement: SetSchema, draft: Draft) -> str:
         ):
             _require_free(draft, moved := replace(each, schema=statement.schema))
             draft.put(moved)
-        _respell_views(draft)
     return statement.tag
 
 

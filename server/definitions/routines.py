@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from ivm.catalog import Relation, Routine
 from ivm.errors import SqlError, SqlState, unsupported
+from ivm.expr.functions.session import session_of
 from ivm.sql.statements import CreateFunction
 from ivm.sql.table_statements import Place
 from server.definitions.draft import Draft, run_draft
@@ -20,6 +21,11 @@ class CompiledFunction(Compiled):
         statement, database = self.statement, transaction.database
         assert isinstance(statement, CreateFunction)
         routine = statement.routine
+        if (
+            statement.fault
+            and session_of(invocation.environment).get_setting("check_function_bodies") == "on"
+        ):
+            raise statement.fault
         if routine.code is not None:
             transaction.check_writable("CREATE FUNCTION")
             if routine.code.is_imported or (routine.id and statement.replace):

@@ -215,13 +215,20 @@ def repeat_failed_calls(view: int, draft: Draft) -> None:
             draft.jobs.append(partial(ask, each))
 
 
+def _is_broken(view: Relation, draft: Draft) -> bool:
+    assert view.maintenance is not None
+    traces = draft.published.traces
+    own = (traces[id] for id in view.traces() if id in traces and id != view.changelog)
+    return view.maintenance.failure in traces or any(run.damaged for trace in own for run in trace.runs)
+
+
 def refresh(statement: Refresh, draft: Draft) -> str:
     """A view that has not failed is current already, but for the calls that have."""
     dataflow = dataflow_of(draft.catalog)
     upstream = dataflow.sources([statement.view]).views
     timed: set[int] = set()  # Their readers have closed what the net change would touch.
     for id, view in dataflow.views.items():
-        if (id in upstream and view.maintenance.failure in draft.published.traces) or timed & view.inputs:
+        if (id in upstream and _is_broken(view.relation, draft)) or timed & view.inputs:
             _refill(draft, view.relation)
             timed.update([id] if view.maintenance.progress else [])
         elif id in upstream:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog, Relation, RelationKind
 from ivm.dataflow import View, dataflow_of
+from ivm.namespace import Namespace
 from ivm.operators.gauges import STEPS, TIME
 from ivm.profile import rows_given, rows_read
+from ivm.sql.respelling import query_text
 from ivm.system.rows import Row
 from ivm.types import Interval
 from server.connectors.records import load_bookmark
@@ -79,7 +81,7 @@ def _view(database: Database, catalog: Catalog, view: View, traces: Mapping[int,
         "time": as_interval(tally[TIME]),
         "errors": _rows(traces, maintenance.errors),
         "late_rows": _rows(traces, maintenance.late),
-        "definition": view.relation.sql,
+        "definition": query_text(view.relation, Namespace(catalog)),
     }
 
 

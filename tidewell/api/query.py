@@ -18,7 +18,7 @@ class Query:
     source: Sql  # What follows FROM,
     aliases: tuple[str, ...]  # and the names that are taken there.
     outputs: Mapping[str, Sql]
-    # The output that each column of this table, or of one that it was made from, has become. None if two have.
+    # The output that each column of the tables that it was made from has become. None if two have.
     lineage: Mapping[ColumnRef, str | None] = field(default_factory=dict)
     relation: str | None = None  # Its name, if this is all of a table or view.
     where: tuple[Sql, ...] = ()

@@ -93,7 +93,8 @@ class _Module:
         kind = type(value)
         if kind in (list, tuple, set, frozenset):
             items = [self._literal(name, each) for each in value]
-            return f"{kind.__name__}([{', '.join(sorted(items) if isinstance(value, set | frozenset) else items)}])"
+            items = sorted(items) if kind in (set, frozenset) else items  # The same text in every run.
+            return f"{kind.__name__}([{', '.join(items)}])"
         if kind is dict:
             pairs = (
                 f"{self._literal(name, key)}: {self._literal(name, each)}" for key, each in value.items()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import heapq
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -21,6 +20,7 @@ from rich.table import Table
 from rich.text import Text
 
 import tidewell
+from tidewell.commands.terminal import failure, printable
 
 Row: TypeAlias = tuple[str | None, ...]
 
@@ -28,20 +28,10 @@ _REFRESH_SECONDS = 0.1
 _HIGHLIGHT_SECONDS = 1.0
 _OTHER_LINES = 6  # The table's frame and heading, the status, and the line that the cursor is on.
 _LONGEST_CELL = 1000
-_UNUSUAL = re.compile(r"[^ -\[\]-~]")
 _FIND = """
 SELECT nspname, relname, attname, typcategory = 'N' AND typname NOT LIKE 'reg%'
 FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace JOIN pg_attribute ON attrelid = pg_class.oid
 JOIN pg_type t ON t.oid = atttypid WHERE pg_class.oid = $1::text::regclass AND attnum > 0 ORDER BY attnum"""
-
-
-def printable(text: str) -> str:
-    """With an escape for each character that a terminal would act on."""
-
-    def escaped(match: re.Match[str]) -> str:
-        return match[0] if match[0].isprintable() and match[0] != "\\" else ascii(match[0])[1:-1]
-
-    return _UNUSUAL.sub(escaped, text)
 
 
 class Screen:
@@ -107,8 +97,7 @@ def watch(dsn: str, name: str) -> None:
             else:
                 _list(feed, columns)
     except psycopg.Error as error:
-        parts = error.diag.message_primary or str(error).strip(), error.diag.message_detail
-        raise click.ClickException("\n".join(map(printable, filter(None, parts)))) from None
+        raise failure(error) from None
 
 
 def _show(feed: tidewell.Feed, screen: Screen, console: Console) -> None:

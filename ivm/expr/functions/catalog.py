@@ -16,6 +16,7 @@ from ivm.expr.functions.object_names import catalog_function, family
 from ivm.expr.functions.session import STABLE, VOLATILE, session_of
 from ivm.expr.registry import Family, Form
 from ivm.namespace import Namespace
+from ivm.sql.respelling import query_text
 from ivm.sql.tokens import keywords
 from ivm.system import relations
 from ivm.system.definitions import Definitions
@@ -163,10 +164,11 @@ _declare_of_function(
     *(f"pg_get_viewdef({each}) -> text" for each in ("oid", "oid, bool", "oid, int4", "text", "text, bool"))
 )
 def pg_get_viewdef(namespace: Namespace, view: int | str, layout: int = 0) -> str | None:
-    """A view's query, as it was written."""
+    """A view's query, as it was written but for what has been renamed."""
     classes = Classes(namespace)
     relation, index = classes.get(classes.find(view) if isinstance(view, str) else view) or (None, None)
-    return f" {relation.sql};" if isinstance(relation, Relation) and relation.sql and not index else None
+    text = query_text(relation, namespace) if isinstance(relation, Relation) and not index else None
+    return text and f" {text};"
 
 
 @catalog_function("pg_get_function_sqlbody(oid) -> text", can_raise=False)

@@ -98,8 +98,14 @@ def system_time(rewrite: Rewrite) -> None:
             end = min(tokens.after_group(end), len(tokens))
         alias = end + (tokens.word(end) == "as")
         if _is_name(tokens.word(alias)):
-            rewrite.append(index - 1, f"AS {tokens[alias].text}", origin=alias)
-            rewrite.replace(end, alias + 1, ")")
+            after = (
+                min(tokens.after_group(alias + 1), len(tokens))
+                if tokens.word(alias + 1) == "("
+                else alias + 1
+            )
+            names = " ".join(tokens[at].text for at in range(alias, after))
+            rewrite.append(index - 1, f"AS {names}", origin=alias)
+            rewrite.replace(end, after, ")")
         else:
             rewrite.append(end, ")")
         rewrite.replace(index - 1, time, f'TABLESAMPLE "{SYSTEM_TIME}"(')

@@ -28,6 +28,7 @@ _LIST_ITEM = re.compile(r'(?:"[^"]*+"|[^,"])++')
 
 
 class PostgresCdc(Connector):
+    portable = False  # A position is one in this server's own slot.
     options = (
         *addresses.OPTIONS,
         *_CHOICES,
