@@ -26,8 +26,8 @@ def key_of(name: str, callee: Callee) -> str:
     return f"{name.replace('(', '[')}{_MARK}{msgspec.json.encode(callee).decode()})"
 
 
-def model_key(id: int, name: str, *, strict: bool) -> str:
-    return key_of(name, Callee(Code(name, "", Shape.ASYNC), strict, model=id))
+def model_key(id: int, schema: str, name: str, *, strict: bool) -> str:
+    return key_of(f"{schema}.{name}", Callee(Code(name, "", Shape.ASYNC), strict, model=id))
 
 
 def is_python(key: str) -> bool:

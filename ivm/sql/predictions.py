@@ -39,7 +39,7 @@ def prediction_source(body: Node, scope: Scope) -> Source | None:
         source, model = table_of(table, scope), _model(given["model"], scope)
         args = _inputs(given["args"], model, scope.at(_ARGUMENT, source.items))
     result = binder.ids.new(model.name, model.result)
-    key = model_key(model.id, model.name, strict=len(args) == 1)
+    key = model_key(model.id, binder.catalog.schemas[model.schema].name, model.name, strict=len(args) == 1)
     plan = binder.extend(source.plan, [(result, Call(model.result, key, args))])
     values = [expr for _, expr in fields(result)] if len(model.outputs) > 1 else [result]
     columns = list(source.items[-1].columns)

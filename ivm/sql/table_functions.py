@@ -40,10 +40,10 @@ def function_source(body: Node, outer: Scope) -> Source:
     """One function or several that advance together. One that returns no set gives one row."""
     if (windows := window_source(body, outer)) is not None:
         return windows
-    if (processed := process_source(body, outer)) is not None:
-        return processed
     if (predictions := prediction_source(body, outer)) is not None:
         return predictions
+    if (processed := process_source(body, outer)) is not None:
+        return processed
     binder, scope = outer.binder, outer.at(FROM_FUNCTION)
     functions = [each for entry in body["functions"] for each in _functions(entry, body, scope)]
     if len(functions) > 1 and "coldeflist" in body:
