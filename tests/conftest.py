@@ -3,6 +3,8 @@ import pytest
 from tests.support.postgres import Postgres, empty
 from tests.support.server import PROFILES, Server
 
+collect_ignore = ["console"]  # `make console` names it.
+
 
 def pytest_addoption(parser):
     parser.addoption("--kafka", action="store_true", help="run tests/kafka against a real broker")

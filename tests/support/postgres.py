@@ -127,12 +127,12 @@ def install_commands(debian_package, conda_package, prefix):
         as_root = [] if os.geteuid() == 0 else ["sudo", "--non-interactive"]
         script = f"apt-get update -q && apt-get install -qy {debian_package}"
         yield [*as_root, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script]
-    for conda in ("micromamba", "mamba", "conda"):
+    for conda in ("micromamba", "mamba", "conda") if conda_package else ():
         channel = ["--override-channels", "-c", "conda-forge"]
         yield [conda, "create", "-y", "-p", prefix, *channel, conda_package]
 
 
-def install(debian_package, conda_package, prefix):
+def install(debian_package, conda_package=None, prefix=None):
     commands = install_commands(debian_package, conda_package, prefix)
     return any(shutil.which(each[0]) and subprocess.run(each).returncode == 0 for each in commands)
 

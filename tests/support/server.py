@@ -53,7 +53,7 @@ def run_child(directory, host, profile, rules, log, ready):
     if profile == "stressed":
         shrink_sizes()
     http = rules.pop("http", None)
-    http = HttpSettings.of(0, None, () if http is True else http) if http else None
+    http = HttpSettings.of(0, rules.pop("http_port", None), () if http is True else http) if http else None
     with logging_to_stderr(*rules.pop("log", ())):
         serve(
             directory,
@@ -71,7 +71,7 @@ class Server:
     """A context manager. The port and `dsn` change at each start. `rules`: Admission's, paused, clock.
 
     `max_disk` is in bytes, and `prepare` is called in the child before it serves.
-    With the rule `http` (True, or a list of origins) it serves HTTP too, at `http_url`.
+    With the rule `http` (True, or a list of origins) it serves HTTP too, at `http_url`, on any `http_port`.
     """
 
     def __init__(self, directory, profile="default", **rules):

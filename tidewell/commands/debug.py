@@ -284,7 +284,7 @@ def debug(
             debugger.feed(mocks, locale)
             debugger.follow()
         except (TimeoutError, psycopg.errors.QueryCanceled, KeyboardInterrupt):
-            report.line("Stopped before the sources ended.")
+            report.warning("Stopped before the sources ended.")
             connection.execute("RESET statement_timeout")
             debugger.collect()
         except psycopg.Error as error:
@@ -299,10 +299,10 @@ def _report_errors(connection: Connection, report: Report) -> None:
     for relation, kind, message, row in connection.execute(
         "SELECT relation, kind, message, row FROM tidewell.errors"
     ):
-        report.line(f"{relation}: {kind}: {message}: {row}")
+        report.warning(f"{relation}: {kind}: {message}: {row}")
     failing = "SELECT name, last_error FROM tidewell.sources WHERE state IN ('failed', 'retrying')"
     for name, error in connection.execute(failing):
-        report.line(f"{name}: {error}")
+        report.warning(f"{name}: {error}")
 
 
 def source_headers(path: Path, params: Mapping[str, str]) -> dict[str, bytes]:

@@ -19,6 +19,9 @@ class Report:
     def line(self, text: str) -> None:
         click.echo(text)
 
+    def warning(self, text: str) -> None:
+        self.line(text)
+
     def script(self, statements: Iterable[str]) -> None:
         self.line("\n".join(["== Script", *statements, "", "== Log"]))
 

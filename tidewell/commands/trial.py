@@ -42,6 +42,9 @@ class JsonReport(Report):
     def line(self, text: str) -> None:
         _send("log", text=text.strip("\n"))
 
+    def warning(self, text: str) -> None:
+        _send("notice", severity="WARNING", message=text)
+
     def script(self, statements: Iterable[str]) -> None:
         """The console shows it already."""
 

@@ -43,7 +43,7 @@ function route(main) {
     main.focus();
     fill(main, (PAGES.get(name) ?? overviewPage)(leaving.signal, argument));
     main.scrollTop = 0;
-    main.querySelector("[autofocus]")?.focus();
+    main.querySelector("textarea")?.focus();
   };
   addEventListener("hashchange", show);
   show();

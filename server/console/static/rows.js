@@ -124,11 +124,6 @@ export function markArrivals(before, after) {
   for (const row of after) if (!known.has(JSON.stringify(row))) arrivals.set(row, now);
 }
 
-export function timeOf(text) {
-  const [, day, time = "00:00", zone = "Z"] = /^(\d{4}-\d\d-\d\d)(?: ([\d:.]+)([+-][\d:]+)?)?$/.exec(text) ?? [];
-  return Date.parse(`${day}T${time}${zone.length === 3 ? `${zone}:00` : zone}`);
-}
-
 function compare(a, b, isNumber) {
   if (a === b) return 0;
   if (a === null || b === null) return a === null ? 1 : -1;

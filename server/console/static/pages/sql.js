@@ -33,9 +33,9 @@ class Workbench {
   #typing = 0;
   #values = new Map(); // The input for each parameter that has been seen. They may be secrets, so none is stored.
   #parameters = h("div.parameters");
-  #debugger = new Debugger(() => this.#debugged(), () => this.#debug());
+  #debugger = new Debugger(() => this.#debugged());
   #cancel = h("button", { hidden: true, onclick: () => this.#running.abort() }, "Cancel", h("kbd", null, "Esc"));
-  #status = h("span.note.spring", { role: "status" });
+  #status = h("span.note.spring");
   #failure = h("div");
   #results = h(
     "section.card.results",
@@ -44,15 +44,18 @@ class Workbench {
   );
 
   constructor() {
+    const verb = h("span", null, "Run");
+    const liveLabel = h("label", { title: "Keep the last query's result up to date" }, this.live, "Live");
     const toggleDebugger = ({ currentTarget: button }) => {
-      button.ariaPressed = !(this.#debugger.element.hidden = !this.#debugger.element.hidden);
-      this.#debugger.findSources();
+      this.#debugger.toggle();
+      button.ariaPressed = liveLabel.hidden = this.#debugger.isOpen;
+      verb.textContent = this.#debugger.isOpen ? "Debug run" : "Run";
     };
     const bar = h(
       "div.bar",
       null,
-      h("button.primary", { onclick: () => this.#run() }, "Run", h("kbd", null, "Ctrl ↵")),
-      h("label", { title: "Keep the last query's result up to date" }, this.live, "Live"),
+      h("button.primary", { onclick: () => this.#run() }, verb, h("kbd", null, "Ctrl ↵")),
+      liveLabel,
       this.#cancel,
       this.#status,
       monitor.identity.superuser && h("button", { onclick: toggleDebugger, "aria-pressed": "false" }, "Debug"),
@@ -107,7 +110,9 @@ class Workbench {
     return { sql: this.editor.text, parameters: Object.fromEntries(this.#valuesFor(this.editor.text)) };
   }
 
+  /** While the debug panel is open, no key or button runs the script for real. */
   #run() {
+    if (this.#debugger.isOpen) return this.#debug();
     const chosen = this.editor.chosen;
     if (!chosen.text.trim()) return;
     this.#start(async (output, signal) => {

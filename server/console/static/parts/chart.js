@@ -2,7 +2,6 @@
 
 import { fill, h, refresh } from "../dom.js";
 import { clock, short, whole } from "../format.js";
-import { timeOf } from "../rows.js";
 import { bars, barsThatFit, legend, lines } from "./plots.js";
 import { empty } from "./widgets.js";
 
@@ -10,6 +9,12 @@ const MOST_SERIES = 6; // As many colours as data.css has.
 const MOST_MOMENTS = 600;
 const AS_IT_CHANGES = -1;
 const IDENTIFIER = /(^|_)id$|^tw_/;
+
+/** Without its zone, so that the axis reads as the rows do. */
+function timeOf(text) {
+  const [, day, time = "00:00"] = /^(\d{4}-\d\d-\d\d)(?: ([\d:.]+)[\d:+-]*)?$/.exec(text) ?? [];
+  return Date.parse(`${day}T${time}Z`);
+}
 
 function timeName(time, span) {
   const text = new Date(time).toISOString();

@@ -16,7 +16,7 @@ function summary(object) {
   if (state && state !== "ready" && state !== "running") return badge(state);
   if (errors) return badge("failing", counted(errors, "error"));
   if (lagOf(object)) return `lag ${lagOf(object)}`;
-  if (rows == null) return kind === "source" && !state ? "not started" : (state ?? connector);
+  if (rows == null) return kind === "source" && !state && !object.count ? "not started" : (state ?? connector);
   return `${short(rows)} row${rows === 1 ? "" : "s"}`;
 }
 
@@ -24,7 +24,7 @@ function contents(object) {
   const kind = object.kind === "source" ? object.connector : object.kind;
   return [
     h("div", null, icon(object.kind), h("b", null, object.label), h("small", null, kind)),
-    h("div", null, h("span", null, summary(object)), h("span.rate", null, object.rate > 0 ? rate(object.rate) : "idle")),
+    h("div", null, h("span", null, summary(object)), object.rate > 0 ? h("span.rate", null, rate(object.rate)) : "idle"),
     sparkline(object.history.slice(-40)),
   ];
 }

@@ -7,7 +7,7 @@ import { openDialog } from "./widgets.js";
 
 const ROW_PIXELS = 28; // As in data.css.
 const SPARE_ROWS = 4;
-const MOST_COLUMNS = 200;
+export const MOST_COLUMNS = 200;
 const LONGEST_CELL = 200;
 const LONGEST_VALUE = 100_000;
 const FRESH_MILLISECONDS = 600;
@@ -82,7 +82,8 @@ export class Grid {
     // Columns only widen, so that nothing jumps about.
     const widths = this.#widths.map((width) => Math.min(width, 60) + 4);
     widths.forEach((width, at) => (this.#head.cells[at].style.width = `${width}ch`));
-    this.#table.style.minWidth = `${widths.reduce((sum, width) => sum + width, 0)}ch`;
+    const total = widths.reduce((sum, width) => sum + width, 0);
+    Object.assign(this.#table.style, { minWidth: `${total}ch`, maxWidth: `${total + 12 * widths.length}ch` });
   }
 
   #newLine() {

@@ -3,7 +3,7 @@
 import { downloadCsv } from "../csv.js";
 import { h, refresh } from "../dom.js";
 import { Chart } from "./chart.js";
-import { Grid } from "./grid.js";
+import { Grid, MOST_COLUMNS } from "./grid.js";
 
 export class Result {
   #columns = [];
@@ -45,6 +45,7 @@ export class Result {
   }
 
   setStatus(...content) {
-    refresh(this.#status, content);
+    const isWide = this.#columns.length > MOST_COLUMNS;
+    refresh(this.#status, content, isWide && h("span", null, `Open a row to see all ${this.#columns.length} columns.`));
   }
 }

@@ -12,7 +12,7 @@ const ICONS = {
   source: "M2 8h8M7 5l3 3-3 3M10 3h3.5v10H10",
   sink: "M6 8h8M11 5l3 3-3 3M6 3H2.5v10H6",
   search: "M7 2.5a4.5 4.5 0 100 9 4.5 4.5 0 000-9zM10.5 10.5L14 14",
-  theme: "M8 2.5a5.5 5.5 0 100 11 5.5 5.5 0 000-11zM8 2.5v11M8 6h5M8 10h5",
+  theme: "M13.5 9.5a5.7 5.7 0 11-7-7 4.6 4.6 0 007 7z",
 };
 const TONES = {
   running: "good",
@@ -65,13 +65,13 @@ export function table(headings, rows) {
 }
 
 export function sparkline(values) {
-  const top = Math.max(...values) * 1.15 || 1;
+  const top = Math.max(...values) * 1.3 || 1;
   const step = 100 / Math.max(values.length - 1, 1);
   const points = values.map((value, at) => `${(at * step).toFixed(1)},${(29 - (value / top) * 28).toFixed(1)}`);
   return svg(
     "svg",
     { class: "sparkline", viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },
-    values.length > 1 && [
+    values.length > 1 && values.some(Boolean) && [
       svg("polygon", { points: `0,30 ${points.join(" ")} 100,30` }),
       svg("polyline", { points: points.join(" ") }),
     ],

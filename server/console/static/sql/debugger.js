@@ -36,7 +36,7 @@ export class Debugger {
   #options = h("textarea", { rows: 2, placeholder: "csv.date-order=dmy", "aria-label": "File options", spellcheck: "false" });
 
   /** `script` gives the present { sql, parameters }. */
-  constructor(script, onStart) {
+  constructor(script) {
     this.#script = script;
     this.element = h(
       "aside.debugger",
@@ -49,16 +49,23 @@ export class Debugger {
         null,
         h("label", null, this.#step, "Row by row"),
         h("label", null, "At most", this.#limit),
-        h("span.spring"),
-        h("button.primary", { onclick: onStart }, "Debug run"),
       ),
     );
+  }
+
+  get isOpen() {
+    return !this.element.hidden;
+  }
+
+  toggle() {
+    this.element.hidden = this.isOpen;
+    this.findSources();
   }
 
   /** Lists the script's sources, if the panel is open and the script has changed. */
   async findSources() {
     const script = this.#script();
-    if (this.element.hidden || JSON.stringify(script) === this.#searched) return;
+    if (!this.isOpen || JSON.stringify(script) === this.#searched) return;
     this.#searched = JSON.stringify(script);
     this.#search?.abort();
     const { signal } = (this.#search = new AbortController());

@@ -10,7 +10,6 @@ export class Editor {
     spellcheck: "false",
     autocapitalize: "off",
     wrap: "off",
-    autofocus: true,
   });
   #colours = h("pre.sql", { "aria-hidden": "true" });
   #numbers = h("pre.numbers", { "aria-hidden": "true" });

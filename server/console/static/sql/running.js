@@ -93,7 +93,7 @@ export async function runLive(script, output, signal) {
   if (!query || !isQuery(query)) return runOnce(script, output, signal);
   const settings = await runAllButLast(script, statements, output, signal);
   let result;
-  const resultFor = () => (result ??= output.addResult("live", { showsChart: true }));
+  const resultFor = () => (result ??= output.addResult("Live", { showsChart: true }));
   for (;;) {
     const attempt = new AbortController();
     const endIf = (condition) => () => condition() && attempt.abort(new ConnectionLost());
