@@ -1,4 +1,4 @@
-"""Python functions: a vectorized one against the same expression in SQL, and a scalar one against PyFlink's."""
+"""A vectorized function against the same expression in SQL, and a scalar one against PyFlink's."""
 
 import tempfile
 from pathlib import Path
@@ -10,7 +10,8 @@ from tests.support.flink import ENVIRONMENT, Flink
 
 COLUMNS = "id bigint, price bigint, quantity bigint, title varchar"
 ROWS = """
-SELECT n, n * 7919 % 10000, n % 9 + 1, 'The Title Of Item ' || n % 50000 FROM generate_series(1::bigint, {}) n"""
+SELECT n, n * 7919 % 10000, n % 9 + 1, 'The Title Of Item ' || n % 50000
+FROM generate_series(1::bigint, {}) n"""
 VECTORIZED = """
 CREATE FUNCTION charge(price bigint, quantity bigint) RETURNS bigint IMMUTABLE LANGUAGE python AS $$
 import pyarrow.compute as pc, tidewell

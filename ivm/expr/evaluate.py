@@ -18,7 +18,7 @@ from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Relabel, rewrite
 from ivm.expr.resolve import set_columns
 from ivm.types import BOOL, definition
-from ivm.zset import Sizes, Vector, ZSet, as_array, as_list
+from ivm.zset import Sizes, Vector, ZSet, as_array, as_list, concat
 
 __all__ = [
     "UNBOUND",
@@ -30,6 +30,7 @@ __all__ = [
     "volatility",
 ]
 
+_TRIAL_ROWS = 256
 _FALSE = Const(BOOL, False)
 
 
@@ -50,6 +51,12 @@ class Evaluator:
         """A row that fails is reported by its index, and gives nulls. With no `on_error`, it raises."""
         if not self._computed:
             computed: list[Vector] = []
+        elif self._calls_users_code and on_error is None and len(batch) > 16 * _TRIAL_ROWS:
+            # A function that fails on every row is found out before it has been called for them all.
+            first, rest = batch.slice(0, _TRIAL_ROWS), batch.slice(_TRIAL_ROWS, len(batch))
+            parts = zip(self._once(first, bindings, None), self._once(rest, bindings, None), strict=True)
+            kinds = (definition(expr.type).kind for expr in self._computed)
+            computed = list(map(concat, parts, kinds))
         elif self._calls_users_code:
             computed = self._once(batch, bindings, on_error)
         elif len(batch) <= Sizes.small:

@@ -189,6 +189,16 @@ _WRITERS: dict[str, tuple[Any, Convert]] = {
 }
 
 
+# Quick tests for the commonest values, which need no conversion.
+_READY: dict[str, Callable[[Any], bool]] = {
+    "bool": lambda value: type(value) is bool,
+    "int4": lambda value: type(value) is int and -(1 << 31) <= value < 1 << 31,
+    "int8": lambda value: type(value) is int and -(1 << 63) <= value < 1 << 63,
+    "float8": lambda value: type(value) is float,
+    "text": lambda value: type(value) is str and value.isascii() and "\0" not in value,
+}
+
+
 def mismatch(value: Any, wanted: SqlType, detail: str | None = None) -> SqlError:
     message = f"cannot convert a Python {type(value).__name__} to type {describe(wanted)}"
     return SqlError(SqlState.DATATYPE_MISMATCH, message, detail=detail)
@@ -215,7 +225,7 @@ def _array(element: SqlType) -> Convert:
 
 def fields_of(value: Any, names: Sequence[str]) -> Sequence[Any]:
     """A row's values in order, from a tuple or list, a dict, or an object with those attributes."""
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         if len(value) == len(names):
             return value
         problem = f"has {len(value)} values"
@@ -256,7 +266,11 @@ def _to_working(type: SqlType) -> Convert:
     form, (accepted, convert) = definition(type), _accepted(type)
     parses = form.name not in ("json", "jsonb")  # There a str is a JSON string.
 
+    is_ready = _READY.get(form.name) if type.typmod < 0 and type.enum is None else None
+
     def write(value: Any) -> Any:
+        if is_ready is not None and is_ready(value):
+            return value
         if isinstance(value, np.generic):
             value = value.astype("M8[us]").item() if isinstance(value, np.datetime64) else value.item()
         try:

@@ -85,8 +85,11 @@ def _object(kind: str, node: Node, binder: Binder, verb: str) -> Target:
         return find_target(binder, range_var_of(strings(items(node))), kind, dropping=verb == "DROP")
     if kind == "schema":
         return _schema_entry(binder, *strings([node]))
-    if kind in ("function", "routine"):
-        return Target(find_routine(binder, node["ObjectWithArgs"]).id)
+    if kind in ("function", "routine", "aggregate"):
+        routine = find_routine(binder, node["ObjectWithArgs"])
+        if kind == "aggregate" and not routine.is_aggregate:
+            raise SqlError(SqlState.WRONG_OBJECT_TYPE, f"{routine.describe()} is not an aggregate")
+        return Target(routine.id)
     if kind == "type":
         return Target(find_enum(binder, node.get("TypeName") or {"names": items(node)}, verb).oid)
     raise unsupported(f"{verb} {kind.upper()}")
@@ -124,7 +127,7 @@ def rename(body: Node, scope: Scope) -> Rename | Skip:
     kind = object_kind(body["relationType"] if part == "column" else body["renameType"])
     kind = "table" if part == "constraint" else kind
     tag = f"ALTER {kind.upper()}"
-    if kind not in (*_RELATIONS, "schema", "function", "routine", "type"):
+    if kind not in (*_RELATIONS, "schema", "function", "routine", "aggregate", "type"):
         raise unsupported(tag)
     if skip := skipped(tag, body, body.get("relation"), binder):
         return skip

@@ -149,7 +149,9 @@ class Deparser:
         if is_python(call.function):
             routine = self._namespace.catalog.entries[callee_of(call.function).routine]
             assert isinstance(routine, Routine)
-            return f"{in_schema(self._namespace, routine, routine.name)}({self.listed(args)})", _Binding.WHOLE
+            is_visible = self._namespace.is_visible(routine)
+            name = quoted(routine.name) if is_visible else in_schema(self._namespace, routine, routine.name)
+            return f"{name}({self.listed(args)})", _Binding.WHOLE
         if name in ("any", "all") and isinstance(key := args[2], Const):
             test = f"{display_name(key.stored)} {name.upper()}"
             return f"{self._operand(args[0])} {test} ({self.text(args[1])})", _Binding.QUANTIFIER

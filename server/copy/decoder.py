@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
+from ivm.expr.analysis import calls_users_code
 from ivm.expr.evaluate import evaluate_constant
 from ivm.expr.nodes import Column, Const, columns_in, rewrite
 from ivm.sql.statements import CopyFrom
@@ -136,7 +137,7 @@ class CopyDecoder:
 
     def _fit(self, column: Column, value: Const) -> None:
         for expr in self._statement.row:
-            if columns_in(expr) == {column}:
+            if columns_in(expr) == {column} and not calls_users_code(expr):
                 evaluate_constant(
                     rewrite(expr, lambda node: value if node == column else node), (), self._environment
                 )

@@ -9,6 +9,7 @@ from operator import itemgetter
 
 from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState
+from ivm.expr.analysis import calls_users_code
 from ivm.expr.evaluate import evaluate_constant
 from ivm.layout import keys_at, layout
 from ivm.operators.circuit import Circuit
@@ -123,7 +124,7 @@ class Feed:
         *above, scan = self._chain
         if not (isinstance(scan, Scan) and above and isinstance(above[-1], Filter)):
             return None
-        found = map(restriction, operands(above[-1].predicate))
+        found = (restriction(each) for each in operands(above[-1].predicate) if not calls_users_code(each))
         equal = {
             scan.positions[scan.columns.index(each.column)]: each.value
             for each in found

@@ -20,7 +20,8 @@ class Joined:
     def result(self): return "".join(self.parts)
 """
 QUERIES = [
-    "SELECT g, {0}(n) AS s, {0}(DISTINCT n) AS d, {0}(n) FILTER (WHERE id % 2 = 0) AS f, count(*) FROM t GROUP BY g",
+    """SELECT g, {0}(n) AS s, {0}(DISTINCT n) AS d, {0}(n) FILTER (WHERE id % 2 = 0) AS f, count(*)
+    FROM t GROUP BY g""",
     "SELECT {0}(n) AS s FROM t",
     "SELECT g, {0}(n) + 1 AS s FROM t GROUP BY ROLLUP (g) HAVING {0}(g) > 0",
     "SELECT id, {0}(n) OVER (PARTITION BY g ORDER BY id ROWS 2 PRECEDING) AS s FROM t",
@@ -57,17 +58,23 @@ def test_it_agrees_with_sum(db, define, postgres, retract, profile):
 def test_rows_come_in_the_order_asked_for_and_with_nulls(db, define):
     define("joined(n int, mark text) RETURNS text", JOINED)
     db.execute("""CREATE TABLE t AS SELECT unnest('{2, NULL, 1}'::int[]) n;
-        CREATE MATERIALIZED VIEW v AS SELECT joined(n, ';' ORDER BY n DESC) FROM t; INSERT INTO t VALUES (3)""")
+        CREATE MATERIALIZED VIEW v AS SELECT joined(n, ';' ORDER BY n DESC) FROM t;
+        INSERT INTO t VALUES (3)""")
     assert db.execute("TABLE v").fetchall() == [("None;3;2;1;",)]
     assert db.execute("SELECT joined(n, '') FROM t").fetchall() == [("2None13",)]
     assert outcome(db, "SELECT 1 FROM t WHERE joined(n, '') = ''").sqlstate == "42803"
 
 
 def test_one_that_retracts_sees_only_the_change(db, define):
-    counting = "class Calls:\n n = 0\n def accumulate(self, x): self.n += 1\n retract = accumulate\n def result(self): return self.n"
+    counting = """class Calls:
+        n = 0
+        def accumulate(self, x): self.n += 1
+        retract = accumulate
+        def result(self): return self.n"""
     define("calls(n int) RETURNS int", counting)
     db.execute(
-        "CREATE TABLE t AS SELECT generate_series(1, 50) n; CREATE MATERIALIZED VIEW v AS SELECT calls(n) FROM t"
+        """CREATE TABLE t AS SELECT generate_series(1, 50) n;
+        CREATE MATERIALIZED VIEW v AS SELECT calls(n) FROM t"""
     )
     db.execute("UPDATE t SET n = 0 WHERE n = 1")
     assert db.execute("TABLE v").fetchall() == [(52,)]
@@ -104,6 +111,7 @@ def test_it_shares_its_name_only_with_aggregates(db, define):
     define("total(n int) RETURNS bigint", TOTAL)
     define("total(n float8) RETURNS float8", TOTAL)
     assert db.execute("SELECT total(1), total(1.5)").fetchall() == [(1, 1.5)]
+    assert outcome(db, "DROP AGGREGATE total(float8)").tag == "DROP AGGREGATE"
     assert outcome(db, "CREATE FUNCTION total(text) RETURNS int RETURN 1").sqlstate == "0A000"
     assert (
         outcome(

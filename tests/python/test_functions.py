@@ -37,7 +37,8 @@ TWINS = [
     ),
     (
         "words(s text) RETURNS TABLE (word text, place bigint) STRICT",
-        "def words(s):\n for n, w in enumerate(s.split(), 1): yield (w, n) if n % 2 else {'place': n, 'word': w}",
+        """def words(s):
+            for n, w in enumerate(s.split(), 1): yield (w, n) if n % 2 else {'place': n, 'word': w}""",
         "SELECT * FROM unnest(string_to_array(s, ' ')) WITH ORDINALITY",
     ),
     (
@@ -109,7 +110,7 @@ CHECKED = (
 )
 FAILING = {
     "int": CHECKED,
-    "int ": "import tidewell\n@tidewell.vectorized\ndef checked(ns): return [one(n) for n in ns.to_pylist()]\n"
+    "int4": "import tidewell\n@tidewell.vectorized\ndef checked(ns): return list(map(one, ns.tolist()))\n"
     + CHECKED.replace("checked", "one"),
     "SETOF int": "def checked(n):\n    yield n\n    one(n)\n" + CHECKED.replace("checked", "one"),
 }
@@ -145,7 +146,8 @@ def test_no_row_is_called_twice_when_another_fails(db, define):
         "seen = []\ndef counted(n):\n seen.append(n)\n return len(seen) // (n != 5)",
     )
     db.execute("""CREATE TABLE t AS SELECT generate_series(1, 50) n;
-        CREATE MATERIALIZED VIEW v WITH (on_error = 'skip') AS SELECT n, counted(n) + 1 / (n - 9) * 0 AS c FROM t""")
+        CREATE MATERIALIZED VIEW v WITH (on_error = 'skip') AS
+        SELECT n, counted(n) + 1 / (n - 9) * 0 AS c FROM t""")
     assert sorted(db.execute("TABLE v")) == [(n, n) for n in range(1, 51) if n not in (5, 9)]
     assert db.execute(
         "SELECT TRY_CAST(slug AS int) FROM (SELECT counted(0) || 'x' AS slug) t"
@@ -168,6 +170,31 @@ def test_any_exception_is_an_error(db, define, body, message):
     assert (got.sqlstate, got.message) == ("38000", message)
 
 
+def test_a_constant_argument_of_the_plan_may_be_a_call(db, define):
+    define("one() RETURNS int IMMUTABLE", "def one(): return 1")
+    db.execute("""CREATE TABLE t (n int PRIMARY KEY);
+        CREATE MATERIALIZED VIEW v AS SELECT sum(n) OVER (ORDER BY n ROWS one() PRECEDING) FROM t""")
+    db.execute("INSERT INTO t VALUES (1), (2), (one() + 2)")
+    assert db.execute("TABLE v ORDER BY 1 DESC LIMIT one()").fetchall() == [(5,)]
+    with db.transaction():
+        db.execute("DECLARE c CURSOR FOR SUBSCRIBE (SELECT n FROM t WHERE n = one())")
+        assert [row[1:] for row in db.execute("FETCH 1 c")] == [(1, 1)]
+    watermark = "CREATE TABLE w (ts timestamp, WATERMARK FOR ts AS ts - one() * interval '1s')"
+    assert outcome(db, watermark).sqlstate == "0A000"
+
+
+def test_a_query_stops_early_if_its_first_rows_fail(db, define, tmp_path):
+    log = tmp_path / "calls"
+    define("f(n int) RETURNS int", f"def f(n):\n open({str(log)!r}, 'a').write('.')\n return 1 // n")
+    assert outcome(db, "SELECT f(n) FROM generate_series(0, 9999) n").sqlstate == "38000"
+    assert len(log.read_text()) < 1000
+    define("g(n int) RETURNS int", "g = abs")
+    assert db.execute("SELECT sum(g(n) - n), count(g(n)) FROM generate_series(1, 9999) n").fetchone() == (
+        0,
+        9999,
+    )
+
+
 def test_a_view_takes_back_what_a_volatile_function_gave(db, define, shared_server):
     define("token() RETURNS uuid", "from uuid import uuid4 as token")
     db.execute("""CREATE TABLE t AS SELECT generate_series(1, 30) n;
@@ -181,7 +208,8 @@ def test_a_view_takes_back_what_a_volatile_function_gave(db, define, shared_serv
 def test_a_tables_own_expressions_jobs_and_subscriptions_may_call_one(db, define):
     define(f"{TWINS[0][0]} IMMUTABLE", TWINS[0][1])
     db.execute("""
-        CREATE TABLE t (s text DEFAULT slug('No Name') CHECK (slug(s) <> 'x'), g text GENERATED ALWAYS AS (slug(s)) STORED);
+        CREATE TABLE t (s text DEFAULT slug('No Name') CHECK (slug(s) <> 'x'),
+                        g text GENERATED ALWAYS AS (slug(s)) STORED);
         CREATE UNIQUE INDEX ON t (slug(s));
         CREATE TABLE copied (s text); CREATE JOB j AS INSERT INTO copied SELECT slug(s || ' Z') FROM t""")
     db.execute("INSERT INTO t DEFAULT VALUES; INSERT INTO t VALUES ('A B')")

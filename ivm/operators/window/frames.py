@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ivm.errors import SqlError, SqlState
-from ivm.expr.evaluate import Evaluator, evaluate_constant
+from ivm.expr.evaluate import Evaluator
+from ivm.expr.evaluate_rows import compile_working
 from ivm.expr.nodes import Case, Const, Expr, Relabel
 from ivm.layout import Key, Layout, layout
 from ivm.operators.step import Step
@@ -91,7 +92,7 @@ class Frame:
     def _offset(step: Step, offset: Expr) -> Any:
         if isinstance(offset, Const):
             return offset.value
-        return evaluate_constant(offset, step.params, step.environment)
+        return compile_working(offset, {})((), step)
 
     def _edge(self, over: Stretches, bound: FrameBound, is_stop: bool) -> Ints:
         if bound.edge is FrameEdge.UNBOUNDED_PRECEDING:

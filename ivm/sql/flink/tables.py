@@ -12,7 +12,7 @@ from pglast.enums.parsenodes import TableLikeOption
 
 from ivm.catalog import Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.expr.analysis import volatility
+from ivm.expr.analysis import calls_users_code, volatility
 from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Call, Column, Expr, columns_in
 from ivm.plan.time.offsets import TIME_OIDS
@@ -167,6 +167,9 @@ def _declared(
     value = over_row(table, outer.binder, "watermarks").expr(given)
     if volatility(value) > Volatility.LOCALE:
         raise unsupported("a watermark that depends on more than the row", position=start_of(given))
+    if calls_users_code(value):
+        hint = "Call it in a generated column, and declare the watermark on that."
+        raise unsupported("a Python function in a watermark", hint=hint, position=start_of(given))
     return {position: assign(outer.binder, value, attribute)}
 
 
