@@ -7,7 +7,7 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
-from ivm.catalog import Attribute, Job, Relation, Schema, UserType
+from ivm.catalog import Attribute, Job, Relation, Routine, Schema, UserType
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.plan.nodes import OnClose, Query
 from ivm.sql.binder import Binder
@@ -108,7 +108,8 @@ def _origin(parsed: Parsed, binder: Binder, after: str | None) -> Origin:
         end = next((tokens[at].start for at in outermost if tokens.match(at, "with (")), None)
         prefix = "TABLE " * (tokens.word(first) == "from")
         text = prefix + text[tokens[first + 1].start : end].strip() if first + 1 < len(tokens) else ""
-    types = (id for id in binder.dependencies if isinstance(binder.catalog.entries.get(id), UserType))
+    entries = binder.catalog.entries
+    types = (id for id in binder.dependencies if isinstance(entries.get(id), UserType | Routine))
     return Origin(
         text, tuple(types), binder.uses_params, parsed.extension.emit_on_close, tuple(binder.dependencies)
     )

@@ -206,7 +206,7 @@ class Origin(NamedTuple):
     """What a job would need to know of the statement that makes it."""
 
     text: str
-    types: tuple[int, ...]  # The enums that it names.
+    types: tuple[int, ...]  # The enums and functions that it names.
     has_params: bool
     on_close: bool
     named: tuple[int, ...]  # All the entries that it names.

@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ivm.catalog import Relation, Routine
+from ivm.catalog import Job, Relation, Routine
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
 from ivm.sql.statements import CreateFunction
@@ -52,7 +52,8 @@ def _create(routine: Routine, replaces: bool, draft: Draft) -> str:
         raise SqlError(SqlState.DUPLICATE_FUNCTION, message)
     elif routine != old:
         # They hold its old body, and a view's rows came from it.
-        users = [each for each in draft.catalog.dependants.get(old.id, ()) if isinstance(each, Relation)]
+        dependants = draft.catalog.dependants.get(old.id, ())
+        users = [each for each in dependants if isinstance(each, Relation | Job)]
         if users:
             raise SqlError(
                 SqlState.DEPENDENT_OBJECTS_STILL_EXIST,

@@ -110,8 +110,8 @@ def test_its_life_in_the_catalog(sql):
     sql(definition)
     query = "SELECT * FROM counting(TABLE t PARTITION BY k, 3, on_time => DESCRIPTOR(ts))"
     sql(f"CREATE MATERIALIZED VIEW v WITH (state_ttl = '1 h') AS {query}")
-    assert [line.strip() for (line,) in sql("EXPLAIN MATERIALIZED VIEW v")][1:] == [
-        "Process counting(TABLE t, 3) AS (k#2, n, rowtime)",
+    assert [line.strip() for (line,) in sql("EXPLAIN MATERIALIZED VIEW v")][2:] == [
+        "-> Process counting(TABLE t, 3) AS (k#2, n, rowtime)",
         "Key of t: (k), on time ts, with retractions",
         "Order: by row number",
         "State: each key's state and timers, for '01:00:00'",
@@ -217,7 +217,7 @@ def test_a_crash_costs_only_that_view(sql):
     sql(f"{VIEW} faulty(TABLE t, 0); CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM t")
     sql("INSERT INTO t VALUES (1, 'import os; os._exit(3)')")
     assert sql("TABLE total") == [(1,)]
-    with pytest.raises(psycopg.Error, match='"v" has failed.*crashed'):
+    with pytest.raises(psycopg.Error, match=r'"v" has failed.*crashed'):
         sql("TABLE v")
 
 

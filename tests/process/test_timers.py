@@ -66,7 +66,7 @@ def test_random_timers_fire_as_the_model_says(sql, profile):
         " WATERMARK FOR ts AS ts - INTERVAL '2' SECOND)"
     )
     sql.define(
-        "scripted(t TABLE) RETURNS TABLE (name text, time timestamp, watermark timestamp, rows int)",
+        "scripted(t TABLE) RETURNS TABLE (name text, due timestamp, watermark timestamp, rows int)",
         "from datetime import timedelta\n" + inspect.getsource(Scripted),
     )
     query = "SELECT * FROM scripted(TABLE t PARTITION BY k, on_time => DESCRIPTOR(ts))"
@@ -118,7 +118,7 @@ def test_timers_by_the_clock_and_state_ttl(sql, clock, on_time):
     fired = "SELECT k, rows FROM v WHERE event = 'clock' ORDER BY 1, 2"
     sql("INSERT INTO t VALUES (1, 1), (2, 1), (2, 6), (3, 0), (4, 30), (5, -1)")
     assert sql(fired) == [(5, 1)]
-    clock.value += HOUR
+    clock.value += 3 * HOUR // 2
     eventually(lambda: sql(fired) == [(1, 1), (5, 1)])
     clock.value += 5 * HOUR
     sql("INSERT INTO t VALUES (2, 0)")  # The timer was due first.

@@ -5,10 +5,9 @@ It has not taken such a row in, so when the row is retracted its error goes, and
 
 from collections.abc import Mapping
 
-import msgspec
 import numpy as np
 
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, error_from, error_text
 from ivm.operators.step import NewTrace, Step, layout_of
 from ivm.plan.nodes import Columns
 from ivm.zset import Mask, ZSet
@@ -26,10 +25,7 @@ class Refusals:
 
     def note(self, step: Step, rows: ZSet, failures: Mapping[int, SqlError]) -> None:
         keys = self._as_keys(rows)
-        noted = (
-            (keys[at][0] + msgspec.msgpack.encode(vars(error)), keys[at][1], 1)
-            for at, error in failures.items()
-        )
+        noted = ((keys[at][0] + error_text(error).encode(), keys[at][1], 1) for at, error in failures.items())
         step.state.add(self._trace, Rows.of(noted))
 
     def withdraw(self, step: Step, retracted: ZSet) -> Mask:
@@ -42,8 +38,7 @@ class Refusals:
             if (at := next((at for at in own if unused[at]), None)) is not None:
                 unused[at] -= 1
                 data, key_size, _ = found[at]
-                fields = msgspec.msgpack.decode(data[key_size:])
-                failures[row] = SqlError(**{**fields, "state": SqlState(fields["state"])})
+                failures[row] = error_from(data[key_size:].decode())
         withdrawn = np.zeros(len(retracted), np.bool_)
         if failures:
             step.state.add(self._trace, found.with_weights(unused - found.weights))
