@@ -62,7 +62,7 @@ class Trace:
     @property
     def weight(self) -> int:
         """How many rows it holds, with every copy counted."""
-        return sum(run.rows - 2 * run.retractions for run in self.runs)
+        return sum(run.weight for run in self.runs)
 
     @property
     def is_tiny(self) -> bool:
