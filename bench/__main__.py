@@ -12,6 +12,7 @@ from bench import (
     kafka,
     large_groups,
     large_reads,
+    models,
     large_views,
     process_keys,
     python_functions,
@@ -44,6 +45,7 @@ BENCHMARKS = {
     "beyond-memory": large_views.state_beyond_memory,
     "vectorized": python_functions.vectorized,
     "process-keys": process_keys.cost_per_row,
+    "slow-model": models.slow_service,
     "bounded-state": bounded_state.endless_stream,
 }
 ONLY_BY_NAME = {  # They need Java, and those with Flink also what `make bench-flink` installs.

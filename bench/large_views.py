@@ -22,7 +22,7 @@ ORDER_ROWS = f"""
 BY_REGION = """
     SELECT region, count(*) AS orders, sum(cents) AS cents, {} AS most
     FROM {} orders JOIN {} customers ON customers.id = customer GROUP BY region"""
-WRITE = f"INSERT INTO orders VALUES (%(n)s, %(n)s::bigint * 7919 %% {CUSTOMERS}, %(n)s::bigint * 104729 %% 999983)"
+WRITE = "INSERT INTO orders VALUES (%s, %s, %s)"
 
 
 def scaled(bench, full, quick):
@@ -48,8 +48,8 @@ def latencies(writer, numbers, is_over):
     """In milliseconds, of one write after another."""
     taken = []
     while not is_over():
-        start = time.perf_counter()
-        writer.execute(WRITE, {"n": next(numbers)}, prepare=True)
+        n, start = next(numbers), time.perf_counter()
+        writer.execute(WRITE, (n, n * 7919 % CUSTOMERS, n * 104729 % 999983), prepare=True)
         taken.append(1000 * (time.perf_counter() - start))
     return taken
 

@@ -57,7 +57,7 @@ class Pile:
             return
         if self._loose_bytes > Sizes.batch_bytes:
             self._sort()
-        self._loose.append(rows)
+        self._loose.append(rows.detached())
         self._loose_bytes += rows.size + _ROW_BYTES * len(rows)
 
     def add_trace(self, trace: Trace) -> None:

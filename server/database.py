@@ -42,6 +42,7 @@ from server.transaction import Transaction
 from server.watermarks import clock_advances
 from server.workers import Workers, storage_error
 from storage.errors import Damaged, DiskFull, StoreError
+from storage.space import Purpose
 from storage.store import Store
 from storage.trace import EMPTY, Trace
 
@@ -230,7 +231,8 @@ class Database:
             try:
                 purpose = purpose_of(tick)
                 if not computed:
-                    tick.compute(Pace(), partial(self._store.spill, purpose=purpose))
+                    spill = partial(self._store.spill, purpose=purpose)
+                    tick.compute(Pace(), spill, self._store.room(Purpose.GROWTH))
                 if self.counters.version == self._stored_version:
                     self._store.commit(tick.written, None, purpose)
                 else:

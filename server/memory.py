@@ -1,4 +1,7 @@
-"""--memory: the sizes that follow from it, and what a client is told when they are not enough."""
+"""--memory: the sizes that follow from it, how much may run at once, and the error when it is used up."""
+
+import time
+from threading import get_ident
 
 import pyarrow as pa
 
@@ -7,6 +10,9 @@ from ivm.errors import SqlError, SqlState
 from ivm.operators.recursion.loop import Limits
 from storage import trace
 from storage.memory import Budget, OutOfMemory, used
+
+_BYTES_EACH = 64 << 20  # About what a large statement holds at a time.
+_GROWING_SECONDS = 0.25  # By then it holds that.
 
 
 def set_limit(size: int) -> None:
@@ -29,3 +35,25 @@ def out_of_memory(error: MemoryError) -> SqlError:
         detail=f"The server may use {Budget.limit >> 20} MB, and is using {used() >> 20} MB.",
         hint="Work on less at a time, or start the server with a larger --memory.",
     )
+
+
+class Crowd:
+    """The threads that are doing large work. Past a few, more would only take memory, so they wait."""
+
+    def __init__(self) -> None:
+        self._threads: set[int] = set()
+        self._last_entry = 0.0
+
+    def has_room(self) -> bool:
+        """Also while the others turn out to need little, or a few long queries would keep all waiting."""
+        if len(self._threads) < max(Budget.limit // _BYTES_EACH, 1):
+            return True
+        return time.monotonic() - self._last_entry > _GROWING_SECONDS and used() < Budget.limit * 2 // 3
+
+    def enter(self, *, is_new: bool) -> None:
+        self._threads.add(get_ident())
+        if is_new:
+            self._last_entry = time.monotonic()
+
+    def leave(self) -> None:
+        self._threads.discard(get_ident())

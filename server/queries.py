@@ -116,7 +116,7 @@ def stream(
             return ReadyRows(list(produce(Allowance(INLINE_ROWS), None)))
         except TooMuchWork:
             pass
-    pace = Interruptible(interrupt, workers)
+    pace = workers.pace(interrupt)
 
     def batches() -> Iterator[ZSet]:
         yield from produce(pace, spill_or_keep(pace.spill))

@@ -64,7 +64,8 @@ class Tick:
             return False
         return sum(run.size for trace in changes.added.values() for run in trace.runs) <= _SMALL_BYTES
 
-    def compute(self, pace: Pace, spill: Spill | None) -> None:
+    def compute(self, pace: Pace, spill: Spill | None, room: int | None = None) -> None:
+        """`room` is how many more bytes the disk could take."""
         before, changes = self.before, self.changes
         self.started, self.meter = perf_counter(), Meter(perf_counter_ns)
         catalog = before.catalog.edited(changes.entries)
@@ -94,6 +95,8 @@ class Tick:
         for merge in self.merges:
             with suppress(Damaged, Expired):
                 state.changed[merge.trace_id] = state[merge.trace_id].replace(merge.inputs, merge.output)
+        if room is not None:
+            state.shed(room)
         self.written = {**changes.bases, **state.changed} if changes.bases else state.changed
         if changes.entries:
             self._redefine({trace for entry in catalog.entries.values() for trace in entry.traces()})

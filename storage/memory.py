@@ -1,5 +1,7 @@
 """The one limit on the process's memory, and the check of whatever cannot be spilled or done in parts."""
 
+import gc
+
 from storage.kernel.memory import release_freed_memory, used
 
 __all__ = ["Budget", "OutOfMemory", "afford", "used"]
@@ -30,5 +32,8 @@ def require_room(size: int, what: str) -> None:
     most = Budget.limit - Budget.limit // 8 - size
     if most > 0 and used() > most:
         release_freed_memory()
+        if used() > most:
+            gc.collect()  # The traceback of a statement that failed is a cycle, which holds its rows.
+            release_freed_memory()
     if used() > most:
         raise OutOfMemory(what)

@@ -229,6 +229,12 @@ def after_prefix(prefix: bytes) -> bytes | None:
     return stem[:-1] + bytes([stem[-1] + 1]) if stem else None
 
 
+def size_when_merged(runs: tuple[Run, ...]) -> int:
+    """A guess: each retraction cancels a row of the runs before it."""
+    rows, retractions = sum(run.rows for run in runs), sum(run.retractions for run in runs[1:])
+    return sum(run.size for run in runs) * max(rows - 2 * retractions, 0) // rows
+
+
 def _scan(
     runs: tuple[Run, ...], negated: tuple[Run, ...], start: bytes, stop: bytes | None, rows: int, size: int
 ) -> Iterator[Rows]:

@@ -22,7 +22,7 @@ from ivm.operators.sort import Sort
 from ivm.operators.step import NewTrace, Operator, Step, Timed, positions_of, raise_first
 from ivm.operators.threshold import Threshold
 from ivm.operators.time.build import build_timed, forgetful, lifetime_under
-from ivm.operators.top_n import Limit, TopN
+from ivm.operators.top_n import Limit, TopN, is_deep
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
 from ivm.parts import copies_of
@@ -180,6 +180,10 @@ class Circuit:
                 only_inserts = self._insert_only(plan.input)
                 if only_inserts and not (self._maintained or plan.partition or plan.order or plan.number):
                     return Limit(plan, input_of(plan.input))
+                if not (self._maintained or self._loops or plan.partition or plan.number) and is_deep(plan):
+                    return Limit(
+                        plan, Sort(input_of(plan.input), plan.input.columns, plan.order, stable=False)
+                    )
                 return TopN(plan, input_of(plan.input), new_trace, insert_only=only_inserts)
             case nodes.Window() if self._maintained:
                 return Window(plan, self.build(plan.input), new_trace)

@@ -56,7 +56,8 @@ class _Remember(Operator):
         self._rows = layout_of(node.input.columns)
         self._stored = layout((*(each.type for each in node.columns), TEXT))
         self._outcome = self._stored.kinds[-2:]
-        self._guard = None if node.guard is None else node.input.columns.index(node.guard)
+        self._guard = None if node.guard is None else self._width - 1
+        self._named_by = node.input.columns[: self._guard]
 
     def _split(self, batch: ZSet) -> tuple[ZSet, ZSet | None]:
         """The rows that reach the call, and the output for any others."""
@@ -66,7 +67,7 @@ class _Remember(Operator):
         return batch.filter(reached), others.extend([nulls(len(others), kind)], [kind])
 
     def _emit(self, step: Step, stored: ZSet) -> Iterator[ZSet]:
-        if output := without_failed(step, stored, self._width + 1, self.node.input.columns):
+        if output := without_failed(step, stored, self._width + 1, self._named_by):
             yield output
 
 
@@ -216,9 +217,7 @@ class RememberLater(_Remember, Asker):
         pending = step.state[self._pending]
         for rows in read_range(step, self.failed, b"", None):
             stored = self._stored.decode(rows)
-            without_failed(
-                step, stored.with_weights(-stored.weights), self._width + 1, self.node.input.columns
-            )
+            without_failed(step, stored.with_weights(-stored.weights), self._width + 1, self._named_by)
             self._ask(step, pending, stored.select(range(self._width)))
         step.state.changed[self.failed] = EMPTY
 

@@ -35,7 +35,8 @@ class Scan(Operator):
         self._positions = node.positions
         # A row that leaves by retention is not retracted, but comparing two versions would show it as that.
         self._insertions_only = relation.retention is not None
-        self._overwritten = relation.versions if node.overwritten else None
+        self._versions = relation.versions if node.overwritten or node.restating else None
+        self._restating = node.restating
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         for rows in self._rows(step):
@@ -48,12 +49,16 @@ class Scan(Operator):
         inputs, most = step.inputs, step.pace.rows_allowed()
         if step.first:
             _allow_for_cancelled_rows(inputs.after[self._index.id], step)
-        if (versions := self._overwritten) is None:
+        if (versions := self._versions) is None:
             return inputs.delta(self._index.id, most)
         others = inputs.after[versions].since(
             inputs.earlier(versions), max_rows=most, max_bytes=Sizes.batch_bytes
         )
-        return chain(inputs.delta(self._index.id, most), others)
+        if not self._restating:
+            return others
+        present = (inputs.after[self._index.id].lookup(rows.keys())[0] for rows in others)
+        unchanged = (rows.with_weights(inputs.earlier(self._index.id).weights_of(rows)) for rows in present)
+        return chain(inputs.delta(self._index.id, most), filter(None, unchanged))
 
 
 class Seek(Scan):

@@ -52,7 +52,7 @@ class Pace:
         raise SqlError(
             SqlState.OUT_OF_MEMORY,
             "a join has exploded: too many rows on both sides match one another",
-            detail=f"The limit is {Sizes.surplus_pairs:,} pairs, plus {FAIR_PAIRS} for each row that it reads.",
+            detail=f"The limit is {Sizes.surplus_pairs:,} pairs, plus {FAIR_PAIRS} for each row read.",
             hint="Check its condition for a missing key. A larger --memory raises the limit.",
         )
 

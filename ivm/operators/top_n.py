@@ -23,6 +23,7 @@ from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
 
 _NO_LIMIT = (1 << 63) - 1
+_DEEP = 20_000
 
 
 def sort_keys(order: tuple[nodes.SortKey, ...], columns: nodes.Columns) -> tuple[Key, ...]:
@@ -43,6 +44,12 @@ class _Range:
         if limit is not None and limit < 0:
             raise SqlError(SqlState.INVALID_ROW_COUNT_IN_LIMIT_CLAUSE, "LIMIT must not be negative")
         return offset or 0, _NO_LIMIT if limit is None else min(limit + (offset or 0), _NO_LIMIT)
+
+
+def is_deep(node: nodes.TopN) -> bool:
+    """Whether it is known to reach so far that a sort, which spills, beats keeping the first rows in hand."""
+    known = (each.stored or 0 for each in (node.limit, node.offset) if isinstance(each, Const))
+    return node.limit is None or sum(known) > _DEEP
 
 
 def _between(weights: Ints, before: Ints, start: int, stop: int) -> Ints:
@@ -131,7 +138,7 @@ class TopN(Operator):
 
 
 class Limit(Operator):
-    """LIMIT with no order, in a one-shot query whose input retracts nothing. It stops when it has enough."""
+    """LIMIT in a one-shot query, over an input that is in order and retracts nothing. It stops at enough."""
 
     def __init__(self, node: nodes.TopN, input: Operator) -> None:
         self._input = input

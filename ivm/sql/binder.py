@@ -100,6 +100,7 @@ class Binder(Resolver):
         self.sorted_plans: dict[int, tuple[Plan, tuple[SortKey, ...]]] = {}  # In FROM, by `id`.
         self.untyped_params: list[Param] = []  # Used where nothing gives them a type.
         self.nesting = 0
+        self.expressions = 0  # Bound so far.
         self.query_blocks = 0
         self._expansion = 0
         self._origins: dict[int, tuple[Expr, Node]] = {}

@@ -14,6 +14,7 @@ from ivm.sql.names import check_collation, find_type, value_function_name
 from ivm.sql.scope import Scope
 from ivm.sql.tree import Node, bodies, error_at, literal_text, refuse_fields, same_text, start_of, strings
 from ivm.types import BOOL, INT4, INT8, JSON, NUMERIC, UNKNOWN, definition, type_named
+from storage.memory import require_room
 
 _NULL = Const(UNKNOWN, None)
 
@@ -29,6 +30,9 @@ def bind_expression(node: Node, scope: Scope) -> Expr:
             if same_text(earlier, node):
                 return expr
     binder.nesting += 1
+    binder.expressions += 1
+    if not binder.expressions % 4096:  # Compiling them will take about so much.
+        require_room(512 * binder.expressions, "the plan of so long a statement")
     if binder.nesting > limits.MAX_NESTING:
         raise limits.too_deep()
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from ivm.sql.limits import MAX_STATEMENT_CHARACTERS, too_deep
 from ivm.sql.literal_rows import LiteralRows, find_literal_rows
 from ivm.sql.tokens import Source, Tokens, split_statements, tokenize
 from ivm.sql.tree import Node, descendants, start_of, unwrap
+from storage.memory import afford
 
 _decode = msgspec.json.Decoder().decode
 _PLAIN = Extension()
@@ -31,6 +33,11 @@ _STATES = {
     "UNIQUE predicate": SqlState.FEATURE_NOT_SUPPORTED,
     "MATCH PARTIAL": SqlState.FEATURE_NOT_SUPPORTED,
 }
+
+
+_LONG_TEXT = 16 << 10
+_NO_NODES = re.compile(r"'[^']*+'|\$\$.*?\$\$|\s++", re.DOTALL)
+_TREE_BYTES_PER_CHARACTER = 200
 
 
 @dataclass(slots=True)
@@ -84,6 +91,9 @@ def parse(text: str) -> list[Parsed]:
 
 
 def _parse(source: Source) -> list[Parsed]:
+    if len(source.edited) > _LONG_TEXT:
+        code = len(_NO_NODES.sub("", source.edited))
+        afford(_TREE_BYTES_PER_CHARACTER * code + 4 * len(source.edited), "the tree of so long a statement")
     try:
         tree = _decode(parse_sql_json(source.edited))
     except RecursionError:

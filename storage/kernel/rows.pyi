@@ -32,6 +32,8 @@ class Rows:
         """The distinct keys in order, each row's place among them, and each key's first row."""
     def keys(self) -> Rows:
         """The distinct keys in order, as rows of weight 1."""
+    def detached(self) -> Rows:
+        """The same rows. A few that would keep a large batch alive, as its keys do, are copied out of it."""
     def under(self, key: bytes) -> Rows:
         """Each row, whole, after this key."""
     def after_key(self) -> Rows:

@@ -250,6 +250,16 @@ cdef class Rows:
         result.count, result.consolidated = kept, self.consolidated
         return result if self.consolidated else result.group()[0]
 
+    def detached(self):
+        if type(self.owner) is not Memory or (<Memory>self.owner).buffer.size < max(2 * self.size, 1 << 16):
+            return self
+        cdef Memory table = Memory.__new__(Memory), data = Memory.__new__(Memory)
+        cdef Py_ssize_t at
+        append(&table.buffer, self.rows, self.count * sizeof(Row))
+        for at in range(self.count):
+            append(&data.buffer, self.rows[at].data, self.rows[at].size)
+        return packed_rows(table, data, self.consolidated)
+
     def under(self, bytes key):
         cdef Memory table = Memory.__new__(Memory), data = Memory.__new__(Memory)
         cdef Py_ssize_t at

@@ -211,7 +211,8 @@ def test_replacements_beside_writes_never_show_a_wrong_view(tidewell_server, tid
         for query in [SMALL_TOTALS, TOTALS.replace(" FROM", ", 1 AS one FROM"), TOTALS, SMALL_TOTALS]:
             with tidewell.transaction():
                 replace(tidewell, query)
-                eventually(lambda enough=len(written) + 5: len(written) > enough)
+                written.clear()
+                eventually(lambda: len(written) > 5)
             for view, meant in [("totals", query), ("above", above.format(f"({query}) t"))]:
                 either = f"(TABLE {view} EXCEPT ALL {meant}) UNION ALL ({meant} EXCEPT ALL TABLE {view})"
                 assert not rows(tidewell, either)
