@@ -92,6 +92,8 @@ class _Printer:
         match plan:
             case Scan():
                 yield f"Scan {self._catalog.relations[plan.relation].name} ({self.exprs(plan.columns)})"
+                if plan.overwritten:
+                    yield "Rows: those that their own commit replaced"
                 if plan.seek:
                     yield self._seek(plan.relation, plan.seek)
             case Values():

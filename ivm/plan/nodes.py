@@ -64,7 +64,9 @@ class Scan(_Node, frozen=True):
     columns: Columns
     positions: tuple[int, ...]
     seek: Seek | None = None
-    overwritten: bool = False  # It also reads the rows that their own commit replaced.
+    # For a temporal join. The first reads only the rows that the commit which wrote them also replaced.
+    overwritten: bool = False
+    restating: bool = False  # With the change, it reads the present rows under those rows' keys.
 
 
 class Values(_Node, frozen=True):
@@ -115,7 +117,7 @@ class Remember(_Node, frozen=True):
     input: Plan
     call: Call
     output: Column
-    guard: Column | None = None
+    guard: Column | None = None  # The input's last column.
     arguments: Columns = ()  # All that the call reads.
 
     @property
@@ -386,6 +388,7 @@ class TemporalJoin(_Node, frozen=True):
     right_index: int | None = None
     version: Column | None = None  # When a right row comes into force.
     deletions: Frontier | None = None  # When one that is retracted goes out of force.
+    overwritten: Column | None = None  # Whether one was replaced within its own commit.
     frontier: Frontier | None = None
     lookup: KeyLookup | None = None  # The right rows then come in a later tick.
 

@@ -20,6 +20,7 @@ def replace_rows(table: Table, links: Links, key: UniqueKey, edit: Edit, batch: 
     np.maximum.at(last, groups, places)
     found, starts = stored_rows(edit, key, keys)
     known, old = starts[1:] != starts[:-1], key.layout.decode(found)
+    written = edit.added[key.id]
     if old:
         table.delete(edit, old)
     winners = np.sort(last)
@@ -27,9 +28,12 @@ def replace_rows(table: Table, links: Links, key: UniqueKey, edit: Edit, batch: 
         table.insert(edit, batch if len(winners) == len(batch) else batch.take(winners))
     except RowError as error:
         raise RowError.at(int(winners[error.row]), error) from None
-    if table.relation.versions is not None and (old or len(winners) < len(batch)):
-        earlier = _earlier_versions(table, ZSet.concat([old, batch]), np.append(known.nonzero()[0], groups))
-        edit.added.add(table.relation.versions, table.first.encode(edit, earlier))
+    if table.relation.versions is not None and (len(winners) < len(batch) or (old and written.runs)):
+        unseen = written.weights_of(found) > 0  # A temporal join has had the rows of earlier commits.
+        rows, owners = ZSet.concat([old.filter(unseen), batch]), np.append(known.nonzero()[0][unseen], groups)
+        edit.added.add(
+            table.relation.versions, table.first.encode(edit, _earlier_versions(table, rows, owners))
+        )
     if links.exist:
         links.note(edit, old, batch.take(last[known]))
         links.note(edit, None, batch.take(last[~known]))

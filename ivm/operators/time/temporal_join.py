@@ -38,6 +38,7 @@ class TemporalJoin(Operator):
         self._waiting, self._versions = new_trace(), new_trace()
         self._alarms = Alarms(tuple(key.right for key in node.keys), new_trace)
         (self._time,), (self._version,) = positions_of([node.time], left), positions_of([node.version], right)
+        self._overwritten = None if node.overwritten is None else right.index(node.overwritten)
         self._left_keys = positions_of([key.left for key in node.keys], left)
         self._right_keys = positions_of([key.right for key in node.keys], right)
         left_types, right_types = (tuple(column.type for column in side) for side in (left, right))
@@ -66,28 +67,46 @@ class TemporalJoin(Operator):
                 step.state.add(self._versions, self._outdated(rows, after).negated())
 
     def _add_versions(self, step: Step, rows: Rows, frontier: int) -> None:
-        """A deletion has no time of its own, so it takes effect at the right side's watermark."""
         batch, (keys, groups, _) = self._right_layout.decode(rows), rows.group()
         times, real = times_of(batch.columns[self._version])
-        deleted = batch.weights < 0
-        inserted_at = np.full(len(keys), INFINITY)
-        inserted_at[groups[~deleted]] = times[~deleted]
-        wanted = ~deleted | (inserted_at[groups] == INFINITY)
         if real is not None:
             step.reject(batch.filter(~real), self._node.right.columns, NO_TIME)
-            wanted &= real
+        usable = np.ones(len(batch), np.bool_) if real is None else real
+        inserted = left = batch.weights > 0
+        if self._overwritten is not None:
+            left = inserted & ~is_true(batch.columns[self._overwritten])
+        left_at = np.full(len(keys), INFINITY)
+        left_at[groups[left]] = times[left]
+        places = (usable & (left | (inserted & (times != left_at[groups])))).nonzero()[0]
+        since, count = times[places], len(places)
         if self._node.deletions is not None:
+            self._remove_replaced(step, keys, groups[places], since)
+            # A key that is left with no row is deleted: at the right side's watermark, or after its last row.
+            gone = (usable & (left_at[groups] == INFINITY)).nonzero()[0]
+            gone = gone[np.lexsort((times[gone], groups[gone]))]
+            gone = gone[np.diff(groups[gone], append=-1) != 0]
             watermark = value_of(self._node.deletions, step.clock.before)
-            times = np.where(deleted, np.maximum(times, watermark), times)
-            old, starts = step.state[self._versions].lookup(keys)
-            since, was_deleted = self._timing(old)
-            successor = inserted_at.repeat(np.diff(starts))
-            replaced = (since == successor) | (was_deleted & (since > successor))
-            step.state.add(self._versions, old.take(replaced.nonzero()[0]).negated())
-        added = batch.extend([from_numbers(times), from_numbers(deleted)], [Kind.INT64, Kind.BOOL])
-        added = added.with_weights(np.ones(len(added), np.int64)).filter(wanted)
-        step.state.add(self._versions, self._layout.encode(added))
-        self._alarms.set(step, added.select(self._right_keys), np.maximum(times[wanted], frontier))
+            places, since = np.append(places, gone), np.append(since, np.maximum(times[gone], watermark))
+        added = batch.take(places).with_weights(np.ones(len(places), np.int64))
+        timing = [from_numbers(since), from_numbers(np.arange(len(places)) >= count)]
+        step.state.add(self._versions, self._layout.encode(added.extend(timing, [Kind.INT64, Kind.BOOL])))
+        self._alarms.set(step, added.select(self._right_keys), np.maximum(since, frontier))
+
+    def _remove_replaced(self, step: Step, keys: Rows, groups: Ints, times: Ints) -> None:
+        """A new version takes the place of its key's at the same time, and undoes a later deletion."""
+        old, starts = step.state[self._versions].lookup(keys)
+        if not old or not len(times):
+            return
+        (since, deleted), owners = self._timing(old), np.arange(len(keys)).repeat(np.diff(starts))
+        earliest = np.full(len(keys), INFINITY)
+        np.minimum.at(earliest, groups, times)
+        known = np.unique(np.append(since, times))
+        stored, new = (
+            owners * len(known) + known.searchsorted(since),
+            groups * len(known) + known.searchsorted(times),
+        )
+        replaced = np.isin(stored, new) | (deleted & (since > earliest[owners]))
+        step.state.add(self._versions, old.take(replaced.nonzero()[0]).negated())
 
     def _timing(self, versions: Rows) -> tuple[Ints, Mask]:
         since, deleted = self._layout.decode(versions, [self._since, self._deleted]).columns

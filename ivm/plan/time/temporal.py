@@ -7,17 +7,18 @@ from msgspec.structs import replace
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import Column
 from ivm.plan.ids import instantiate
-from ivm.plan.nodes import Filter, Join, Plan, Project, Scan, TemporalJoin, TopN
+from ivm.plan.nodes import Filter, Join, Plan, Project, Scan, TemporalJoin, TopN, Union
 from ivm.plan.properties import insert_only
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.join_indexes import whole_index
 from ivm.plan.rewrites.join_keys import with_keys
-from ivm.plan.scalars import bigint, connect, operands, operate
+from ivm.plan.scalars import FALSE, TRUE, bigint, connect, operands, operate
 from ivm.plan.time.frontiers import NEVER, Frontier, Source, least, sources
 from ivm.plan.time.lookups import lookup_join
 from ivm.plan.time.progress import Watermarked
-from ivm.plan.tree import project, transform
+from ivm.plan.tree import extend, project, transform
 from ivm.plan.views import inlined
+from ivm.types import BOOL
 
 _WITHOUT_TIME = "FOR SYSTEM_TIME AS OF PROCTIME() joins the rows that are there when a row arrives."
 
@@ -101,6 +102,7 @@ def lower_temporal(plan: TemporalJoin, context: Context, known: Watermarked) -> 
             hint="That side is a table with a primary key and a watermark, or each key's last row by time.",
         )
     right, right_frontier = found
+    right, overwritten = _with_overwritten(right, context)
     keys = tuple(
         {key.right: key for key in join.keys if key.right in unique and not key.nulls_equal}.values()
     )
@@ -114,9 +116,25 @@ def lower_temporal(plan: TemporalJoin, context: Context, known: Watermarked) -> 
         keys,
         version=plan.version,
         deletions=None if insert_only(right, context.catalog, maintained=True) else right_frontier,
+        overwritten=overwritten,
         frontier=least(left_frontier, right_frontier),
     )
     return project(versioned, plan.columns)
+
+
+def _with_overwritten(plan: Plan, context: Context) -> tuple[Plan, Column | None]:
+    """Adds the rows that their own commit replaced, and a column that tells them from those that it left."""
+
+    def rule(node: Plan) -> Plan:
+        if isinstance(node, Scan) and node.restating:
+            return replace(node, restating=False, overwritten=True)
+        return node
+
+    if (earlier := transform(plan, rule)) is plan:
+        return plan, None
+    mark = context.ids.new("overwritten", BOOL)
+    branches = extend(plan, {mark: FALSE}), extend(earlier, {mark: TRUE})
+    return Union(branches, (*plan.columns, mark)), mark
 
 
 def _all_versions(
@@ -131,7 +149,7 @@ def _all_versions(
             )
             watermark = next((each for each in table.watermarks if each.column == position), None)
             if watermark is not None:
-                return replace(plan, overwritten=table.versions is not None), Source(watermark.trace)
+                return replace(plan, restating=table.versions is not None), Source(watermark.trace)
         case Filter() | Project():
             source = plan.exprs[plan.columns.index(version)] if isinstance(plan, Project) else version
             found = _all_versions(plan.input, source, context, known) if isinstance(source, Column) else None
