@@ -34,6 +34,8 @@ SCALAR = """
 def slug(title):
     return title.lower().replace(" ", "-")
 """
+SLUGS = "SELECT slug(title) FROM item"
+JOB = into_nothing("SELECT id, slug(title) AS slug FROM item")
 
 
 def row_count(bench):
@@ -85,9 +87,9 @@ def write_parts(directory, lines):
     return directory
 
 
-def on_pyflink(scratch, full, few, repeats):
+def on_pyflink(flink, full, few, repeats):
     """The answer for the few rows, and the seconds for all. Deploying and starting Python are left out."""
-    module = scratch / "user_functions.py"
+    module = flink.directory / "user_functions.py"
     module.write_text(f"from pyflink.table.udf import udf\n@udf(result_type='STRING'){SCALAR}")
     python = str(ENVIRONMENT / "bin" / "python")
     settings = IN_MEMORY | {
@@ -102,12 +104,10 @@ def on_pyflink(scratch, full, few, repeats):
         create = "CREATE TEMPORARY FUNCTION slug AS 'user_functions.slug' LANGUAGE PYTHON"
         return flink.run([create, source(directory), statement], settings)
 
-    with Flink(JVM_OPTIONS) as flink:
-        slugs = sorted(slug for (slug,) in run(few, "SELECT slug(title) FROM item")["rows"])
-        job = into_nothing("SELECT id, slug(title) AS slug FROM item")
-        run(full, job)  # This warms it up.
-        start = run(few, job)["seconds"]
-        return slugs, [max(run(full, job)["seconds"] - start, 0.001) for _ in range(repeats)]
+    slugs = sorted(run(few, SLUGS)["rows"])
+    run(full, JOB)  # This warms it up.
+    start = run(few, JOB)["seconds"]
+    return slugs, [max(run(full, JOB)["seconds"] - start, 0.001) for _ in range(repeats)]
 
 
 def on_tidewell(directory, statement):
@@ -123,13 +123,11 @@ def scalar_against_pyflink(bench):
         lines = copy_out(db, ROWS.format(count)).splitlines(keepends=True)
     with tempfile.TemporaryDirectory(prefix="tidewell-functions-") as scratch:
         full, few = write_parts(Path(scratch, "full"), lines), write_parts(Path(scratch, "few"), lines[:100])
-        slugs, theirs = on_pyflink(Path(scratch), full, few, bench.repeats)
-        answer = on_tidewell(
-            few, lambda db: sorted(slug for (slug,) in db.execute("SELECT slug(title) FROM item"))
-        )
+        with Flink(JVM_OPTIONS) as flink:
+            slugs, theirs = on_pyflink(flink, full, few, bench.repeats)
+        answer = on_tidewell(few, lambda db: sorted(map(list, db.execute(SLUGS))))
         assert answer == slugs, "the two disagree"
-        job = into_nothing("SELECT id, slug(title) AS slug FROM item")
-        ours = [on_tidewell(full, lambda db: run_to_end(db, [], job)) for _ in range(bench.repeats)]
+        ours = [on_tidewell(full, lambda db: run_to_end(db, [], JOB)) for _ in range(bench.repeats)]
     rates = [[count / each for each in times] for times in (ours, theirs)]
     yield Result(
         f"A scalar function in a job, {count:,} rows", "rows/s", rates[0], "PyFlink", rates[1], at_least(2)

@@ -19,7 +19,7 @@ from storage.kernel.columns import ARROW_TYPES, to_array
 Failures: TypeAlias = dict[int, SqlError]  # By the index of the row. Each row keeps its first.
 
 # Python types whose values Arrow checks and converts just as `writer` would.
-_DIRECT = {
+_DIRECT: dict[str, set[type]] = {
     "bool": {bool, NoneType},
     "int2": {int, NoneType},
     "int4": {int, NoneType},

@@ -22,7 +22,10 @@ class FlinkError(Exception):
 
 
 class Flink:
-    """A context manager. One JVM serves all the scripts, and each script has a catalog of its own."""
+    """A context manager. One JVM serves all the scripts, and each script has a catalog of its own.
+
+    Python modules in its `directory` can be imported as functions.
+    """
 
     def __init__(self, jvm_options="-Xmx2g -XX:+UseSerialGC -XX:TieredStopAtLevel=1"):
         self._jvm_options = jvm_options
@@ -38,7 +41,12 @@ class Flink:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env={**os.environ, "JVM_ARGS": self._jvm_options, "FLINK_LOG_DIR": self._scratch.name},
+            env={
+                **os.environ,
+                "PYTHONPATH": self._scratch.name,
+                "JVM_ARGS": self._jvm_options,
+                "FLINK_LOG_DIR": self._scratch.name,
+            },
         )
         return self
 
