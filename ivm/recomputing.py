@@ -4,6 +4,7 @@ from ivm.catalog import Catalog, Relation
 from ivm.dataflow import scanned
 from ivm.plan import nodes as plan
 from ivm.plan.tree import nodes
+from ivm.python.keys import is_python
 
 # Their output follows from their input's rows, and from the watermarks that those were stamped with.
 _REPEATABLE = (
@@ -30,4 +31,12 @@ def obstacle_to_recomputing(view: Relation, catalog: Catalog) -> str | None:
     for node in nodes(view.maintenance.query.plan):
         if not isinstance(node, _REPEATABLE):
             return _REASONS.get(type(node), "its rows depend on the order in which its input changed")
+        if isinstance(node, plan.Aggregate | plan.Window) and any(map(is_python, _aggregates(node))):
+            return "a Python aggregate may depend on the order of its rows"
     return None
+
+
+def _aggregates(node: plan.Aggregate | plan.Window) -> list[str]:
+    if isinstance(node, plan.Window):
+        return [call.collect or "" for call in node.calls]
+    return [accumulator.function or "" for accumulator in node.accumulators]

@@ -12,7 +12,7 @@ from storage.kernel.memory import release_freed_memory
 from storage.kernel.segment import Run, Segment
 from storage.space import Purpose
 from storage.store import Store
-from storage.trace import EMPTY, Trace, merged
+from storage.trace import EMPTY, Trace, merged, size_when_merged
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Compactor:
             trace_id = self._suspects.pop()
             trace = self._published().get(trace_id, EMPTY)
             while len(trace.runs) > 1 and (inputs := trace.large_runs_to_merge(self._busy(trace_id))):
-                if not self._store.could_take(_size_when_merged(inputs), Purpose.UPKEEP):
+                if size_when_merged(inputs) > self._store.room(Purpose.UPKEEP):
                     self._cramped.add(trace_id)  # It would only take the room that writes still have.
                     break
                 self._merges.append(Merge(trace_id, inputs))
@@ -120,11 +120,6 @@ class Compactor:
             merge.output.append(segment)
             merge.remaining -= segment.size
         return True
-
-
-def _size_when_merged(runs: tuple[Run, ...]) -> int:
-    rows, retractions = sum(run.rows for run in runs), sum(run.retractions for run in runs[1:])
-    return sum(run.size for run in runs) * max(rows - 2 * retractions, 0) // rows
 
 
 def _remaining(merge: Merge) -> int:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from ivm.catalog import Catalog, Relation
 from ivm.changes import NO_CHANGES, Changes
+from ivm.dataflow import dataflow_of
+from ivm.recomputing import obstacle_to_recomputing
 from server.stored_catalog import CATALOG_TRACE
 from server.tick import Tick
 from storage.errors import DiskFull
 from storage.kernel.segment import Segment
 from storage.space import Purpose
 from storage.store import Store
-from storage.trace import Sizes
+from storage.trace import Sizes, Trace
 from storage.workspace import Spill
 
 logger = logging.getLogger(__name__)
@@ -35,6 +37,25 @@ class Disk:
             else:
                 logger.warning("the disk has room again")
         return full
+
+    def views_to_rebuild(
+        self, emptied: Collection[int], catalog: Catalog, traces: Mapping[int, Trace]
+    ) -> set[int]:
+        """To follow a TRUNCATE a view stores a retraction of each row. With no room for those, it starts afresh."""
+
+        def size(relations: Iterable[int]) -> int:
+            held = (trace for id in relations for trace in catalog.relations[id].traces())
+            return sum(traces[id].size for id in held if id in traces)
+
+        gone = set(emptied)
+        for id, view in dataflow_of(catalog).views.items():
+            is_plain = not view.watermarks and not view.maintenance.progress
+            shrinks = size(view.inputs & gone) > size(view.inputs - gone)
+            if shrinks and is_plain and obstacle_to_recomputing(view.relation, catalog) is None:
+                gone.add(id)
+        views = gone.difference(emptied)
+        is_cramped = views and (self.store.refusal or 2 * size(views) > self.store.room(Purpose.GROWTH))
+        return views if is_cramped else set()
 
 
 def describe_trace(catalog: Catalog, trace_id: int) -> str:

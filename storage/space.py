@@ -5,6 +5,7 @@ so that when the disk is full there is still room for the writes that free some.
 """
 
 import os
+import resource
 import shutil
 import sys
 from contextlib import suppress
@@ -46,10 +47,12 @@ class Space:
         usable = allocated if purpose is Purpose.RELIEF else min(allocated, self._most)
         return usable - used - _reserve(used) * purpose // 8
 
-    def could_hold(self, used: int, purpose: Purpose) -> bool:
-        """A guess, which allocates nothing."""
+    def room(self, used: int, purpose: Purpose) -> int:
+        """As `spare`, if the file grew all that it could. A guess, which allocates nothing."""
         reachable = min(self.allocated + shutil.disk_usage(self._file).free, self._most)
-        return used + _reserve(used) * purpose // 8 <= reachable
+        if (largest_file := resource.getrlimit(resource.RLIMIT_FSIZE)[0]) >= 0:
+            reachable = min(reachable, largest_file)
+        return reachable - used - _reserve(reachable) * purpose // 8
 
     def obstacle(self, used: int) -> str:
         if self.limit is not None and self.allocated >= min(self._most, used + _reserve(used)):

@@ -186,9 +186,10 @@ class Store:
                 self.refusal = None
         return self.refusal is not None
 
-    def could_take(self, size: int, purpose: Purpose) -> bool:
+    def room(self, purpose: Purpose) -> int:
+        """About how many more bytes it could take."""
         usage = self.usage()
-        return self._space.could_hold(usage.used - usage.reclaimable + size, purpose)
+        return self._space.room(usage.used - usage.reclaimable, purpose)
 
     def _open(self) -> Environment:
         if self._environment is None:

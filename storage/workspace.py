@@ -1,11 +1,12 @@
 """A private, changeable set of traces: a transaction's writes, a query's state, a tick in the making."""
 
 from collections.abc import Callable, Container, Iterable, Mapping
+from contextlib import suppress
 
-from storage.errors import Damaged
+from storage.errors import Damaged, DiskFull
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Segment
-from storage.trace import EMPTY, Sizes, Trace, merged
+from storage.trace import EMPTY, Sizes, Trace, merged, size_when_merged
 
 Spill = Callable[[Iterable[Segment]], None]
 
@@ -57,6 +58,15 @@ class Workspace:
                 if id not in self.passing or trace.size > Sizes.passing_bytes
             )
             self.spill(segment for trace in kept for segment in trace.segments())
+
+    def shed(self, room: int) -> None:
+        """Merges at once where cancelled rows would soon leave a merge no room, and so could never go."""
+        for trace_id, trace in list(self.changed.items()):
+            if self.spill and 4 * trace.size > room and (inputs := trace.large_runs_to_merge()):
+                live = size_when_merged(inputs)
+                if 0 < room - live < 3 * (sum(run.size for run in inputs) - live):
+                    with suppress(DiskFull):
+                        self._merge(trace_id, self.spill)
 
     def _merge(self, trace_id: int, spill: Spill) -> None:
         while inputs := self[trace_id].large_runs_to_merge():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Awaitable, Callable, Hashable
 from enum import StrEnum
 from typing import TYPE_CHECKING, TypeVar
@@ -16,7 +17,7 @@ from server.connectors.options import Options
 from server.connectors.tables import Site, explained
 from server.execution import Interrupt, Invocation
 from server.workers import storage_error
-from storage.errors import StoreError
+from storage.errors import DiskFull, StoreError
 
 if TYPE_CHECKING:
     from server.database import Database
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 _FIRST_DELAY_SECONDS = 0.1
 _LONGEST_DELAY_SECONDS = 10.0
+_ROOM_WORTH_A_TRY = 128 << 10
 
 
 class State(StrEnum):
@@ -112,8 +114,17 @@ class Runner:
         self._loop.call_soon_threadsafe(work)
 
     def _await_room(self) -> None:
-        while self.database.disk.store.refusal is not None and not self._hurry.wait(_FIRST_DELAY_SECONDS):
-            pass
+        """Each try fails a tick that others share, so it waits for a sign that the next may not."""
+
+        def stored() -> int:
+            return sum(trace.size for trace in self.database.published.traces.values())
+
+        disk, before = self.database.disk, stored()
+        was_full, deadline = disk.is_full(), time.monotonic() + _LONGEST_DELAY_SECONDS
+        while not self._hurry.wait(_FIRST_DELAY_SECONDS):
+            has_changed = was_full or stored() < before - _ROOM_WORTH_A_TRY or time.monotonic() > deadline
+            if has_changed and not disk.is_full():
+                break
         self._delay = _FIRST_DELAY_SECONDS
 
     def _live(self) -> None:
@@ -133,7 +144,7 @@ class Runner:
             except Exception as error:
                 if self.stopping:
                     return
-                full = self.database.disk.is_full()
+                full = isinstance(error, DiskFull) or getattr(error, "state", None) is SqlState.DISK_FULL
                 self.note_error(error, State.PAUSED if full else State.RETRYING)
                 if full:
                     self._await_room()

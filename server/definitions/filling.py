@@ -7,6 +7,7 @@ since, and then over what changed during that step, until little is left. Each s
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from time import perf_counter_ns
 
@@ -25,6 +26,7 @@ from server.execution import Invocation
 from server.fills import Fill, Phase, bytes_added
 from server.snapshot import Instant
 from server.transaction import Transaction
+from storage.errors import Damaged
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill, Workspace
@@ -112,9 +114,12 @@ def _keeping(instant: Instant, view: View, state: Workspace, inputs: Workspace, 
         known, work = nets.get(first, _NO_NET), Workspace({}, state.spill)
         later, earlier = state[first], instant.traces.get(first, EMPTY)
         work.changed[first] = known.rows
-        for rows in _paced(difference(*known.rest(later, earlier)), pace):
-            work.add(first, rows)
-        nets = {**nets, first: Net(later, earlier, work[first])}
+        # Where most rows go, storing the net change saves the tick little, and a full disk has no room for it.
+        if 2 * later.size >= earlier.size:
+            with suppress(Damaged):  # Only the view's readers need its old rows.
+                for rows in _paced(difference(*known.rest(later, earlier)), pace):
+                    work.add(first, rows)
+                nets = {**nets, first: Net(later, earlier, work[first])}
     state.flush()
     basis = {trace: inputs[trace] for trace in view.input_traces()}
     return replace(own, added={**own.added, **state.changed}, fills={**own.fills, first: basis}, nets=nets)

@@ -230,4 +230,5 @@ def truncate(statement: Truncate, draft: Draft) -> str:
         if sequence.table in statement.tables:
             reconfigure(draft, sequence, {"restart": None})
     draft.jobs.append(lambda shop: shop.empty(index.id for table in tables for index in table.all_indexes))
+    draft.outdated |= draft.database.disk.views_to_rebuild(statement.tables, catalog, draft.published.traces)
     return "TRUNCATE TABLE"
