@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from bench import nexmark
-from bench.harness import seconds
+from bench.harness import copy_out, seconds
 
 
 class OneShot:
@@ -32,9 +32,7 @@ class OneShot:
         """Every row. DuckDB's averages are floats, so those need only be close."""
         database = self._database
         with tempfile.TemporaryDirectory() as scratch:
-            with (path := Path(scratch, "answer.csv")).open("wb") as file:
-                with tidewell.cursor().copy(f"COPY (TABLE {view}) TO STDOUT (FORMAT csv)") as copy:
-                    file.writelines(copy)
+            (path := Path(scratch, "answer.csv")).write_bytes(copy_out(tidewell, f"TABLE {view}"))
             database.execute("CREATE OR REPLACE TABLE given AS FROM wanted LIMIT 0")
             database.execute(f"COPY given FROM '{path}' (HEADER false)")
         described = database.execute("DESCRIBE wanted").fetchall()

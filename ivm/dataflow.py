@@ -15,6 +15,7 @@ from ivm.catalog import Catalog, Index, Maintenance, Relation
 from ivm.changes import Changes
 from ivm.environment import Environment
 from ivm.errors import SqlError, unsupported
+from ivm.fresh import Fresh
 from ivm.late import note_late
 from ivm.layout import index_layout
 from ivm.operators.circuit import Circuit
@@ -387,8 +388,10 @@ class Dataflow:
             state.changed[trace_id] = EMPTY
         for trace_id, added in changes.added.items():
             if trace_id not in passing:
-                state.add_trace(trace_id, added)
-            if trace_id in self.by_trace and added.runs:
+                state.add_trace(trace_id, Trace(added.runs) if isinstance(added, Fresh) else added)
+            if isinstance(added, Fresh) and trace_id in self.by_trace:
+                deltas[trace_id] = added
+            elif trace_id in self.by_trace and added.runs:
                 deltas[trace_id] = (added.rows(),) if added.is_tiny else _Difference(added, EMPTY)
         for trace_id in changes.emptied.intersection(self.by_trace):
             deltas[trace_id] = _Difference(state[trace_id], state.base.get(trace_id, EMPTY))

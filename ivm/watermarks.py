@@ -21,6 +21,7 @@ from ivm.changes import Changes
 from ivm.environment import Environment
 from ivm.expr.evaluate import Evaluator, Given
 from ivm.expr.nodes import Column, columns_in
+from ivm.fresh import Fresh
 from ivm.layout import index_layout
 from ivm.operators.step import Inputs, Pace
 from ivm.operators.time.timeline import times_of
@@ -93,6 +94,24 @@ def first_place(time: int) -> bytes:
     return _PLACE.pack(time, 0)
 
 
+def _inserted(table: Relation, added: Trace, positions: Sequence[int], pace: Pace) -> Iterator[ZSet]:
+    layout = index_layout(table, table.indexes[0])
+    insertions = (layout.decode(rows.signed(+1), positions) for rows in batches_of(added))
+    for batch in filter(None, added.columns(positions) if isinstance(added, Fresh) else insertions):
+        pace.spend(len(batch))
+        yield batch
+
+
+def _stragglers(table: Relation, added: Trace, limits: Sequence[int], pace: Pace) -> Iterator[Rows]:
+    positions, layout = [each.column for each in table.watermarks], index_layout(table, table.indexes[0])
+    if table.stragglers and any(
+        behind(each, limits).any() for each in _inserted(table, added, positions, pace)
+    ):
+        for rows in (each.signed(+1) for each in batches_of(added)):
+            if len(late := behind(layout.decode(rows, positions), limits).nonzero()[0]):
+                yield rows.take(late)
+
+
 def stamp_commits(
     tables: Mapping[int, Relation],
     commits: Sequence[Changes],
@@ -116,25 +135,18 @@ def stamp_commits(
         proposed: dict[int, int] = {}
         stamp = None
         for table in {id(tables[each]): tables[each] for each in commit.added if each in tables}.values():
-            first = table.indexes[0]
-            layout, limits = index_layout(table, first), [current(each.trace) for each in table.watermarks]
+            added = commit.added.get(table.indexes[0].id, EMPTY)
+            limits = [current(each.trace) for each in table.watermarks]
             for each in table.watermarks:
                 proposed[each.trace] = watermark_in(commit.added.get(each.trace, EMPTY))
-            for rows in batches_of(commit.added.get(first.id, EMPTY)):
-                if not (rows := rows if table.append_only else rows.signed(+1)):
-                    continue
-                pace.spend(len(rows))
-                positions = [each.column for each in table.watermarks]
-                times = layout.decode(rows, positions)
-                for each in table.watermarks:
-                    if each.expr is not None and not each.supplied:
-                        read = _evaluator(each)[1]
-                        batch = times if read == positions else layout.decode(rows, read)
+                if each.expr is not None and not each.supplied:
+                    for batch in _inserted(table, added, _evaluator(each)[1], pace):
                         proposed[each.trace] = max(proposed[each.trace], _greatest(each, batch))
-                if table.stragglers and len(late := behind(times, limits).nonzero()[0]):
-                    traces = (each.trace for table in tables.values() for each in table.watermarks)
-                    stamp = stamp or Stamp(_PLACE.pack(time, place), {each: current(each) for each in traces})
-                    stamp.record(state, table.stragglers, rows.take(late))
+            for rows in _stragglers(table, added, limits, pace):
+                assert table.stragglers is not None
+                traces = (each.trace for table in tables.values() for each in table.watermarks)
+                stamp = stamp or Stamp(_PLACE.pack(time, place), {each: current(each) for each in traces})
+                stamp.record(state, table.stragglers, rows)
         for trace_id, value in proposed.items():
             state.changed.pop(trace_id, None)
             if value > current(trace_id) and not (unfinished and place == len(commits) - 1):

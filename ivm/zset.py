@@ -73,6 +73,8 @@ def nulls(count: int, kind: Kind) -> Vector:
 
 
 def repeat(value: Any, count: int, kind: Kind) -> Vector:
+    if value is None:
+        return nulls(count, kind)
     if count <= Sizes.small:
         return [value] * count
     if isinstance(value, str | bytes):

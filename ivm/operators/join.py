@@ -12,7 +12,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ivm.catalog import Catalog
-from ivm.expr.evaluate import Evaluator, as_filter
+from ivm.expr.evaluate import Evaluator, as_filter, can_raise
+from ivm.expr.nodes import Expr, columns_in
 from ivm.layout import index_layout, keys_at, layout
 from ivm.operators.loops import add_weights, pair_up
 from ivm.operators.sieve import Sieve
@@ -71,6 +72,22 @@ class _Side:
             yield rows, self.stored_layout.decode(rows, self.stored_positions), first, starts
 
 
+class Condition:
+    """Reads only its own columns of a pair. One that can fail reads all, for its error to show."""
+
+    def __init__(self, expr: Expr, left: nodes.Columns, right: nodes.Columns) -> None:
+        read = {each.id for each in (left + right if can_raise(expr) else columns_in(expr))}
+        self._places = [[at for at, each in enumerate(side) if each.id in read] for side in (left, right)]
+        self._columns = [each for each in left + right if each.id in read]
+        self._evaluator = Evaluator([as_filter(expr)], self._columns)
+
+    def holds(self, step: Step, ours: tuple[ZSet, Ints], yours: tuple[ZSet, Ints], is_left: bool) -> Mask:
+        """Each side is a batch, and the place in it of each pair's row."""
+        (left, lefts), (right, rights) = (ours, yours) if is_left else (yours, ours)
+        pairs = beside(left.select(self._places[0]).take(lefts), right.select(self._places[1]).take(rights))
+        return is_true(step.evaluate(self._evaluator, pairs, self._columns)[0][0])
+
+
 class Join(Operator):
     def __init__(
         self,
@@ -87,8 +104,7 @@ class Join(Operator):
         self.sides = self._left, self._right
         self._keeps_left = maintained or node.kind is JoinKind.FULL
         self._emits_pairs = node.kind in (JoinKind.INNER, JoinKind.LEFT, JoinKind.FULL)
-        self._pair_columns = node.left.columns + node.right.columns
-        self._condition = node.condition and Evaluator([as_filter(node.condition)], self._pair_columns)
+        self._condition = node.condition and Condition(node.condition, node.left.columns, node.right.columns)
         self._sieve = node.condition and Sieve(node)
 
     def changes(self, step: Step) -> Iterator[ZSet]:
@@ -150,14 +166,12 @@ class Join(Operator):
             gained = np.zeros(len(found), np.int64) if other.matches is not None else None
             for mine, theirs in self._candidates(step, this, batch, groups, found, first_key, starts):
                 step.pace.spend(len(mine))
-                ours, yours = batch.take(mine), found.take(theirs)
-                pairs = beside(ours, yours) if this.is_left else beside(yours, ours)
                 if self._condition:
-                    (holds,), _ = step.evaluate(self._condition, pairs, self._pair_columns)
-                    mask = is_true(holds)
-                    pairs, mine, theirs = pairs.filter(mask), mine[mask], theirs[mask]
+                    mask = self._condition.holds(step, (batch, mine), (found, theirs), this.is_left)
+                    mine, theirs = mine[mask], theirs[mask]
                 if self._emits_pairs:
-                    yield pairs
+                    ours, yours = batch.take(mine), found.take(theirs)
+                    yield beside(ours, yours) if this.is_left else beside(yours, ours)
                 if this.judged:
                     # Without a condition, having a match means that the key has a row, whatever its weight.
                     weights = found.weights[theirs]

@@ -12,6 +12,7 @@ from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values
 from ivm.expr.evaluate_rows import compile_physical, compile_working
 from ivm.expr.nodes import Const, Expr
+from ivm.fresh import Fresh
 from ivm.layout import Key, Layout, index_layout, kinds_of, layout
 from ivm.operators.step import Operator, Step, without
 from ivm.plan import nodes
@@ -39,7 +40,12 @@ class Scan(Operator):
         self._restating = node.restating
 
     def changes(self, step: Step) -> Iterator[ZSet]:
-        for rows in self._rows(step):
+        if isinstance(found := self._rows(step), Fresh):
+            for batch in found.columns(self._positions):
+                step.pace.spend(len(batch))
+                yield batch
+            return
+        for rows in found:
             if self._insertions_only and not (rows := rows.signed(+1)):
                 continue
             step.pace.spend(len(rows) + rows.size // _BYTES_AS_A_ROW)

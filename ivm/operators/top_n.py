@@ -12,12 +12,13 @@ import numpy as np
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Const
-from ivm.layout import Key, keys_at, layout
+from ivm.layout import Key, Layout, keys_at, layout
+from ivm.operators.loops import add_weights
 from ivm.operators.scan import UNIT
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of
 from ivm.plan import nodes
 from ivm.types import INT8
-from ivm.zset import Ints, ZSet, as_list, from_numbers
+from ivm.zset import Ints, Sizes, ZSet, as_list, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
@@ -71,11 +72,17 @@ class TopN(Operator):
             tuple(column.type for column in columns), partition, sort_keys(node.order, columns)
         )
         self._numbered_layout = layout_of(node.columns)
+        # Without retractions, the first sort key alone rules most rows out before the rest is encoded.
+        leading = partition + sort_keys(node.order[:1], columns)
+        pays = insert_only and node.order and len(columns) > len(leading) + 1
+        self._leading = layout(tuple(column.type for column in columns), leading) if pays else None
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         start, stop = self._range(step)
         before, touched = step.state[self._trace], step.pile()
         for batch in self._input.changes(step):
+            if self._leading and len(batch) > max(stop, Sizes.small):
+                batch = self._contenders(self._leading, batch, stop)
             rows = self._layout.encode(batch).consolidate()
             keys = rows.keys()
             if self._insert_only and stop != _NO_LIMIT:
@@ -97,6 +104,14 @@ class TopN(Operator):
     def rows_of(self, step: Step, keys: Rows) -> Iterator[ZSet]:
         start, stop = self._range(step)
         yield self._difference(EMPTY.lookup(keys), step.state[self._trace].lookup(keys, limit=stop), start)
+
+    def _contenders(self, leading: Layout, batch: ZSet, stop: int) -> ZSet:
+        """The rows that have fewer than `stop` others surely ahead of them."""
+        _, places, firsts = leading.encode_keys(batch).group()
+        partitions = self._layout.encode_keys(batch).take(firsts).group()[2]
+        weights = np.zeros(len(firsts), np.int64)
+        add_weights(weights, places, batch.weights)
+        return batch.filter((self._ahead(weights, np.append(partitions, len(firsts))) < stop)[places])
 
     @staticmethod
     def _displacements(winners: Trace, rows: Rows, keys: Rows, stop: int) -> Rows:

@@ -8,11 +8,12 @@ from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Expr, Not
+from ivm.fresh import with_columns
 from ivm.types import BOOL
 from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import Placement, RowError, UniqueKey, raise_at, row_texts
-from ivm.zset import Vector, ZSet, from_numbers, is_true, present
+from ivm.zset import Sizes, Vector, ZSet, from_numbers, is_true, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 
@@ -77,8 +78,12 @@ class Table:
             encoded, claimed = self._checked(edit, batch, keys_are_new)
         except RowError as error:
             raise self._earliest(edit, batch, error, keys_are_new) from None
+        added, first = edit.added, self.first.id
+        before = added[first] if len(batch) > Sizes.small else None
         for trace_id, rows in encoded:
-            edit.added.add(trace_id, rows)
+            added.add(trace_id, rows)
+        if before is not None:
+            added.changed[first] = with_columns(before, added[first], batch)
         for trace_id, keys in claimed:
             edit.introduce(trace_id, keys)
 

@@ -49,6 +49,7 @@ class Field(NamedTuple):
     name: str  # As the column was spelled. Outside names match it in any letter case.
     type: SqlType
     not_null: bool = False
+    wanted: bool = True  # Otherwise nothing reads it, and a source may give nulls.
 
 
 @dataclass(frozen=True, slots=True)

@@ -117,9 +117,9 @@ class Ingestion(Runner):
         self._inlets = [_Inlet(Linked(table, self.site), catalog, traces) for table in tables]
         if all(inlet.bookmark.finished for inlet in self._inlets):
             return
-        linked = [inlet.intake.linked for inlet in self._inlets]
+        intakes = [inlet.intake for inlet in self._inlets]
         positions = [inlet.bookmark.position for inlet in self._inlets]
-        source = linked[0].connector.open_source([each.table() for each in linked], positions, False)
+        source = intakes[0].linked.connector.open_source([each.table for each in intakes], positions, False)
         with closing(source):
             try:
                 self.position = None if positions[0] is None else source.describe(positions[0])

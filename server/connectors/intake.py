@@ -9,13 +9,15 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ivm.catalog import Catalog
+from ivm.catalog import Catalog, Relation
 from ivm.environment import Environment, Locale, SessionFacts
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.evaluate import Evaluator
-from ivm.expr.nodes import Column, Const, Expr
+from ivm.expr.nodes import Column, Const, Expr, columns_in
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
+from ivm.plan.nodes import Scan
+from ivm.plan.tree import nodes
 from ivm.types import SqlType, describe
 from ivm.types.calendar import UNIX_EPOCH
 from ivm.writes.edit import Edit
@@ -71,14 +73,15 @@ class Intake:
         self.relation = relation = linked.relation
         self.environment = unattended(linked.locale)
         self.replay = Replay(catalog, relation.id)
-        table = linked.table()
+        unread = _unread(relation, catalog)
+        self.table = table = linked.table(unread=unread)
         self._types = [each.type for each in table.fields + table.metadata]
         given = [Column(_unfitted(type), at, "given") for at, type in enumerate(self._types)]
         sources = dict(zip(linked.fields, given, strict=False))
         sources.update(zip(linked.metadata(writing=False), given[len(table.fields) :], strict=True))
         casts = [
             converted(sources[at], each.type, linked.locale, each.name)
-            if at in sources
+            if at in sources and at not in unread
             else Const(each.type, None)
             for at, each in enumerate(relation.attributes)
         ]
@@ -157,6 +160,22 @@ class Intake:
         self.replay.apply(
             edit, self.replay.moved(batch, former) if (former := accepted.former_keys) else batch
         )
+
+
+def _unread(table: Relation, catalog: Catalog) -> set[int]:
+    """The attributes that nothing will ever look at. Only a job's own copy of a stream can have any."""
+    job = catalog.jobs.get(table.owner or 0)
+    maintenance = job and catalog.relations[job.relation].maintenance
+    if not maintenance or table.retention != 0:
+        return set()
+    scans = (node for node in nodes(maintenance.query.plan) if isinstance(node, Scan))
+    read = {at for scan in scans if scan.relation == table.id for at in scan.positions}
+    read |= {each.column for each in table.watermarks}
+    read |= {at for at, each in enumerate(table.attributes) if each.not_null or each.generated}
+    exprs = [each.default for each in table.attributes if each.generated]
+    exprs += [each.expr for each in table.watermarks] + [each.condition for each in table.checks]
+    read |= {column.id for expr in exprs if expr is not None for column in columns_in(expr)}
+    return set(range(len(table.attributes))) - read
 
 
 def _note(failures: dict[int, str], row: int, error: SqlError) -> None:

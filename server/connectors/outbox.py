@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
-from operator import itemgetter
 
 import numpy as np
 
@@ -14,7 +12,6 @@ from ivm.operators.step import Pace
 from ivm.pile import Pile, whole_keys
 from ivm.zset import Sizes, ZSet
 from server.feeds import entries
-from server.feeds.entries import Tag
 from storage.kernel.rows import Rows
 from storage.trace import Trace
 from storage.workspace import Spill
@@ -33,19 +30,22 @@ class Outbox:
         self, log: Trace, after: int, up_to: int, pace: Pace, spill: Spill
     ) -> Iterator[tuple[int, Iterator[ZSet]]]:
         """Each one's time and batches. Those at which the view was in error are netted into the next."""
-        change, in_error = Pile(spill), False
-        for time, parts in groupby(entries.read(log, after, up_to, pace), itemgetter(0)):
-            for _, tag, rows in parts:
-                if tag != Tag.ROWS:
-                    in_error = tag == Tag.ERROR_BEGINS
-                else:
-                    change.add(self._layout.encode(self._logged.decode(rows)) if self._upserts else rows)
+        held, in_error, time = None, False, after
+        while (time := entries.first_time(log, time) or up_to + 1) <= up_to:
+            in_error = entries.error_state(log, time, in_error)
+            change: Iterable[Rows] = entries.Change(log, time, pace)
+            if in_error or held or self._upserts:
+                held = held or Pile(spill)
+                for rows in change:
+                    held.add(self._layout.encode(self._logged.decode(rows)) if self._upserts else rows)
+                change = held
             if not in_error:
-                yield time, self._by_key(change) if self._upserts else self._by_sign(change)
-                change = Pile(spill)
+                retracts = held is not None or any(run.retractions for run in log.runs)
+                yield time, self._by_key(change) if self._upserts else self._by_sign(change, retracts)
+                held = None
 
-    def _by_sign(self, change: Iterable[Rows]) -> Iterator[ZSet]:
-        for sign in (-1, +1):
+    def _by_sign(self, change: Iterable[Rows], retracts: bool) -> Iterator[ZSet]:
+        for sign in (-1, +1) if retracts else (+1,):
             for rows in change:
                 for copies in _one_by_one(rows.signed(sign)):
                     yield self._layout.decode(copies, self._sent)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,14 +46,18 @@ class Linked:
         attributes = enumerate(self.relation.attributes)
         return [at for at, each in attributes if each.metadata and not (writing and each.virtual)]
 
-    def table(self, job: int | None = None) -> Table:
+    def table(self, job: int | None = None, unread: Container[int] = ()) -> Table:
         """For reading, unless for a job that writes it."""
         attributes = self.relation.attributes
-        fields = [attributes[at] for at in self.fields]
+        fields = [
+            Field(each.spelling or each.name, each.type, each.not_null, at not in unread)
+            for at, each in enumerate(attributes)
+            if _is_field(each)
+        ]
         metadata = (attributes[at] for at in self.metadata(writing=job is not None))
         return Table(
             self.relation.name,
-            (*(Field(f.spelling or f.name, f.type, f.not_null) for f in fields), *[DIFF] * self.has_diff),
+            (*fields, *[DIFF] * self.has_diff),
             self.options,
             tuple(map(self._metadata_field, metadata)),
             () if self.has_diff else tuple(map(self.fields.index, self.key)),

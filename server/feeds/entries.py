@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 
 from ivm.operators.step import Pace
+from ivm.zset import Sizes
 from storage.kernel.rows import Rows
 from storage.trace import Trace
 
@@ -54,3 +56,25 @@ def read(log: Trace, later_than: int, up_to: int, pace: Pace) -> Iterator[tuple[
         for first, end in pairwise([*rows.group()[2].tolist(), len(rows)]):
             time, tag = _KEY.unpack_from(rows[first][0])
             yield time, tag, rows.slice(first, end).after_key()
+
+
+def error_state(log: Trace, time: int, earlier: bool) -> bool:
+    """Whether the view was in error after this tick, given whether it was before."""
+    markers = log.scan(_KEY.pack(time, Tag.ERROR_BEGINS), after(time), max_rows=1, max_bytes=BATCH_BYTES)
+    found = next(markers, None)
+    return earlier if found is None else _KEY.unpack_from(found[0][0])[1] == Tag.ERROR_BEGINS
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One tick's rows, in large batches. They can be read many times."""
+
+    log: Trace
+    time: int
+    pace: Pace
+
+    def __iter__(self) -> Iterator[Rows]:
+        bounds = (_KEY.pack(self.time, tag) for tag in (Tag.ROWS, Tag.ERROR_BEGINS))
+        for rows in self.log.scan(*bounds, max_rows=Sizes.batch_rows, max_bytes=Sizes.batch_bytes // 4):
+            self.pace.spend(len(rows))
+            yield rows.after_key()

@@ -306,3 +306,20 @@ def test_named_subscriptions_are_listed(tidewell):
     assert rows(tidewell, "SELECT name, relation, acknowledged, lag > '0' FROM tidewell.subscriptions") == [
         ("s", "t", None, True)
     ]
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_a_job_decodes_only_the_columns_that_something_reads(tidewell, tmp_path, format):
+    records = [(1, 10, 1, "never"), (2, "many", 1, "2027-01-01"), (3, 30, 0, "2027-01-01")]
+    lines = {
+        "csv": "{},{},{},{}\n",
+        "json": '{{"id": {}, "n": "{}", "checked": {}, "unread": "{}"}}\n',
+    }
+    (path := tmp_path / "rows").write_text("".join(lines[format].format(*each) for each in records))
+    tidewell.execute(f"""
+        CREATE TEMP TABLE given (id int, n int, checked int CHECK (checked > 0), unread date, twice AS 2 * n)
+        WITH (connector = 'filesystem', path = '{path}', format = '{format}');
+        CREATE TABLE kept AS SELECT id, twice FROM given""")
+    tidewell.execute("FLUSH")
+    assert rows(tidewell, "TABLE kept") == [(1, 20)]
+    assert rows(tidewell, "SELECT count(*) FROM tidewell.errors") == [(2,)]

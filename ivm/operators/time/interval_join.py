@@ -12,9 +12,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ivm.expr.evaluate import Evaluator, as_filter
 from ivm.layout import keys_at, layout
-from ivm.operators.join import beside, verdicts
+from ivm.operators.join import Condition, beside, verdicts
 from ivm.operators.loops import pair_up
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, drop_before, take_between, time_key, times_of
@@ -24,7 +23,7 @@ from ivm.plan.nodes import JoinKind
 from ivm.plan.time.frontiers import plus
 from ivm.types import INT8
 from ivm.types.calendar import SECOND
-from ivm.zset import Ints, Mask, ZSet, as_ints, from_numbers, is_true, present
+from ivm.zset import Ints, Mask, ZSet, as_ints, from_numbers, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 
@@ -66,8 +65,7 @@ class IntervalJoin(Operator):
         self._bucket = max(node.upper - node.lower, _SHORTEST_BUCKET)
         self._kept_for = self._left.reach + self._right.reach
         self._emits_pairs = node.kind in (JoinKind.INNER, JoinKind.LEFT, JoinKind.FULL)
-        self._pair_columns = node.left.columns + node.right.columns
-        self._condition = Evaluator([as_filter(node.condition)], self._pair_columns)
+        self._condition = Condition(node.condition, node.left.columns, node.right.columns)
 
     def changes(self, step: Step) -> Iterator[ZSet]:
         before, after = step.clock.span(self._node.frontier)
@@ -146,13 +144,12 @@ class IntervalJoin(Operator):
                 if not len(mine := mine[near]):
                     continue
                 theirs = theirs[near]
-                ours, yours = batch.take(mine), found.take(theirs)
-                pairs = beside(ours, yours) if this.is_left else beside(yours, ours)
-                (holds,), _ = step.evaluate(self._condition, pairs, self._pair_columns)
-                mask = is_true(holds)
-                matched[places[mine[mask]]] = met[theirs[mask]] = True
+                mask = self._condition.holds(step, (batch, mine), (found, theirs), this.is_left)
+                mine, theirs = mine[mask], theirs[mask]
+                matched[places[mine]] = met[theirs] = True
                 if self._emits_pairs:
-                    yield pairs.filter(mask)
+                    ours, yours = batch.take(mine), found.take(theirs)
+                    yield beside(ours, yours) if this.is_left else beside(yours, ours)
             if other.unmatched is not None and met.any():
                 first_met = self._no_longer_unmatched(
                     step, other.unmatched, other.by_time.encode(found.filter(met))

@@ -83,7 +83,7 @@ class FileSource(Source):
                 self._look(at_once=False)
         parts: list[Part] = []
         rows, until = 0, time.monotonic() + _GATHERING_SECONDS
-        while self._waiting and rows <= Sizes.batch_rows // 4 and time.monotonic() < until:
+        while self._waiting and rows <= Sizes.batch_rows // 2 and time.monotonic() < until:
             parts += (more := self._advance())
             rows += sum(len(part.batch) if isinstance(part, Rows) else 1 for part in more)
         if not self._waiting and self._interval is None and not self.finished:

@@ -60,7 +60,7 @@ class _Rows:
         count = len(records.numbers)
         columns = [
             Cells(as_array(nulls(count, kind), kind), {})
-            if place is None
+            if place is None or not field.wanted
             else _cells(records, place, conventions, self._locale, field.type)
             for field, place, kind in zip(self._fields, self._places, self._kinds, strict=True)
         ]

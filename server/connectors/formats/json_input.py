@@ -7,6 +7,7 @@ import binascii
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -20,7 +21,7 @@ from ivm.types.array_columns import Elements
 from ivm.types.json import explained
 from ivm.types.json_columns import Objects, split_arrays
 from ivm.types.json_text import BadJson
-from ivm.zset import Vector, as_array, as_list, is_true
+from ivm.zset import Vector, as_array, as_list, is_true, nulls
 from server.connectors.base import Field
 from server.connectors.formats.cells import (
     Cells,
@@ -91,12 +92,20 @@ class ObjectReader:
     def __init__(self, fields: Sequence[Field], rules: Rules, *, nested: bool = False) -> None:
         names, types = [field.name for field in fields], [field.type for field in fields]
         self.members = Members(names, list(map(is_verbatim, types)), rules.requires_all)
-        self.readers = [value_reader(type, rules, nested=nested) for type in types]
+        self.readers = [
+            value_reader(field.type, rules, nested=nested) if field.wanted else partial(_unread, field.type)
+            for field in fields
+        ]
 
     def read(self, documents: Vector) -> tuple[list[Cells], dict[int, str]]:
         """The columns, and why each bad document gave only nulls."""
         columns, failures = self.members.split(documents)
         return [read(column) for read, column in zip(self.readers, columns, strict=True)], failures
+
+
+def _unread(type: SqlType, data: pa.Array) -> Cells:
+    kind = definition(type).kind
+    return Cells(as_array(nulls(len(data), kind), kind), {})
 
 
 def value_reader(type: SqlType, rules: Rules, *, nested: bool = False) -> Read:

@@ -48,7 +48,9 @@ class Side:
         self.format = format_named(self._options.text("format"))
         prefix = table.options.text("key.fields-prefix", "") if name == "key" else ""
         fields = (table.fields[at] for at in places)
-        self._fields = [Field(each.name.removeprefix(prefix), each.type) for each in fields]
+        self._fields = [
+            Field(each.name.removeprefix(prefix), each.type, wanted=each.wanted) for each in fields
+        ]
         self._locale, self._subject = table.locale, f"{table.options.text('topic', '')}-{name}"
 
     def decoder(self) -> Decoder:

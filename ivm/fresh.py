@@ -1,0 +1,48 @@
+"""Rows that were just inserted in bulk keep their columns, which spares views the decoding of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ivm.pile import batches_of
+from ivm.zset import Sizes, ZSet
+from storage.kernel.rows import Rows
+from storage.trace import Trace
+
+
+class Fresh(Trace):
+    """A transaction's writes to a table's first index. Any other change gives a plain trace."""
+
+    __slots__ = ("batches",)
+
+    def __init__(self, trace: Trace, batches: tuple[ZSet, ...]) -> None:
+        super().__init__(trace.runs)
+        self.batches = batches
+
+    def plus(self, other: Trace) -> Trace:
+        total = super().plus(other)
+        return Fresh(total, self.batches + other.batches) if isinstance(other, Fresh) else total
+
+    def __iter__(self) -> Iterator[Rows]:
+        return batches_of(self)
+
+    def columns(self, positions: Sequence[int]) -> Iterator[ZSet]:
+        """In batches that are about as large as a scan's."""
+        rows = sum(map(len, self.batches))
+        most = max(min(Sizes.batch_rows, Sizes.batch_bytes * rows // self.size), 1)
+        held: list[ZSet] = []
+        for batch in self.batches:
+            for start in range(0, len(batch), most):
+                part = batch.select(positions).slice(start, start + most)
+                if sum(map(len, held)) + len(part) > most:
+                    yield ZSet.concat(held)
+                    held = []
+                held.append(part)
+        yield ZSet.concat(held)
+
+
+def with_columns(before: Trace, after: Trace, batch: ZSet) -> Trace:
+    """`after` is `before` with the batch added."""
+    if (before.runs and not isinstance(before, Fresh)) or after.size > 2 * Sizes.batch_bytes:
+        return after
+    return Fresh(after, (*getattr(before, "batches", ()), batch))
