@@ -74,6 +74,21 @@ def test_a_live_result_follows_the_data_through_a_restart(page, visit, tidewell_
     expect(page.get_by_role("alert")).to_be_visible()
 
 
+def test_live_rows_come_in_the_order_of_the_plain_query(page, visit, tidewell):
+    tidewell.execute("CREATE TABLE t (k text, n int8)")
+    big = 2**62  # A double cannot tell it from the next.
+    rows = [("a", big + 1), ("b", big), ("c", None), ("d", -big), ("e", -big - 1), ("B", 9), ("f", 10)]
+    tidewell.cursor().executemany("INSERT INTO t VALUES (%s, %s)", rows)
+    visit("sql")
+    for order in ("2", "sum(n) DESC", '"Total" NULLS FIRST', "count(*), t.k DESC"):
+        query = f'SELECT k, sum(n) AS "Total", count(*) FROM t GROUP BY k ORDER BY {order} LIMIT 9'
+        run(page, query, LIVE)
+        expected = tidewell.execute(query).fetchall()
+        expect_cells(page, *(["null" if cell is None else cell for cell in row] for row in expected))
+    run(page, "SELECT k, sum(n) FROM t GROUP BY k ORDER BY sum(-n)", LIVE)
+    expect(page.locator(".status")).to_contain_text("To order live rows")
+
+
 def test_large_results_are_cut_and_only_rows_in_sight_are_drawn(page, visit, tidewell):
     visit("sql")
     run(page, "SELECT * FROM generate_series(1, 1000000)")

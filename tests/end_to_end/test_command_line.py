@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from urllib.request import urlopen
 
 import psycopg
 import pytest
@@ -88,6 +89,7 @@ def test_file_in_place_of_the_directory_is_refused(tmp_path):
 
 def test_demo_prints_changes_and_lets_others_join_in(tmp_path):
     with running(*OWN_COMMAND, "demo", TMPDIR=tmp_path) as demo:
+        assert b"<title>Tidewell" in urlopen(demo.stdout.readline().split()[-1]).read()
         with psycopg.connect(address_in(demo.stdout), autocommit=True) as connection:
             assert any(line.startswith("-1\t") for line in demo.stdout)
             assert connection.execute("SELECT * FROM best_catches").fetchall()

@@ -3,7 +3,8 @@
 function filled(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes ?? {})) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (name === "style") Object.assign(element.style, value); // The policy refuses the attribute.
+    else if (name === "style")
+      Object.assign(element.style, value); // The policy refuses the attribute.
     else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);

@@ -24,10 +24,14 @@ class Monitor extends EventTarget {
     for (;;) {
       const start = performance.now();
       try {
-        const results = await select(objectsQuery(identity.superuser), AbortSignal.timeout(PATIENCE_MILLISECONDS));
+        const results = await select(
+          objectsQuery(identity.superuser),
+          AbortSignal.timeout(PATIENCE_MILLISECONDS),
+        );
         this.#take(objectsOf(results));
       } catch (error) {
-        this.failure = error instanceof ServerError ? `The server says: ${error.message}.` : "The server does not answer.";
+        this.failure =
+          error instanceof ServerError ? `The server says: ${error.message}.` : "The server does not answer.";
         this.#samples = [];
       }
       this.dispatchEvent(new Event("change"));
@@ -54,10 +58,15 @@ class Monitor extends EventTarget {
       const sample = this.#samples.find((each) => each.objects.has(object.oid));
       const growth = (field) => Math.max(object[field] - sample.objects.get(object.oid)[field], 0) || 0;
       const perSecond = (field) => (sample ? (growth(field) * 1000) / (now - sample.time) : 0);
-      Object.assign(object, { rate: perSecond("count"), rateIn: perSecond("rowsIn"), busy: perSecond("seconds") });
+      Object.assign(object, {
+        rate: perSecond("count"),
+        rateIn: perSecond("rowsIn"),
+        busy: perSecond("seconds"),
+      });
       const history = this.objects.get(object.oid)?.history ?? [];
       object.history = sample ? [...history.slice(1 - SAMPLES_KEPT), object.rate] : history;
-      if ((object.kind === "table" || object.kind === "source") && object.inputs.length === 0) intake += object.rate;
+      if ((object.kind === "table" || object.kind === "source") && object.inputs.length === 0)
+        intake += object.rate;
     }
     if (this.#samples.length) this.intake = [...this.intake.slice(1 - SAMPLES_KEPT), intake];
     this.#samples = [...this.#samples.slice(1 - SMOOTHING), { time: now, objects }];

@@ -4,14 +4,16 @@ import { duration, short } from "./format.js";
 import { identifier } from "./sql/tokens.js";
 
 const FOR_ALL = `
-SELECT oid, schema, name, connector, rows, bytes, rows_written, errors FROM tidewell.tables;
+SELECT oid, schema, name, connector, rows, bytes, rows_written, errors FROM tidewell.tables
+WHERE NOT starts_with(schema, 'pg_temp') ORDER BY oid;
 SELECT oid, schema, name, state, rows, bytes, state_bytes, rows_in, rows_out, extract(epoch FROM time) AS seconds,
-       errors, late_rows, fill_progress FROM tidewell.views;
-SELECT oid, name, kind, input_oid, input, input_kind FROM tidewell.dependencies;`;
+       errors, late_rows, fill_progress FROM tidewell.views ORDER BY oid;
+SELECT oid, name, input_oid FROM tidewell.dependencies ORDER BY oid, input_oid;`;
 const FOR_SUPERUSERS = `
-SELECT oid, schema, name, job, connector, state, position, lag, rows, rejected, last_error FROM tidewell.sources;
+SELECT oid, schema, name, job, connector, state, position, lag, rows, rejected, last_error
+FROM tidewell.sources ORDER BY oid;
 SELECT oid, name, state, target, connector, mode, delivered_rows, extract(epoch FROM lag) AS lag, last_error
-FROM tidewell.jobs;`;
+FROM tidewell.jobs ORDER BY oid;`;
 
 export const objectsQuery = (isSuperuser) => FOR_ALL + (isSuperuser ? FOR_SUPERUSERS : "");
 
@@ -39,7 +41,12 @@ export function objectsOf([tables, views, dependencies, sources = [], jobs = []]
   for (const table of tables) {
     const { connector, rows, bytes, errors } = table;
     const stored = (!connector || rows > 0) && { isStored: true, rows, bytes };
-    add(table, connector ? "source" : "table", { connector, errors: errors ?? 0, count: table.rows_written, ...stored });
+    add(table, connector ? "source" : "table", {
+      connector,
+      errors: errors ?? 0,
+      count: table.rows_written,
+      ...stored,
+    });
   }
   for (const view of views) {
     add(view, "view", {
@@ -63,7 +70,15 @@ export function objectsOf([tables, views, dependencies, sources = [], jobs = []]
   }
   for (const job of jobs) {
     const { state, target, connector, mode, lag } = job;
-    add(job, "job", { state, target, connector, mode, lag, count: job.delivered_rows, lastError: job.last_error });
+    add(job, "job", {
+      state,
+      target,
+      connector,
+      mode,
+      lag,
+      count: job.delivered_rows,
+      lastError: job.last_error,
+    });
   }
   for (const each of dependencies) {
     const input = objects.get(each.input_oid);

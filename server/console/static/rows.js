@@ -82,7 +82,8 @@ export class LiveRows {
         this.#pendingSize += sizeOf(row);
       }
       // A tick may take back every row and bring as many.
-      const isTickHuge = this.#pending.length > MOST_ROWS + this.count || this.#pendingSize > 2 * MOST_CHARACTERS;
+      const isTickHuge =
+        this.#pending.length > MOST_ROWS + this.count || this.#pendingSize > 2 * MOST_CHARACTERS;
       this.isCut = isTickHuge || this.count > MOST_ROWS || this.#size > MOST_CHARACTERS;
       if (this.isCut) return;
     }

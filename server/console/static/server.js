@@ -71,7 +71,7 @@ export async function logOut() {
 async function* linesOf(response, signal) {
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   try {
-    for (let begun = "", chunk; !(chunk = await connected(reader.read(), signal)).done; ) {
+    for (let begun = "", chunk; !(chunk = await connected(reader.read(), signal)).done;) {
       const lines = chunk.value.split("\n");
       lines[0] = begun + lines[0];
       begun = lines.pop();
@@ -95,7 +95,8 @@ export async function* events(path, body, signal) {
   for await (const line of linesOf(await request(path, body, signal), signal)) {
     signal.throwIfAborted();
     const event = JSON.parse(line);
-    if (event.type === "error") throw event.sqlstate === SHUTDOWN ? new ConnectionLost() : new ServerError(event);
+    if (event.type === "error")
+      throw event.sqlstate === SHUTDOWN ? new ConnectionLost() : new ServerError(event);
     if (event.type === "end") hasEnded = true;
     else yield event.type === "columns" ? { ...event, columns: event.columns.map(described) } : event;
     if (performance.now() - rested > SLICE_MILLISECONDS) {

@@ -7,7 +7,10 @@ import { badge, empty, problem, table } from "../parts/widgets.js";
 import { keepReading, select } from "../server.js";
 
 const KINDS = {
-  evaluation: ["failing", "The view cannot be read until the row is fixed or deleted, unless it has on_error = 'skip'."],
+  evaluation: [
+    "failing",
+    "The view cannot be read until the row is fixed or deleted, unless it has on_error = 'skip'.",
+  ],
   late: ["late", "The window had closed before the row came. Its table still has it."],
   decode: ["undecodable", "The source passed over the message, and went on."],
 };
@@ -32,12 +35,19 @@ export function errorList(condition, signal) {
   };
   const read = async () => {
     const [rows] = await select(`WITH listed AS (${listed}) ${query}`, signal);
-    const isCut = Object.keys(KINDS).some((kind) => rows.filter((each) => each.kind === kind).length === SHOWN);
-    const none = h("p", null, "Rows that a view cannot compute, late rows and undecodable messages are listed here.");
+    const isCut = Object.keys(KINDS).some(
+      (kind) => rows.filter((each) => each.kind === kind).length === SHOWN,
+    );
+    const none = h(
+      "p",
+      null,
+      "Rows that a view cannot compute, late rows and undecodable messages are listed here.",
+    );
     refresh(
       element,
       rows.length ? table(["In", "Kind", "Message", "Row"], rows.map(row)) : empty("No such rows", none),
-      isCut && h("p.note.padded", null, `These are the first ${SHOWN} of each kind. tidewell.errors has more.`),
+      isCut &&
+        h("p.note.padded", null, `These are the first ${SHOWN} of each kind. tidewell.errors has more.`),
     );
   };
   keepReading(read, (error) => refresh(element, problem(error)), 2000, signal);
@@ -58,6 +68,12 @@ export function errorsPage(signal) {
     h("button", { value: kind, onclick: () => choose(kind) }, KINDS[kind]?.[0] ?? "all"),
   );
   choose("");
-  const top = h("header.top", null, h("h1", null, "Errors"), h("span.spring"), h("div.segments", null, buttons));
+  const top = h(
+    "header.top",
+    null,
+    h("h1", null, "Errors"),
+    h("span.spring"),
+    h("div.segments", null, buttons),
+  );
   return h("div.page", null, top, meaning, list);
 }

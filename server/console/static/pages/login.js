@@ -26,7 +26,8 @@ export function askForLogin() {
       h("p.note", null, "Log in with a role, as you would in psql."),
       h("label", null, "User", user),
       h("label", null, "Password", password),
-      !isSecureContext && h("p.note", null, "This connection has no TLS, so the password travels as plain text."),
+      !isSecureContext &&
+        h("p.note", null, "This connection has no TLS, so the password travels as plain text."),
       failure,
       h("button.primary", null, "Log in"),
     );

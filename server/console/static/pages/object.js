@@ -20,11 +20,17 @@ function heading(object) {
   const query = () => openInEditor(`SELECT * FROM ${sqlName} LIMIT 1000;`, { isLive: false });
   return [
     h("h1", null, icon(kind), label),
-    h("span.note", null, kind === "view" ? "materialized view" : [kind !== "job" && connector, kind].filter(Boolean).join(" ")),
+    h(
+      "span.note",
+      null,
+      kind === "view" ? "materialized view" : [kind !== "job" && connector, kind].filter(Boolean).join(" "),
+    ),
     state && badge(state),
     h("span.spring"),
     startOrStop(object),
-    sqlName && kind !== "sink" && h("button", { onclick: query, "data-target": sqlName }, isStored ? "Query" : "Preview"),
+    sqlName &&
+      kind !== "sink" &&
+      h("button", { onclick: query, "data-target": sqlName }, isStored ? "Query" : "Preview"),
   ];
 }
 
@@ -33,21 +39,32 @@ function figures(object) {
   const note = kind === "view" ? `${rate(object.rateIn)} in` : `${whole(count ?? 0)} so far`;
   return [
     stat(RATES[kind], rate(object.rate), note, sparkline(object.history)),
-    object.state === "filling" && stat("Filled", `${Math.floor(100 * object.progress)}%`, h("progress", { value: object.progress })),
+    object.state === "filling" &&
+      stat("Filled", `${Math.floor(100 * object.progress)}%`, h("progress", { value: object.progress })),
     rows != null && stat("Rows", whole(rows), bytes(object.bytes)),
     kind === "view" && stat("State", bytes(object.stateBytes), "kept by its operators"),
-    kind === "view" && stat("Busy", `${(100 * object.busy).toFixed(1)}%`, `${duration(object.seconds)} in all`),
+    kind === "view" &&
+      stat("Busy", `${(100 * object.busy).toFixed(1)}%`, `${duration(object.seconds)} in all`),
     kind === "source" && object.state && stat("Lag", lagOf(object) ?? "–", object.position),
-    kind === "job" && [stat("Lag", lagOf(object), "the oldest change owed"), stat("Mode", object.mode, `into ${object.target}`)],
+    kind === "job" && [
+      stat("Lag", lagOf(object), "the oldest change owed"),
+      stat("Mode", object.mode, `into ${object.target}`),
+    ],
   ];
 }
 
 function neighbours({ inputs, readers, lastError }) {
   const links = (label, objects) =>
     objects.length > 0 &&
-    h("span", null, label, objects.map((each) => h("a.chip", { href: linkTo(each) }, icon(each.kind), each.label)));
+    h(
+      "span",
+      null,
+      label,
+      objects.map((each) => h("a.chip", { href: linkTo(each) }, icon(each.kind), each.label)),
+    );
   return [
-    inputs.length + readers.length > 0 && h("p.neighbours", null, links("From", inputs), links("To", readers)),
+    inputs.length + readers.length > 0 &&
+      h("p.neighbours", null, links("From", inputs), links("To", readers)),
     lastError && problem({ message: "Its last error", detail: lastError }),
   ];
 }
@@ -60,12 +77,24 @@ function definitionOf({ oid, kind, sqlName }, signal) {
     : `SELECT attname, format_type(atttypid, atttypmod) AS type, attnotnull FROM pg_attribute
        WHERE attrelid = ${oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum`;
   const read = async () => {
-    const [rows, [watermark]] = await select(`${query}; SELECT * FROM tidewell.watermarks WHERE oid = ${oid}`, signal);
-    const column = (each) => [each.attname, [each.type, each.attnotnull === "t" && h("span.note", null, " not null")]];
+    const [rows, [watermark]] = await select(
+      `${query}; SELECT * FROM tidewell.watermarks WHERE oid = ${oid}`,
+      signal,
+    );
+    const column = (each) => [
+      each.attname,
+      [each.type, each.attnotnull === "t" && h("span.note", null, " not null")],
+    ];
     const text = rows[0]?.definition?.trim() ?? "-- It has no stored text.";
-    refresh(body, isQuery ? h("pre.sql.padded", null, highlighted(text)) : table(["Name", "Type"], rows.map(column)));
+    refresh(
+      body,
+      isQuery ? h("pre.sql.padded", null, highlighted(text)) : table(["Name", "Type"], rows.map(column)),
+    );
     const { watermark: time, reason } = watermark ?? {};
-    refresh(mark, watermark && h("p.watermark", null, "Watermark ", h("b", null, time ?? "not set"), `: ${reason}.`));
+    refresh(
+      mark,
+      watermark && h("p.watermark", null, "Watermark ", h("b", null, time ?? "not set"), `: ${reason}.`),
+    );
   };
   if (!isQuery && !sqlName) return null;
   keepReading(read, (error) => refresh(body, problem(error)), 2000, signal);
@@ -85,7 +114,11 @@ function details(object, signal) {
 export function objectPage(signal, oid) {
   const [top, links, stats, rest] = [h("header.top"), h("div.stack"), h("dl.stats"), h("div.stack")];
   const page = h("div.page", null, top, links, stats, rest);
-  const gone = empty("Not found", h("p", null, "It has been dropped, or your role may not read it."), h("a", { href: "#/" }, "Overview"));
+  const gone = empty(
+    "Not found",
+    h("p", null, "It has been dropped, or your role may not read it."),
+    h("a", { href: "#/" }, "Overview"),
+  );
   gone.hidden = true;
   let shape, reading;
   monitor.watch(() => {

@@ -25,12 +25,15 @@ function totals(objects) {
   const [views, jobs] = ["view", "job"].map((kind) => objects.filter((each) => each.kind === kind));
   const troubled = objects.filter(isInTrouble);
   const lag = jobs.reduce((most, job) => Math.max(most, job.lag), 0);
-  const trouble = troubled.length ? `${troubled[0].label} is ${troubled[0].state}` : `${whole(sum("late"))} late`;
+  const trouble = troubled.length
+    ? `${troubled[0].label} is ${troubled[0].state}`
+    : `${whole(sum("late"))} late`;
   return [
     stat("Changes in", rate(monitor.intake.at(-1) ?? 0), "to tables and sources", sparkline(monitor.intake)),
     stat("Views", whole(views.length), `busy ${(100 * sum("busy")).toFixed(1)}% of the time`),
     stat("Stored", bytes(sum("bytes") + sum("stateBytes")), `${bytes(sum("stateBytes"))} of it view state`),
-    monitor.identity.superuser && stat("Job lag", jobs.length ? duration(lag) : "–", counted(jobs.length, "job")),
+    monitor.identity.superuser &&
+      stat("Job lag", jobs.length ? duration(lag) : "–", counted(jobs.length, "job")),
     stat("Failing rows", h("span", { class: sum("errors") > 0 && "bad" }, whole(sum("errors"))), trouble),
   ];
 }
@@ -56,7 +59,12 @@ function dataflow(signal) {
     nothing.hidden = shown.length > 0;
     graph.element.hidden = shown.length === 0;
   };
-  const filter = h("input", { type: "search", placeholder: "Filter", "aria-label": "Filter the graph", oninput: show });
+  const filter = h("input", {
+    type: "search",
+    placeholder: "Filter",
+    "aria-label": "Filter the graph",
+    oninput: show,
+  });
   monitor.watch(show, signal);
   return card(["Dataflow", filter], graph.element, nothing);
 }
@@ -68,8 +76,13 @@ function watching(signal) {
     const stored = [...monitor.objects.values()].filter((each) => each.isStored);
     const wanted = localStorage.getItem(WATCHED);
     const chosen =
-      stored.find((each) => each.sqlName === wanted) ?? stored.find((each) => each.kind === "view") ?? stored[0];
-    refresh(choice, stored.map((each) => h("option", { value: each.sqlName }, each.label)));
+      stored.find((each) => each.sqlName === wanted) ??
+      stored.find((each) => each.kind === "view") ??
+      stored[0];
+    refresh(
+      choice,
+      stored.map((each) => h("option", { value: each.sqlName }, each.label)),
+    );
     element.hidden = !chosen;
     if (document.activeElement !== choice) choice.value = chosen?.sqlName;
     if (chosen?.oid === shown) return;
@@ -91,18 +104,28 @@ function watching(signal) {
 
 function welcome() {
   if (!monitor.identity.superuser) {
-    return empty("Nothing to show", h("p", null, "Tables and views appear here once your role may SELECT from them."));
+    return empty(
+      "Nothing to show",
+      h("p", null, "Tables and views appear here once your role may SELECT from them."),
+    );
   }
   return empty(
     "Nothing here yet",
-    h("p", null, "Make a table and a materialized view of it, and watch the rows flow from one to the other."),
+    h(
+      "p",
+      null,
+      "Make a table and a materialized view of it, and watch the rows flow from one to the other.",
+    ),
     h("button.primary", { onclick: () => openInEditor(EXAMPLE, { isLive: true }) }, "Open an example"),
   );
 }
 
 export function overviewPage(signal) {
   const stats = h("dl.stats");
-  const [full, bare] = [h("div.page", { hidden: true }, stats, dataflow(signal), watching(signal)), welcome()];
+  const [full, bare] = [
+    h("div.page", { hidden: true }, stats, dataflow(signal), watching(signal)),
+    welcome(),
+  ];
   bare.hidden = true;
   monitor.watch(() => {
     full.hidden = monitor.objects.size === 0;

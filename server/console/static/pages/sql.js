@@ -4,7 +4,6 @@ import { fill, h, refresh } from "../dom.js";
 import { duration } from "../format.js";
 import { monitor } from "../monitor.js";
 import { empty, problem } from "../parts/widgets.js";
-import { ConnectionLost } from "../server.js";
 import { Debugger } from "../sql/debugger.js";
 import { Editor } from "../sql/editor.js";
 import { Output } from "../sql/output.js";
@@ -14,7 +13,6 @@ import { runLive, runOnce } from "../sql/running.js";
 const DRAFT = "tidewell.draft";
 const LONGEST_DRAFT = 1_000_000;
 const TYPING_PAUSE_MILLISECONDS = 1500;
-const UNKNOWN_OUTCOME = "Whether the script's changes were committed is not known. Look before you run it again.";
 
 function lineAndColumn(text, place) {
   const lines = text.slice(0, place).split("\n");
@@ -23,7 +21,10 @@ function lineAndColumn(text, place) {
 
 function startOfLine(text, line) {
   const lines = text.split("\n");
-  return lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0) + Math.max(lines[line - 1]?.search(/\S/) ?? 0, 0);
+  return (
+    lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0) +
+    Math.max(lines[line - 1]?.search(/\S/) ?? 0, 0)
+  );
 }
 
 class Workbench {
@@ -34,13 +35,25 @@ class Workbench {
   #values = new Map(); // The input for each parameter that has been seen. They may be secrets, so none is stored.
   #parameters = h("div.parameters");
   #debugger = new Debugger(() => this.#debugged());
-  #cancel = h("button", { hidden: true, onclick: () => this.#running.abort() }, "Cancel", h("kbd", null, "Esc"));
+  #cancel = h(
+    "button",
+    { hidden: true, onclick: () => this.#running.abort() },
+    "Cancel",
+    h("kbd", null, "Esc"),
+  );
   #status = h("span.note.spring");
   #failure = h("div");
   #results = h(
     "section.card.results",
     null,
-    empty("Results appear here", h("p", null, "With Live, the last query's result follows the data. ${NAME} in a script asks for a value.")),
+    empty(
+      "Results appear here",
+      h(
+        "p",
+        null,
+        "With Live, the last query's result follows the data. ${NAME} in a script asks for a value.",
+      ),
+    ),
   );
 
   constructor() {
@@ -58,9 +71,15 @@ class Workbench {
       liveLabel,
       this.#cancel,
       this.#status,
-      monitor.identity.superuser && h("button", { onclick: toggleDebugger, "aria-pressed": "false" }, "Debug"),
+      monitor.identity.superuser &&
+        h("button", { onclick: toggleDebugger, "aria-pressed": "false" }, "Debug"),
     );
-    const top = h("section.card.script", null, h("div.writing", null, this.editor.element, this.#parameters, bar), this.#debugger.element);
+    const top = h(
+      "section.card.script",
+      null,
+      h("div.writing", null, this.editor.element, this.#parameters, bar),
+      this.#debugger.element,
+    );
     this.element = h("div.workbench", null, h("h1.unseen", null, "SQL"), top, this.#failure, this.#results);
     this.#showParameters();
   }
@@ -87,7 +106,8 @@ class Workbench {
   #showParameters() {
     const field = (name) => {
       const onchange = () => this.#debugger.findSources();
-      if (!this.#values.has(name)) this.#values.set(name, h("input", { spellcheck: "false", autocomplete: "off", onchange }));
+      if (!this.#values.has(name))
+        this.#values.set(name, h("input", { spellcheck: "false", autocomplete: "off", onchange }));
       return h("label", null, h("code", null, name), this.#values.get(name));
     };
     fill(this.#parameters, parameterNames(this.editor.text).map(field));
@@ -121,7 +141,6 @@ class Workbench {
         await (this.live.checked ? runLive : runOnce)(text, output, signal);
       } catch (error) {
         if (error.place !== undefined) error.place = chosen.start + origin(error.place);
-        if (error instanceof ConnectionLost) error.hint = UNKNOWN_OUTCOME;
         throw error;
       }
     });
@@ -166,7 +185,9 @@ class Workbench {
   #showFailure(error, text) {
     const { place } = error;
     const isPlaced = place !== undefined && text === this.editor.text;
-    const link = isPlaced && h("button.quiet", { onclick: () => this.editor.goTo(place) }, `Go to ${lineAndColumn(text, place)}`);
+    const link =
+      isPlaced &&
+      h("button.quiet", { onclick: () => this.editor.goTo(place) }, `Go to ${lineAndColumn(text, place)}`);
     fill(this.#failure, problem(error, link));
     if (isPlaced) this.editor.mark(place);
   }

@@ -18,7 +18,11 @@ function timeOf(text) {
 
 function timeName(time, span) {
   const text = new Date(time).toISOString();
-  return span > 5 * 86_400_000 ? text.slice(0, 10) : span > 43_200_000 ? text.slice(5, 16).replace("T", " ") : text.slice(11, 19);
+  return span > 5 * 86_400_000
+    ? text.slice(0, 10)
+    : span > 43_200_000
+      ? text.slice(5, 16).replace("T", " ")
+      : text.slice(11, 19);
 }
 
 export class Chart {
@@ -90,14 +94,20 @@ export class Chart {
     const by = Number(this.#by.value);
     if (items.length === 0) return null;
     if (by === AS_IT_CHANGES) {
-      return [lines(new Map([["", this.#moments]]), clock, width, height), items.length > 1 && "The sum of the rows"];
+      return [
+        lines(new Map([["", this.#moments]]), clock, width, height),
+        items.length > 1 && "The sum of the rows",
+      ];
     }
     const { isTime, isNumber } = this.#columns[by];
     const room = barsThatFit(height);
     if (isTime || (isNumber && items.length > room)) return this.#lines(items, by, width, height);
     const shown = items.length > room ? items.toSorted((a, b) => b.value - a.value).slice(0, room) : items;
     const labelled = shown.map((item) => ({ ...item, label: item.row[by] ?? "null" }));
-    return [bars(labelled, width, height), shown !== items && `The ${room} largest of ${whole(items.length)}`];
+    return [
+      bars(labelled, width, height),
+      shown !== items && `The ${room} largest of ${whole(items.length)}`,
+    ];
   }
 
   /** One line for each value of the first text column, if it has few. */

@@ -41,7 +41,9 @@ export function contentsOf({ oid, name }, signal) {
     [before, seen] = [rows, version];
     result.setColumns(columns);
     result.setRows(rows);
-    const count = isAll ? counted(rows.length, "row") : `The first ${whole(rows.length)} of ${whole(object.rows)} rows`;
+    const count = isAll
+      ? counted(rows.length, "row")
+      : `The first ${whole(rows.length)} of ${whole(object.rows)} rows`;
     result.setStatus(h("i.dot.good"), count);
   };
   const fail = (error) => {

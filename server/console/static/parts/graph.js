@@ -16,7 +16,8 @@ function summary(object) {
   if (state && state !== "ready" && state !== "running") return badge(state);
   if (errors) return badge("failing", counted(errors, "error"));
   if (lagOf(object)) return `lag ${lagOf(object)}`;
-  if (rows == null) return kind === "source" && !state && !object.count ? "not started" : (state ?? connector);
+  if (rows == null)
+    return kind === "source" && !state && !object.count ? "not started" : (state ?? connector);
   return `${short(rows)} row${rows === 1 ? "" : "s"}`;
 }
 
@@ -24,7 +25,12 @@ function contents(object) {
   const kind = object.kind === "source" ? object.connector : object.kind;
   return [
     h("div", null, icon(object.kind), h("b", null, object.label), h("small", null, kind)),
-    h("div", null, h("span", null, summary(object)), object.rate > 0 ? h("span.rate", null, rate(object.rate)) : "idle"),
+    h(
+      "div",
+      null,
+      h("span", null, summary(object)),
+      object.rate > 0 ? h("span.rate", null, rate(object.rate)) : "idle",
+    ),
     sparkline(object.history.slice(-40)),
   ];
 }
@@ -61,35 +67,53 @@ export class Graph {
     for (const { from, to, line } of this.#edges) {
       line.classList.toggle("flowing", byOid.get(from).rate > 0 && byOid.get(to).state !== "stopped");
     }
-    refresh(this.#note, all.length > MOST_NODES && `The first ${MOST_NODES} of ${all.length}. Filter to see others.`);
+    refresh(
+      this.#note,
+      all.length > MOST_NODES && `The first ${MOST_NODES} of ${all.length}. Filter to see others.`,
+    );
   }
 
   #build(objects, edges) {
-    const linked = new Set(edges.flatMap(({ from, to }) => [from, to]));
-    const { corners, paths, width, height } = layout([...linked], edges);
-    this.#edges = edges.map((edge, at) => ({
+    const { corners, paths, width, height } = layout(edges);
+    this.#edges = paths.map((edge) => ({
       ...edge,
-      line: svg("g", null, svg("path", { d: paths[at] }), svg("path", { d: paths[at], class: "flow" })),
+      line: svg("g", null, svg("path", { d: edge.path }), svg("path", { d: edge.path, class: "flow" })),
     }));
-    this.#boxes = new Map(objects.map((object) => [object.oid, this.#newBox(object, corners.get(object.oid))]));
-    const boxes = (isLinked) => [...this.#boxes].filter(([oid]) => linked.has(oid) === isLinked).map(([, box]) => box);
-    const lines = svg("svg", { width, height, "aria-hidden": "true" }, this.#edges.map((edge) => edge.line));
-    fill(this.#canvas, lines, boxes(true).sort((a, b) => parseFloat(a.style.left) - parseFloat(b.style.left)));
+    this.#boxes = new Map(
+      objects.map((object) => [object.oid, this.#newBox(object, corners.get(object.oid))]),
+    );
+    const boxes = (isLinked) =>
+      [...this.#boxes].filter(([oid]) => corners.has(oid) === isLinked).map(([, box]) => box);
+    const lines = svg(
+      "svg",
+      { width, height, "aria-hidden": "true" },
+      this.#edges.map((edge) => edge.line),
+    );
+    fill(
+      this.#canvas,
+      lines,
+      boxes(true).sort((a, b) => parseFloat(a.style.left) - parseFloat(b.style.left)),
+    );
     fill(this.#apart, boxes(false));
     Object.assign(this.#canvas.style, { width: `${width}px`, height: `${height}px` });
-    this.#canvas.hidden = linked.size === 0;
+    this.#canvas.hidden = corners.size === 0;
     this.#width = width;
     this.#fit();
   }
 
   #newBox(object, corner) {
     const light = (isOn) => () => {
-      for (const { from, to, line } of this.#edges) line.classList.toggle("lit", isOn && [from, to].includes(object.oid));
+      for (const { from, to, line } of this.#edges)
+        line.classList.toggle("lit", isOn && [from, to].includes(object.oid));
     };
     return h("a.node", {
       href: linkTo(object),
       class: object.kind,
-      style: { width: `${NODE.width}px`, height: `${NODE.height}px`, ...(corner && { left: `${corner.x}px`, top: `${corner.y}px` }) },
+      style: {
+        width: `${NODE.width}px`,
+        height: `${NODE.height}px`,
+        ...(corner && { left: `${corner.x}px`, top: `${corner.y}px` }),
+      },
       onmouseenter: light(true),
       onfocus: light(true),
       onmouseleave: light(false),

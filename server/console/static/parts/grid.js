@@ -44,14 +44,22 @@ export class Grid {
     const shown = columns.slice(0, MOST_COLUMNS);
     this.#widths = shown.map((column) => column.name.length + 2);
     const heading = ({ name, type, isNumber }, at) =>
-      h("th", { class: isNumber && "number" }, h("button", { title: type, onclick: () => this.#sortBy(at) }, name));
+      h(
+        "th",
+        { class: isNumber && "number" },
+        h("button", { title: type, onclick: () => this.#sortBy(at) }, name),
+      );
     fill(this.#head, shown.map(heading));
     fill(this.#body);
   }
 
   setRows(rows) {
     this.#given = rows;
-    this.rows = sorted(rows, this.#columns, this.#order.length ? [...this.#order, ...this.#usualOrder] : this.#usualOrder);
+    this.rows = sorted(
+      rows,
+      this.#columns,
+      this.#order.length ? [...this.#order, ...this.#usualOrder] : this.#usualOrder,
+    );
     this.#cursor = Math.max(Math.min(this.#cursor, rows.length - 1), 0);
     this.#table.setAttribute("aria-rowcount", rows.length + 1);
     this.#space.style.height = `${(rows.length + 1) * ROW_PIXELS}px`;
@@ -78,7 +86,9 @@ export class Grid {
     while (this.#body.rows.length < rows.length) this.#body.append(this.#newLine());
     this.#space.style.paddingTop = `${first * ROW_PIXELS}px`;
     const since = showsChanges && !CALM.matches ? performance.now() - FRESH_MILLISECONDS : Infinity;
-    rows.forEach((row, at) => this.#paintLine(this.#body.rows[at], row, first + at, arrivals.get(row) > since));
+    rows.forEach((row, at) =>
+      this.#paintLine(this.#body.rows[at], row, first + at, arrivals.get(row) > since),
+    );
     // Columns only widen, so that nothing jumps about.
     const widths = this.#widths.map((width) => Math.min(width, 60) + 4);
     widths.forEach((width, at) => (this.#head.cells[at].style.width = `${width}ch`));
@@ -122,7 +132,14 @@ export class Grid {
   #onKey(event) {
     if (event.target !== this.element || event.ctrlKey || event.metaKey) return;
     const page = Math.floor(this.element.clientHeight / ROW_PIXELS) - 1;
-    const steps = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+    const steps = {
+      ArrowDown: 1,
+      ArrowUp: -1,
+      PageDown: page,
+      PageUp: -page,
+      End: Infinity,
+      Home: -Infinity,
+    };
     if (event.key in steps) this.#moveTo(this.#cursor + steps[event.key]);
     else if (event.key === "Enter") this.#open(this.#cursor);
     else return;
@@ -134,6 +151,7 @@ export class Grid {
       h("dt", null, this.#columns[at].name),
       h("dd", { class: value === null && "null" }, clipped(value ?? "null", LONGEST_VALUE)),
     ];
-    if (place < this.rows.length) openDialog(`Row ${place + 1}`, h("dl.record", null, this.rows[place].map(pair)));
+    if (place < this.rows.length)
+      openDialog(`Row ${place + 1}`, h("dl.record", null, this.rows[place].map(pair)));
   }
 }

@@ -24,22 +24,37 @@ const HELP = [
 const MOST_MATCHES = 12;
 
 export function openFinder() {
-  const objects = [...monitor.objects.values()].map((each) => ({ ...each, href: linkTo(each), note: each.kind }));
+  const objects = [...monitor.objects.values()].map((each) => ({
+    ...each,
+    href: linkTo(each),
+    note: each.kind,
+  }));
   const list = h("div.matches", { id: "matches", role: "listbox" });
   let chosen = 0;
   const show = () => {
     const place = (each) => each.label.toLowerCase().indexOf(input.value.trim().toLowerCase());
-    const found = [...SECTIONS, ...objects].filter((each) => place(each) >= 0).sort((a, b) => place(a) - place(b));
+    const found = [...SECTIONS, ...objects]
+      .filter((each) => place(each) >= 0)
+      .sort((a, b) => place(a) - place(b));
     chosen = Math.max(Math.min(chosen, found.length - 1, MOST_MATCHES - 1), 0);
     const option = ({ href, kind, label, note }, at) =>
       h(
         "a",
-        { href, id: `match-${at}`, role: "option", "aria-selected": String(at === chosen), onclick: () => dialog.close() },
+        {
+          href,
+          id: `match-${at}`,
+          role: "option",
+          "aria-selected": String(at === chosen),
+          onclick: () => dialog.close(),
+        },
         icon(kind),
         h("span", null, label),
         h("small", null, note),
       );
-    fill(list, found.length ? found.slice(0, MOST_MATCHES).map(option) : h("p.note", null, "Nothing has that name."));
+    fill(
+      list,
+      found.length ? found.slice(0, MOST_MATCHES).map(option) : h("p.note", null, "Nothing has that name."),
+    );
     input.setAttribute("aria-activedescendant", `match-${chosen}`);
   };
   const onkeydown = (event) => {
@@ -54,7 +69,14 @@ export function openFinder() {
     chosen = 0;
     show();
   };
-  const input = h("input", { role: "combobox", "aria-label": "Name", "aria-controls": "matches", autofocus: true, oninput, onkeydown });
+  const input = h("input", {
+    role: "combobox",
+    "aria-label": "Name",
+    "aria-controls": "matches",
+    autofocus: true,
+    oninput,
+    onkeydown,
+  });
   const dialog = openDialog("Find", input, list);
   show();
 }
@@ -69,7 +91,9 @@ function actionOf({ key, ctrlKey, metaKey, altKey, target }) {
   if (ctrlKey || metaKey) return key === "k" && openFinder;
   if (target.matches("input, textarea, select")) return null;
   const section = SECTIONS[key - 1];
-  return section ? () => location.assign(section.href) : { "/": openFinder, "?": openHelp, t: switchTheme }[key];
+  return section
+    ? () => location.assign(section.href)
+    : { "/": openFinder, "?": openHelp, t: switchTheme }[key];
 }
 
 export function listenForKeys() {

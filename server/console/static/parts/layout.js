@@ -31,7 +31,9 @@ function depths(ids, edges) {
 function align(column, side) {
   for (const box of column) {
     const others = box[side];
-    box.wish = others.length ? others.reduce((sum, other) => sum + other.middle, 0) / others.length : box.middle;
+    box.wish = others.length
+      ? others.reduce((sum, other) => sum + other.middle, 0) / others.length
+      : box.middle;
   }
   column.sort((a, b) => a.wish - b.wish);
   // Boxes that would overlap form a block, which sits at the mean of their wishes.
@@ -56,8 +58,16 @@ function align(column, side) {
   }
 }
 
-/** Gives each node's corner, each edge's SVG path, and the size of the whole. */
-export function layout(ids, edges) {
+/** The edges of each connected part. */
+function parts(edges) {
+  const leaders = new Map();
+  const leader = (id) => (leaders.has(id) ? leader(leaders.get(id)) : id);
+  for (const { from, to } of edges) if (leader(from) !== leader(to)) leaders.set(leader(to), leader(from));
+  return Map.groupBy(edges, (edge) => leader(edge.from)).values();
+}
+
+function layoutPart(edges, y) {
+  const ids = [...new Set(edges.flatMap(({ from, to }) => [from, to]))];
   const depth = depths(ids, edges);
   const columns = [];
   const newBox = (at, height) => {
@@ -86,20 +96,32 @@ export function layout(ids, edges) {
   }
   const all = columns.flat();
   const top = all.reduce((least, box) => Math.min(least, box.middle - box.height / 2), Infinity);
-  for (const box of all) box.middle = Math.round(box.middle - top);
+  for (const box of all) box.middle = Math.round(box.middle - top + y);
   const path = ([first, ...rest]) => {
-    let [x, y] = [first.x + NODE.width, first.middle];
-    const curves = rest.map((box) => {
-      const curve = `H${x}C${x + GAP.x / 2} ${y} ${box.x - GAP.x / 2} ${box.middle} ${box.x} ${box.middle}`;
-      [x, y] = [box.x + NODE.width, box.middle];
-      return curve;
+    const curves = rest.map(({ x, middle }, at) => {
+      const before = rest[at - 1] ?? first;
+      const start = before.x + NODE.width;
+      return `H${start}C${start + GAP.x / 2} ${before.middle} ${x - GAP.x / 2} ${middle} ${x} ${middle}`;
     });
     return `M${first.x + NODE.width} ${first.middle}${curves.join("")}`;
   };
   return {
-    corners: new Map(ids.map((id) => [id, { x: boxes.get(id).x, y: boxes.get(id).middle - NODE.height / 2 }])),
-    paths: routes.map(path),
-    width: Math.max(columns.length * (NODE.width + GAP.x) - GAP.x, 0),
-    height: all.reduce((most, box) => Math.max(most, box.middle + box.height / 2), 0),
+    corners: [...boxes].map(([id, box]) => [id, { x: box.x, y: box.middle - NODE.height / 2 }]),
+    paths: edges.map((edge, at) => ({ ...edge, path: path(routes[at]) })),
+    right: columns.length * (NODE.width + GAP.x) - GAP.x,
+    bottom: all.reduce((most, box) => Math.max(most, box.middle + box.height / 2), 0),
+  };
+}
+
+/** Gives each node's corner, each edge with its SVG path, and the size of the whole. */
+export function layout(edges) {
+  const placed = [];
+  for (const part of parts(edges))
+    placed.push(layoutPart(part, placed.length ? placed.at(-1).bottom + GAP.y : 0));
+  return {
+    corners: new Map(placed.flatMap((part) => part.corners)),
+    paths: placed.flatMap((part) => part.paths),
+    width: Math.max(0, ...placed.map((part) => part.right)),
+    height: placed.at(-1)?.bottom ?? 0,
   };
 }

@@ -20,7 +20,11 @@ export function planOf({ oid }, signal) {
       const [, kind, rest] = /^((?:[A-Z][\w-]*(?: |$))*)([^]*)/.exec(each.operator);
       const indent = { paddingLeft: `${Math.min(each.depth, 20) * 14}px` };
       return [
-        h("div.operator", { style: indent, class: each.depth > 0 && "input" }, h("span", null, h("b", null, kind), clipped(rest, 300))),
+        h(
+          "div.operator",
+          { style: indent, class: each.depth > 0 && "input" },
+          h("span", null, h("b", null, kind), clipped(rest, 300)),
+        ),
         whole(each.rows_in),
         whole(each.rows_out),
         duration(each.seconds),

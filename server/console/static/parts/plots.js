@@ -33,7 +33,13 @@ export function bars(items, width, height) {
       { transform: `translate(0 ${4 + at * BAR_PIXELS})` },
       svg("title", null, `${clipped(label, 200)}: ${clipped(text, 200)}`),
       svg("text", { class: "label", x: left - 10, y: 18, "text-anchor": "end" }, labels[at]),
-      svg("rect", { x: x(Math.min(value, 0)), y: 5, width: Math.max(Math.abs(x(value) - x(0)), 1), height: 18, rx: 3 }),
+      svg("rect", {
+        x: x(Math.min(value, 0)),
+        y: 5,
+        width: Math.max(Math.abs(x(value) - x(0)), 1),
+        height: 18,
+        rx: 3,
+      }),
       svg("text", { x: x(Math.max(value, 0)) + 8, y: 18 }, texts[at]),
     );
   return svg("svg", { class: "bars", width, height, role: "img", "aria-label": "Bar chart" }, items.map(bar));
@@ -47,7 +53,9 @@ function thinned(points, x) {
     const [low, high] = pixels.get(pixel) ?? [point, point];
     pixels.set(pixel, [point[1] < low[1] ? point : low, point[1] > high[1] ? point : high]);
   }
-  return [...pixels.values()].flatMap(([low, high]) => (low === high ? [low] : [low, high])).sort((a, b) => a[0] - b[0]);
+  return [...pixels.values()]
+    .flatMap(([low, high]) => (low === high ? [low] : [low, high]))
+    .sort((a, b) => a[0] - b[0]);
 }
 
 /** `series` maps a name to points [x, y]. `name` gives the text for an x, knowing the whole span. */
@@ -70,11 +78,16 @@ export function lines(series, name, width, height) {
     const kept = thinned(given, x);
     const points = kept.map((point) => `${x(point[0]).toFixed(1)},${y(point[1]).toFixed(1)}`).join(" ");
     const dot = ([at, value]) =>
-      svg("circle", { cx: x(at), cy: y(value), r: 3 }, svg("title", null, `${name(at, last - first)}: ${value}`));
+      svg(
+        "circle",
+        { cx: x(at), cy: y(value), r: 3 },
+        svg("title", null, `${name(at, last - first)}: ${value}`),
+      );
     return svg(
       "g",
       { class: `series-${number}` },
-      series.size === 1 && svg("polygon", { points: `${x(kept[0][0])},${y(0)} ${points} ${x(kept.at(-1)[0])},${y(0)}` }),
+      series.size === 1 &&
+        svg("polygon", { points: `${x(kept[0][0])},${y(0)} ${points} ${x(kept.at(-1)[0])},${y(0)}` }),
       svg("polyline", { points }),
       kept.slice(kept.length > 40 ? -1 : 0).map(dot),
     );

@@ -16,8 +16,19 @@ export class Result {
   /** `name` is the download's. */
   constructor(name, { showsChart = false } = {}) {
     const save = () => downloadCsv(name, this.#columns, this.#grid.rows);
-    const bar = h("div.bar", null, this.#status, this.#toggle, h("button", { onclick: save }, "Download CSV"));
-    this.element = h("div.result", null, h("div.rows", null, bar, this.#grid.element, this.#nothing), this.#chart.element);
+    const bar = h(
+      "div.bar",
+      null,
+      this.#status,
+      this.#toggle,
+      h("button", { onclick: save }, "Download CSV"),
+    );
+    this.element = h(
+      "div.result",
+      null,
+      h("div.rows", null, bar, this.#grid.element, this.#nothing),
+      this.#chart.element,
+    );
     this.#showChart(showsChart);
   }
 
@@ -46,6 +57,10 @@ export class Result {
 
   setStatus(...content) {
     const isWide = this.#columns.length > MOST_COLUMNS;
-    refresh(this.#status, content, isWide && h("span", null, `Open a row to see all ${this.#columns.length} columns.`));
+    refresh(
+      this.#status,
+      content,
+      isWide && h("span", null, `Open a row to see all ${this.#columns.length} columns.`),
+    );
   }
 }

@@ -33,7 +33,10 @@ function group(kind, objects) {
 }
 
 export function sidebar() {
-  const [sections, listed] = [h("nav", { "aria-label": "Pages" }), h("nav.objects", { "aria-label": "Objects" })];
+  const [sections, listed] = [
+    h("nav", { "aria-label": "Pages" }),
+    h("nav.objects", { "aria-label": "Objects" }),
+  ];
   const status = h("span.connection");
   const show = () => {
     const objects = [...monitor.objects.values()];
@@ -42,10 +45,22 @@ export function sidebar() {
       job: objects.filter((each) => each.kind !== "view" && isInTrouble(each)).length,
     };
     const mark = (count) => count > 0 && badge("failing", short(count));
-    refresh(sections, SECTIONS.map(({ href, kind, label }) => link(href, kind, label, mark(counts[kind]))));
-    refresh(listed, Object.keys(GROUPS).map((kind) => group(kind, objects)));
-    refresh(status, h("i.dot", { class: monitor.failure ? "bad" : "good" }), h("span", null, monitor.identity.user));
-    const here = objects.find((each) => linkTo(each) === location.hash) ?? SECTIONS.find((each) => each.href === location.hash);
+    refresh(
+      sections,
+      SECTIONS.map(({ href, kind, label }) => link(href, kind, label, mark(counts[kind]))),
+    );
+    refresh(
+      listed,
+      Object.keys(GROUPS).map((kind) => group(kind, objects)),
+    );
+    refresh(
+      status,
+      h("i.dot", { class: monitor.failure ? "bad" : "good" }),
+      h("span", null, monitor.identity.user),
+    );
+    const here =
+      objects.find((each) => linkTo(each) === location.hash) ??
+      SECTIONS.find((each) => each.href === location.hash);
     document.title = [monitor.failure && "Offline", here?.label, "Tidewell"].filter(Boolean).join(" · ");
   };
   monitor.addEventListener("change", show);
@@ -63,7 +78,11 @@ export function sidebar() {
       null,
       status,
       monitor.identity.password && h("button.quiet", { onclick: logOut }, "Log out"),
-      h("button.quiet", { onclick: switchTheme, "aria-label": "Light or dark", title: "Light or dark" }, icon("theme")),
+      h(
+        "button.quiet",
+        { onclick: switchTheme, "aria-label": "Light or dark", title: "Light or dark" },
+        icon("theme"),
+      ),
       h("button.quiet", { onclick: openHelp, "aria-label": "Keys", title: "Keys" }, "?"),
     ),
   );

@@ -28,7 +28,11 @@ const TONES = {
 };
 
 export const icon = (name) =>
-  svg("svg", { class: `icon ${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" }, svg("path", { d: ICONS[name] }));
+  svg(
+    "svg",
+    { class: `icon ${name}`, viewBox: "0 0 16 16", "aria-hidden": "true" },
+    svg("path", { d: ICONS[name] }),
+  );
 
 export const badge = (state, text = state) => h("span.badge", { class: TONES[state] }, text);
 
@@ -41,7 +45,12 @@ export function card(heading, ...content) {
 }
 
 export const stat = (label, value, note, extra) =>
-  h("div.stat", null, h("dt", null, label), h("dd", null, h("b", null, value), h("small", null, note), extra));
+  h(
+    "div.stat",
+    null,
+    h("dt", null, label),
+    h("dd", null, h("b", null, value), h("small", null, note), extra),
+  );
 
 export function problem(error, ...rest) {
   return h(
@@ -59,29 +68,54 @@ export function table(headings, rows) {
   return h(
     "table.list",
     null,
-    h("thead", null, h("tr", null, headings.map((text, at) => h("th", kind(at), text.replace("#", ""))))),
-    h("tbody", null, rows.map((row) => h("tr", null, row.map((cell, at) => h("td", kind(at), cell))))),
+    h(
+      "thead",
+      null,
+      h(
+        "tr",
+        null,
+        headings.map((text, at) => h("th", kind(at), text.replace("#", ""))),
+      ),
+    ),
+    h(
+      "tbody",
+      null,
+      rows.map((row) =>
+        h(
+          "tr",
+          null,
+          row.map((cell, at) => h("td", kind(at), cell)),
+        ),
+      ),
+    ),
   );
 }
 
 export function sparkline(values) {
   const top = Math.max(...values) * 1.3 || 1;
   const step = 100 / Math.max(values.length - 1, 1);
-  const points = values.map((value, at) => `${(at * step).toFixed(1)},${(29 - (value / top) * 28).toFixed(1)}`);
+  const points = values.map(
+    (value, at) => `${(at * step).toFixed(1)},${(29 - (value / top) * 28).toFixed(1)}`,
+  );
   return svg(
     "svg",
     { class: "sparkline", viewBox: "0 0 100 30", preserveAspectRatio: "none", "aria-hidden": "true" },
-    values.length > 1 && values.some(Boolean) && [
-      svg("polygon", { points: `0,30 ${points.join(" ")} 100,30` }),
-      svg("polyline", { points: points.join(" ") }),
-    ],
+    values.length > 1 &&
+      values.some(Boolean) && [
+        svg("polygon", { points: `0,30 ${points.join(" ")} 100,30` }),
+        svg("polyline", { points: points.join(" ") }),
+      ],
   );
 }
 
 export function openDialog(title, ...content) {
   const dialog = h(
     "dialog",
-    { "aria-label": title, onclose: () => dialog.remove(), onclick: (event) => event.target === dialog && dialog.close() },
+    {
+      "aria-label": title,
+      onclose: () => dialog.remove(),
+      onclick: (event) => event.target === dialog && dialog.close(),
+    },
     h("header", null, h("h2", null, title), h("button", { onclick: () => dialog.close() }, "Close")),
     h("div.content", null, content),
   );

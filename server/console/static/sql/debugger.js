@@ -22,7 +22,12 @@ function optionsIn(text) {
     if (!name) throw new Error(`The file option "${line}" is not NAME=VALUE.`);
     return [name, value];
   };
-  return Object.fromEntries(text.split("\n").filter((line) => line.trim()).map(pair));
+  return Object.fromEntries(
+    text
+      .split("\n")
+      .filter((line) => line.trim())
+      .map(pair),
+  );
 }
 
 export class Debugger {
@@ -32,8 +37,17 @@ export class Debugger {
   #choosers = new Map();
   #sources = h("div.sources");
   #step = h("input", { type: "checkbox" });
-  #limit = h("select", null, Object.entries(TIME_LIMITS).map(([value, text]) => h("option", { value }, text)));
-  #options = h("textarea", { rows: 2, placeholder: "csv.date-order=dmy", "aria-label": "File options", spellcheck: "false" });
+  #limit = h(
+    "select",
+    null,
+    Object.entries(TIME_LIMITS).map(([value, text]) => h("option", { value }, text)),
+  );
+  #options = h("textarea", {
+    rows: 2,
+    placeholder: "csv.date-order=dmy",
+    "aria-label": "File options",
+    spellcheck: "false",
+  });
 
   /** `script` gives the present { sql, parameters }. */
   constructor(script) {
@@ -41,7 +55,11 @@ export class Debugger {
     this.element = h(
       "aside.debugger",
       { hidden: true, "aria-label": "Debug run" },
-      h("p.note", null, "The script runs on an empty, throwaway server, and no real sink is touched. A source without a file is read for real."),
+      h(
+        "p.note",
+        null,
+        "The script runs on an empty, throwaway server, and no real sink is touched. A source without a file is read for real.",
+      ),
       this.#sources,
       h("details", null, h("summary", null, "How to read the files"), this.#options),
       h(
@@ -69,11 +87,13 @@ export class Debugger {
     this.#searched = JSON.stringify(script);
     this.#search?.abort();
     const { signal } = (this.#search = new AbortController());
-    if (this.#choosers.size === 0) fill(this.#sources, h("p.note", null, "Looking for the script's sources…"));
+    if (this.#choosers.size === 0)
+      fill(this.#sources, h("p.note", null, "Looking for the script's sources…"));
     try {
       const found = await Array.fromAsync(events("console/template", script, signal));
       const sources = found.filter((each) => each.type === "source");
-      const chooser = (name) => this.#choosers.get(name) ?? h("input", { type: "file", "aria-label": `File for ${name}` });
+      const chooser = (name) =>
+        this.#choosers.get(name) ?? h("input", { type: "file", "aria-label": `File for ${name}` });
       this.#choosers = new Map(sources.map(({ name }) => [name, chooser(name)]));
       const none = h("p.note", null, "The script makes no source table.");
       fill(this.#sources, sources.length ? sources.map((each) => this.#source(each)) : none);
@@ -87,11 +107,18 @@ export class Debugger {
   #source({ name, header }) {
     const save = () => download(`${name}.csv`, [header], "text/csv");
     const template = h("button.quiet", { onclick: save, title: header }, "Template");
-    return h("div.source", null, h("div.bar", null, icon("source"), h("b.spring", null, name), template), this.#choosers.get(name));
+    return h(
+      "div.source",
+      null,
+      h("div.bar", null, icon("source"), h("b.spring", null, name), template),
+      this.#choosers.get(name),
+    );
   }
 
   async run(output, signal) {
-    const files = [...this.#choosers].flatMap(([name, { files }]) => (files.length ? [[name, files[0]]] : []));
+    const files = [...this.#choosers].flatMap(([name, { files }]) =>
+      files.length ? [[name, files[0]]] : [],
+    );
     if (files.reduce((size, [, file]) => size + file.size, 0) > MOST_BYTES) {
       throw new Error("The files are over 32 MB together. Use `tidewell debug` for larger ones.");
     }

@@ -59,13 +59,23 @@ export class Editor {
 
   #paint(fault) {
     fill(this.#colours, highlighted(this.text, fault), "\n");
-    setText(this.#numbers, this.text.split("\n").map((_, at) => at + 1).join("\n"));
+    setText(
+      this.#numbers,
+      this.text
+        .split("\n")
+        .map((_, at) => at + 1)
+        .join("\n"),
+    );
   }
 
   #keepIndent(event) {
     if (event.key !== "Enter" || event.ctrlKey || event.metaKey || event.isComposing) return;
     const before = this.text.slice(0, this.#area.selectionStart);
     event.preventDefault();
-    document.execCommand("insertText", false, `\n${/^[ \t]*/.exec(before.slice(before.lastIndexOf("\n") + 1))[0]}`);
+    document.execCommand(
+      "insertText",
+      false,
+      `\n${/^[ \t]*/.exec(before.slice(before.lastIndexOf("\n") + 1))[0]}`,
+    );
   }
 }

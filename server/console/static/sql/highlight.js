@@ -15,6 +15,8 @@ export function highlighted(text, fault = null) {
   }
   return tokenize(text).map(({ kind, start, end }) => {
     if (fault !== null && start <= fault && fault < end) return h("mark", null, text.slice(start, end));
-    return COLOURED.includes(kind) ? h("span", { class: `sql-${kind}` }, text.slice(start, end)) : text.slice(start, end);
+    return COLOURED.includes(kind)
+      ? h("span", { class: `sql-${kind}` }, text.slice(start, end))
+      : text.slice(start, end);
   });
 }

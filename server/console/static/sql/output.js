@@ -70,7 +70,9 @@ export class Output {
         if (event.tag) this.log(event.tag);
         break;
       case "notice":
-        this.log([`${event.severity}: ${event.message}`, event.detail, event.hint].filter(Boolean).join("\n"));
+        this.log(
+          [`${event.severity}: ${event.message}`, event.detail, event.hint].filter(Boolean).join("\n"),
+        );
         this.#tabs.firstChild.classList.add(event.severity === "WARNING" ? "warned" : "noted");
         break;
       default:
@@ -84,7 +86,9 @@ export class Output {
       const list = rows.list();
       result.setRows(list);
       const which = rows instanceof FirstRows ? "first" : "last";
-      result.setStatus(rows.isCut ? `Only the ${which} ${whole(list.length)} rows are kept` : counted(rows.count, "row"));
+      result.setStatus(
+        rows.isCut ? `Only the ${which} ${whole(list.length)} rows are kept` : counted(rows.count, "row"),
+      );
     });
     result.setColumns(columns);
     this.#current = { rows, paint };

@@ -5,12 +5,15 @@ import { counted, duration, whole } from "../format.js";
 import { monitor } from "../monitor.js";
 import { paced, pause, untilVisible } from "../pacing.js";
 import { badge } from "../parts/widgets.js";
-import { FirstRows, LastRows, LiveRows, MOST_ROWS } from "../rows.js";
+import { LastRows, LiveRows, MOST_ROWS } from "../rows.js";
 import { ConnectionLost, run } from "../server.js";
 import { isFeed, isQuery, isSetting, orderOf, statementsOf } from "./statements.js";
 
 const FEED_COLUMNS = 3; // tw_time, tw_progress and tw_diff.
 const NOTICEABLE_LAG_SECONDS = 3;
+const UNDONE = "ROLLBACK: a script is one transaction, so all that it had not committed is undone.";
+const UNKNOWN_OUTCOME =
+  "Whether the script's changes were committed is not known. Look before you run it again.";
 
 /** Runs `text`, which stands at `start` in the script, between `before` and `after`. An error gets its `place`. */
 async function* runPart({ text, start }, before, after, signal) {
@@ -26,14 +29,32 @@ async function* runPart({ text, start }, before, after, signal) {
   }
 }
 
+/** Hanging up would undo a script's writes, so only a lone query `mayStop` at the last row that is kept. */
+async function runTogether(text, statements, output, signal, mayStop = false) {
+  let hasDoneSome = false;
+  try {
+    for await (const event of runPart({ text, start: 0 }, "", "", signal)) {
+      output.take(event);
+      hasDoneSome ||= event.type === "complete";
+      if (mayStop && output.rows?.isCut) break;
+    }
+  } catch (error) {
+    if (error instanceof ConnectionLost && !statements.every(isQuery)) error.hint = UNKNOWN_OUTCOME;
+    else if (error.code && hasDoneSome) output.log(UNDONE);
+    throw error;
+  }
+}
+
 /** A feed never ends, so what comes before it must commit first. Its own session needs the settings again. */
 async function runAllButLast(script, statements, output, signal) {
   if (statements.length > 1) {
-    const earlier = { text: script.slice(0, statements.at(-1).start), start: 0 };
-    for await (const event of runPart(earlier, "", "", signal)) output.take(event);
+    await runTogether(script.slice(0, statements.at(-1).start), statements.slice(0, -1), output, signal);
     monitor.hurry();
   }
-  return statements.filter(isSetting).map((each) => `${each.text};\n`).join("");
+  return statements
+    .filter(isSetting)
+    .map((each) => `${each.text};\n`)
+    .join("");
 }
 
 export async function runOnce(script, output, signal) {
@@ -44,12 +65,7 @@ export async function runOnce(script, output, signal) {
     for await (const event of runPart(last, settings, "", signal)) output.take(event, LastRows);
     return;
   }
-  // Hanging up would undo a script's writes, so only a lone query is cut short.
-  const mayStop = statements.length === 1 && isQuery(last);
-  for await (const event of runPart({ text: script, start: 0 }, "", "", signal)) {
-    output.take(event, FirstRows);
-    if (mayStop && output.rows?.isCut) break;
-  }
+  await runTogether(script, statements, output, signal, statements.length === 1 && isQuery(last));
 }
 
 async function follow(query, settings, resultFor, signal) {
@@ -75,7 +91,9 @@ async function follow(query, settings, resultFor, signal) {
     } else if (event.type === "rows") {
       rows.add(event.rows);
       if (rows.isCut) {
-        const error = new Error(`This result is too large to keep live: the most is ${whole(MOST_ROWS)} rows or 50 MB.`);
+        const error = new Error(
+          `This result is too large to keep live: the most is ${whole(MOST_ROWS)} rows or 50 MB.`,
+        );
         throw Object.assign(error, { hint: "Filter or aggregate it, or add ORDER BY and LIMIT." });
       }
       const delay = Date.now() / 1e3 - event.rows.at(-1)[0] / 1e6;
@@ -97,8 +115,16 @@ export async function runLive(script, output, signal) {
   for (;;) {
     const attempt = new AbortController();
     const endIf = (condition) => () => condition() && attempt.abort(new ConnectionLost());
-    document.addEventListener("visibilitychange", endIf(() => document.hidden), { signal: attempt.signal });
-    monitor.addEventListener("change", endIf(() => monitor.failure), { signal: attempt.signal });
+    document.addEventListener(
+      "visibilitychange",
+      endIf(() => document.hidden),
+      { signal: attempt.signal },
+    );
+    monitor.addEventListener(
+      "change",
+      endIf(() => monitor.failure),
+      { signal: attempt.signal },
+    );
     try {
       await follow(query, settings, resultFor, AbortSignal.any([signal, attempt.signal]));
     } catch (error) {

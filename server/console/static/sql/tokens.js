@@ -28,7 +28,7 @@ const KINDS = ["space", "comment", "parameter", "string", "name", "number", "wor
 function endOfComment(text, from) {
   const marks = /\/\*|\*\//g;
   marks.lastIndex = from;
-  for (let depth = 1, mark; (mark = marks.exec(text)); ) {
+  for (let depth = 1, mark; (mark = marks.exec(text));) {
     depth += mark[0] === "/*" ? 1 : -1;
     if (depth === 0) return marks.lastIndex;
   }
