@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
@@ -154,10 +155,27 @@ def _decode_opening(packet: bytes) -> Opening:
     return Startup(minor, dict(zip(words[:-2:2], words[1:-2:2], strict=True)))
 
 
-def encode_string(kind: int, text: str) -> bytes:
-    """Query and CopyFail, for the clients that live inside the server."""
-    body = text.encode() + b"\0"
+# The encoders are for the clients that live inside the server.
+
+
+def _message(kind: int, body: bytes) -> bytes:
     return bytes((kind,)) + _INT32.pack(4 + len(body)) + body
+
+
+def encode_string(kind: int, text: str) -> bytes:
+    """Query and CopyFail."""
+    return _message(kind, text.encode() + b"\0")
+
+
+def encode_execution(text: str, params: Sequence[str]) -> bytes:
+    """Parse, Bind, Execute and Sync, with no names, and with all values as text."""
+    values = b"".join(_INT32.pack(len(value)) + value for value in map(str.encode, params))
+    return (
+        _message(PARSE, b"\0" + text.encode() + bytes(3))
+        + _message(BIND, bytes(4) + len(params).to_bytes(2) + values + bytes(2))
+        + _message(EXECUTE, bytes(5))
+        + _message(SYNC, b"")
+    )
 
 
 # Each decoder takes a message's body. Names and SQL stay bytes, since they are mostly just looked up.

@@ -123,7 +123,7 @@ def bind(
         if parsed.kind in CONTROL:
             return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))
         binder = Binder(_GRAMMAR, catalog, locale, types, path)
-        binder.allow_params = allow_params and parsed.kind in _TAKING_PARAMS
+        binder.allow_params = allow_params and (parsed.kind in _TAKING_PARAMS or parsed.extension.subscribe)
         binder.clock = clock
         is_view = parsed.kind == "ViewStmt" or parsed.body.get("objtype") == "OBJECT_MATVIEW"
         binder.keeps_views = is_view

@@ -6,7 +6,7 @@ So its statements have the privileges, limits and timeouts of any other's, and s
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
 from aiohttp import web
@@ -83,9 +83,8 @@ class Client:
     async def __aenter__(self) -> Client:
         self._channel.connection_made(self._pipe)
         try:
-            async for kind, body in self._replies():
-                if kind == replies.KEY_DATA:
-                    self.session = self._sessions[int.from_bytes(body[:4])]
+            greeting = {kind: body async for messages in self._batches() for kind, body in messages}
+            self.session = self._sessions[int.from_bytes(greeting[replies.KEY_DATA][:4])]
         except BaseException:
             self._channel.hang_up()
             raise
@@ -97,11 +96,6 @@ class Client:
 
     def hang_up(self, reason: SqlError) -> None:
         self._channel.hang_up(reason)
-
-    async def _replies(self) -> AsyncIterator[Message]:
-        async for messages in self._batches():
-            for message in messages:
-                yield message
 
     async def _batches(self) -> AsyncIterator[list[Message]]:
         failure = None
@@ -126,11 +120,7 @@ class Client:
         self._channel.data_received(frontend.encode_string(frontend.QUERY, script))
         return self._batches()
 
-    async def rows(self, query: str) -> list[list[str | None]]:
-        """All at once, so only for a result that is known to be small."""
-        return [
-            replies.decode_text_row(body)
-            async for messages in self.run(query)
-            for kind, body in messages
-            if kind == replies.DATA_ROW
-        ]
+    def execute(self, statement: str, params: Sequence[str]) -> AsyncIterator[list[Message]]:
+        """As `run`, for one statement with parameters. All who send the same text share its plan."""
+        self._channel.data_received(frontend.encode_execution(statement, params))
+        return self._batches()

@@ -12,7 +12,6 @@ from aiohttp import web
 
 from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError, SqlState
-from ivm.expr.functions.interpolation import quote_literal
 from server.connection import Identity
 from server.http.client import Client
 from server.http.events import COPY_OPTIONS, Events
@@ -22,6 +21,7 @@ from server.security.privileges import denied
 from server.security.tokens import Filter, Grant, expired, filter_of, relation_named
 from server.session.session import clock
 from wire import replies
+from wire.frontend import Message
 
 STALLED_SECONDS = 60  # A client that reads nothing for so long is dropped. It can resume.
 FOLLOWERS = web.AppKey("followers", set[Client])
@@ -86,34 +86,35 @@ def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def _statement(catalog: Catalog, relation: Relation, filter: Filter, after: int | None) -> str:
+def _statement(
+    catalog: Catalog, relation: Relation, filter: Filter, after: int | None
+) -> tuple[str, list[str]]:
     name = f"{_quoted(catalog.schemas[relation.schema].name)}.{_quoted(relation.name)}"
-    tests = " AND ".join(
-        f"fed.{_quoted(column)} = {quote_literal(value)}" for column, value in filter.items()
-    )
-    query = f"SELECT pg_catalog.row_to_json(fed.*)::pg_catalog.text FROM {name} fed" + (
-        tests and f" WHERE {tests}"
-    )
-    resumption = "" if after is None else f" AFTER {after}"
-    return f"COPY (SUBSCRIBE ({query}) WITH (PROGRESS = true){resumption}) TO STDOUT WITH ({COPY_OPTIONS})"
+    tests = " AND ".join(f"fed.{_quoted(column)} = ${number}" for number, column in enumerate(filter, 1))
+    rows = f"SELECT pg_catalog.row_to_json(fed.*)::pg_catalog.text FROM {name} fed"
+    feed = f"SUBSCRIBE ({rows}{tests and ' WHERE '}{tests}) WITH (PROGRESS = true)"
+    params = list(filter.values())
+    if after is not None:
+        params.append(str(after))
+        feed += f" AFTER ${len(params)}"
+    return f"COPY ({feed}) TO STDOUT WITH ({COPY_OPTIONS})", params
 
 
-def _shown(error: SqlError, grant: Grant | None) -> SqlError:
-    """A view's error may quote any of its rows, also one that the token's filter hides."""
-    if error.position is not None:
-        return SqlError(error.state, error.message)  # It is about a filter's value.
-    if grant is None or (error.state.startswith(_NOT_ABOUT_ROWS) and error.detail is None):
-        return error
-    return SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, "the relation cannot be followed at present")
-
-
-async def _lines(client: Client, statement: str, grant: Grant | None) -> AsyncIterator[bytes]:
+async def _lines(batches: AsyncIterator[list[Message]], by_token: bool) -> AsyncIterator[bytes]:
+    has_started = False
     try:
-        async for messages in client.run(statement):
+        async for messages in batches:
+            has_started = has_started or any(kind == replies.BIND_COMPLETE for kind, _ in messages)
             if lines := b"".join(body for kind, body in messages if kind == replies.COPY_DATA):
                 yield lines
     except SqlError as error:
-        raise _shown(error, grant) from None
+        if not has_started:  # It is about the filter, and its position means nothing to the client.
+            raise SqlError(error.state, error.message) from None
+        # A view's error may quote any of its rows, also one that the token's filter hides.
+        if by_token and (error.detail is not None or not error.state.startswith(_NOT_ABOUT_ROWS)):
+            message = "the relation cannot be followed at present"
+            raise SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, message) from None
+        raise
 
 
 @contextmanager
@@ -169,7 +170,8 @@ async def subscribe(request: web.Request) -> web.StreamResponse:
         relation = _relation(client, request.match_info["name"], grant)
         statement = _statement(client.session.catalog, relation, _filter(request, relation, grant), after)
         with _following(request, client, grant):
-            return await _stream(request, _lines(client, statement, grant), Events(snapshot=after is None))
+            lines = _lines(client.execute(*statement), by_token=grant is not None)
+            return await _stream(request, lines, Events(snapshot=after is None))
 
 
 async def preflight(request: web.Request) -> web.Response:

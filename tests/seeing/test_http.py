@@ -140,8 +140,8 @@ def test_a_bad_body_is_refused(open_server, headers, body, status):
 
 
 def test_roles_and_passwords_are_those_of_sql(locked_server, admin):
-    admin.execute("""CREATE USER ann PASSWORD 'a:é'; CREATE ROLE staff PASSWORD 'x'; CREATE TABLE private (n int);
-        CREATE USER late PASSWORD 'x' VALID UNTIL '2000-01-01'""")
+    admin.execute("""CREATE USER ann PASSWORD 'a:é'; CREATE ROLE staff PASSWORD 'x';
+        CREATE TABLE private (n int); CREATE USER late PASSWORD 'x' VALID UNTIL '2000-01-01'""")
     for headers in (
         None,
         basic("ann", "no"),

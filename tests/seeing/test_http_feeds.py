@@ -34,7 +34,8 @@ def test_one_event_for_each_tick_and_resuming_across_a_crash(tmp_path):
             with send(server, path) as response:
                 assert response.headers["Content-Type"].startswith("text/event-stream")
                 feed = events(response)
-                assert (first := next(feed))[2]["snapshot"] and changes(first) == []
+                first = next(feed)
+                assert first[2]["snapshot"] and changes(first) == []
                 db.execute("INSERT INTO orders VALUES (8, 1)")
                 db.execute("INSERT INTO orders VALUES (7, 1.5), (7, 1), (8, 1)")
                 assert changes(last := next(feed)) == [(1, 7, 2.5)] and not last[2]["snapshot"]
@@ -57,7 +58,8 @@ def test_events_do_not_depend_on_where_the_rows_are_cut():
         b"15000005\1t\1\1\n",
     ]
     expected = (
-        b'id: 5\ndata: {"time":5,"snapshot":true,"changes":[{"diff":2,"row":{"n":1}},{"diff":-1,"row":{"n":  2}}]}\n\n'
+        b'id: 5\ndata: {"time":5,"snapshot":true,'
+        b'"changes":[{"diff":2,"row":{"n":1}},{"diff":-1,"row":{"n":  2}}]}\n\n'
         b"id: 15000005\n\n"
     )
     for cut in range(len(lines)):
@@ -174,7 +176,8 @@ def test_a_token_ends_its_feed_when_it_expires(open_server, db):
 
 def test_a_token_does_not_learn_of_anothers_failing_row(open_server, db):
     db.execute("""CREATE TABLE typed (who int, s text);
-        CREATE MATERIALIZED VIEW numbers AS SELECT who, s::int FROM typed; INSERT INTO typed VALUES (2, 'private')""")
+        CREATE MATERIALIZED VIEW numbers AS SELECT who, s::int FROM typed;
+        INSERT INTO typed VALUES (2, 'private')""")
     answer = request(open_server, f"/subscribe/numbers?token={token_for(db, 'numbers', 'who=1')}")
     assert answer.status == 409 and "private" not in answer.text
     assert "private" in request(open_server, "/subscribe/numbers?who=1").text

@@ -63,8 +63,10 @@ def test_operators_count_the_fill_and_each_commit_once(tidewell):
     assert (after["Filter"], after["Aggregate"]) == ((12, 7, 0), (7, 5, 3))
     [(*view, time, of_operators)] = rows(
         tidewell,
-        """SELECT state, rows, rows_in, rows_out, state_bytes = (SELECT sum(state_bytes) FROM tidewell.operators),
-            time, (SELECT sum(time - '1 us') FROM tidewell.operators WHERE time > '0') FROM tidewell.views""",
+        """SELECT state, rows, rows_in, rows_out,
+            state_bytes = (SELECT sum(state_bytes) FROM tidewell.operators),
+            time, (SELECT sum(time - '1 us') FROM tidewell.operators WHERE time > '0')
+        FROM tidewell.views""",
     )
     assert view == ["ready", 3, 12, 5, True] and time > of_operators > timedelta(0)
     assert rows(tidewell, "SELECT rows, rows_written FROM tidewell.tables WHERE name = 'sales'") == [(10, 12)]
@@ -106,7 +108,8 @@ def test_every_kind_of_plan_is_one_tree_of_operators(db):
         CREATE TABLE e (a int, b int, ts timestamp, WATERMARK FOR ts AS ts);
         CREATE MATERIALIZED VIEW shared AS WITH c AS MATERIALIZED (SELECT a, count(*) FROM e GROUP BY a)
             SELECT a, c.count + d.count FROM c FULL JOIN c d USING (a);
-        CREATE MATERIALIZED VIEW reach AS WITH RECURSIVE r AS (SELECT 1 n UNION SELECT b FROM r JOIN e ON a = n) TABLE r;
+        CREATE MATERIALIZED VIEW reach AS
+            WITH RECURSIVE r AS (SELECT 1 n UNION SELECT b FROM r JOIN e ON a = n) TABLE r;
         CREATE MATERIALIZED VIEW closed AS SELECT window_start, count(*) FROM TUMBLE(e, ts, '1 day')
             GROUP BY window_start EMIT ON WINDOW CLOSE;
         CREATE MATERIALIZED VIEW brief WITH (state_ttl = '1 h') AS SELECT a, max(b) FROM e GROUP BY a""")
