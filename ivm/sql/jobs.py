@@ -88,9 +88,7 @@ def completed(statement: Statement, parsed: Parsed, binder: Binder) -> Statement
         return _table(statement, parsed, binder)
     extension = parsed.extension
     if isinstance(statement, Insert) and (binder.relations or statement.table in binder.catalog.linked):
-        statement = changed(
-            statement, origin=_origin(parsed, binder, "as" if extension.jobs.command else None)
-        )
+        statement = changed(statement, origin=_origin(parsed, binder))
     if extension.jobs.command != "create job":
         return statement
     if not isinstance(statement, Insert) or statement.origin is None:
@@ -98,17 +96,28 @@ def completed(statement: Statement, parsed: Parsed, binder: Binder) -> Statement
     return CreateJob(extension.jobs.job, statement, extension.options, extension.if_not_exists)
 
 
-def _origin(parsed: Parsed, binder: Binder, after: str | None) -> Origin:
-    """Its text leaves out the options, which may hold passwords."""
+def _query_text(parsed: Parsed) -> str:
+    """The INSERT or the query alone. Options may hold passwords."""
     text = parsed.text.strip().rstrip(";")
-    if after is not None:
-        tokens = Tokens(tokenize(text))
-        first = min(tokens.find(after), tokens.find("from"))
-        outermost = tokens.outermost(first, len(tokens))
-        end = next((tokens[at].start for at in outermost if tokens.match(at, "with (")), None)
-        prefix = "TABLE " * (tokens.word(first) == "from")
-        text = prefix + text[tokens[first + 1].start : end].strip() if first + 1 < len(tokens) else ""
-    entries = binder.catalog.entries
+    if parsed.kind == "InsertStmt" and not parsed.extension.jobs.command:
+        return text
+    tokens = Tokens(tokenize(text))
+    if parsed.kind == "SelectStmt":  # SELECT ... INTO t
+        into = tokens.find("into")
+        end = tokens[source].start if (source := tokens.find("from", into)) < len(tokens) else len(text)
+        return text[: tokens[into].start] + text[end:] if into < len(tokens) else text
+    if tokens.word(0) != "create":
+        return text
+    first = min(tokens.find("as"), tokens.find("from"))
+    outermost = tokens.outermost(first, len(tokens))
+    end = next((tokens[at].start for at in outermost if tokens.match(at, "with (")), len(text))
+    end = tokens[len(tokens) - 2].start if tokens.words[-2:] == ["with", "data"] else end
+    prefix = "TABLE " * (tokens.word(first) == "from")
+    return prefix + text[tokens[first + 1].start : end].strip() if first + 1 < len(tokens) else ""
+
+
+def _origin(parsed: Parsed, binder: Binder) -> Origin:
+    text, entries = _query_text(parsed), binder.catalog.entries
     types = (id for id in binder.dependencies if isinstance(entries.get(id), UserType | Routine))
     return Origin(
         text, tuple(types), binder.uses_params, parsed.extension.emit_on_close, tuple(binder.dependencies)
@@ -123,7 +132,7 @@ def _table(statement: CreateTable, parsed: Parsed, binder: Binder) -> CreateTabl
         if "connector" not in options:
             raise SqlError(SqlState.INVALID_PARAMETER_VALUE, 'option "connector" is required')
     if statement.source is not None:
-        statement = changed(statement, origin=_origin(parsed, binder, "as"))
+        statement = changed(statement, origin=_origin(parsed, binder))
     if "connector" not in statement.options:
         if clauses.metadata:
             raise SqlError(
