@@ -133,9 +133,9 @@ class _Respelling:
     def _rename(
         self, spaces: Collection[str], parts: Sequence[str], node: Node, write: Callable[[str], str] = str
     ) -> None:
-        if (named := self._find(spaces, parts)) and (member := _member(named, self._namespace)):
-            if (spelled := self._spelled(member, parts)) != ".".join(map(quoted, parts)):
-                self._edits[self._span(node)] = write(spelled)
+        member = (named := self._find(spaces, parts)) and _member(named, self._namespace)
+        if member and (spelled := self._spelled(member, parts)) != ".".join(map(quoted, parts)):
+            self._edits[self._span(node)] = write(spelled)
 
     def _in_expression(self, node: Node) -> None:
         match node:
@@ -203,7 +203,7 @@ class _Respelling:
                 self._drop_qualifiers(named)
 
     def _aliases(self, named: Named, relation: Relation, alias: Node, select: Node) -> list[str]:
-        """For the relation's present columns, if they can do. A star that would see new ones is written out."""
+        """For its present columns, if that is enough. A star that would see new ones is written out."""
         if "colnames" in alias or any(each.get("isNatural") for each in self._nodes):
             return []
         known = dict(zip(named.places, named.columns, strict=True))
@@ -223,10 +223,8 @@ class _Respelling:
                 len(qualifiers[id(each)]) == 1 and not is_alone for each in stars
             ):
                 return []
-            if (
-                any("alias" in each.get("JoinExpr", ()) for each in self._nodes)
-                or -1 in named.places
-                and stars
+            if any("alias" in each.get("JoinExpr", ()) for each in self._nodes) or (
+                -1 in named.places and stars
             ):
                 return []
             for each in stars:

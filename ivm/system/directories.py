@@ -132,7 +132,8 @@ class Types(_Directory):
             return f"ARRAY<{self.spelled(element)}>"
         if type.entries is not None:
             return f"MAP<{', '.join(map(self.declared, type.entries))}>"
-        return f"ROW<{', '.join(f'{quoted(each.name)} {self.declared(each.type)}' for each in type.fields or ())}>"
+        fields = (f"{quoted(each.name)} {self.declared(each.type)}" for each in type.fields or ())
+        return f"ROW<{', '.join(fields)}>"
 
     def declared(self, type: SqlType) -> str:
         """For a column or a cast, where a bare "character" would mean a length of one."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
+from msgspec.structs import replace
 
 from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError, SqlState
@@ -134,6 +135,10 @@ class _Copier(Writer):
     def __init__(self, catalog: Catalog, statement: CopyFrom) -> None:
         super().__init__(catalog, statement.table)
         self._row = Evaluator(statement.row, statement.columns)
+        if statement.restores:  # A computed column keeps the value that it is given.
+            relation, given = self.table.relation, {column.name for column in statement.columns}
+            kept = (replace(x, generated=False) if x.name in given else x for x in relation.attributes)
+            self.table = Table(replace(relation, attributes=tuple(kept)))
 
     def write(self, edit: Edit, batches: Iterable[ZSet]) -> Iterator[ZSet]:
         for batch in batches:

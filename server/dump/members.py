@@ -19,6 +19,7 @@ from ivm.catalog import (
     RelationKind,
     Routine,
     RoutineParameter,
+    Schema,
     SequenceGenerator,
     UserType,
 )
@@ -38,6 +39,8 @@ def create(member: Member, speller: Speller) -> Iterator[Step]:
         case SequenceGenerator():
             if not member.identity:
                 yield f"CREATE SEQUENCE {name} AS {speller.type(member.type)} {_sequence_options(member)}"
+        case Routine(code=code) if code and code.name != member.name:
+            yield from _renamed_function(member, code.name, speller)
         case Routine():
             path = _path(member.depends_on, speller) if member.standard_body else SearchPath()
             yield from under(
@@ -58,6 +61,17 @@ def create(member: Member, speller: Speller) -> Iterator[Step]:
             yield from constraints(member, speller)
         case _:
             raise unsupported(f"dumping {member.describe()}")
+
+
+def _renamed_function(routine: Routine, first_name: str, speller: Speller) -> Iterator[str]:
+    """Its body defines its first name, which another function of its schema may have by now."""
+    aside = Schema(-1, "tidewell restore")
+    apart, first = Speller(speller.catalog.edited({aside.id: aside})), replace(routine, schema=aside.id)
+    yield f"CREATE SCHEMA {quoted(aside.name)}"
+    yield apart.definitions.function(replace(first, name=first_name)).rstrip()
+    yield f"ALTER FUNCTION {apart.name(first, first_name)} RENAME TO {quoted(routine.name)}"
+    yield f"ALTER FUNCTION {apart.name(first)} SET SCHEMA {quoted(speller.catalog.schemas[routine.schema].name)}"
+    yield f"DROP SCHEMA {quoted(aside.name)}"
 
 
 def _columns(columns: Iterable[RoutineParameter], speller: Speller) -> str:

@@ -1,7 +1,7 @@
 """Sources and jobs, with how far each had got, so that a restored one neither repeats nor skips a row.
 
-A job's state is computed again from the restored rows. In place of the result of that, it is given the changes
-that it still owed. Where the rows are not all there to compute from, it is restored stopped, to start afresh.
+A job's state is computed again from the restored rows. In place of the result, it is given the changes that
+it still owed. Where the rows are not all there to compute from, it is restored stopped, to start afresh.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """The order of a dump.
 
-It restores in two transactions. The first has the tables, their rows and their watermarks. The second has what
-is computed from those, so that it all starts from committed rows, as it would on any server.
+It restores in two transactions. The first has the tables, their rows and their watermarks. The second has
+what is computed from those, so that it all starts from committed rows, as it would on any server.
 """
 
 from __future__ import annotations

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from itertools import chain
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -41,7 +43,8 @@ def batches_of(data: object) -> pa.RecordBatchReader:
     if isinstance(data, list):
         if data and not isinstance(data[0], Mapping):
             raise TypeError("a list of rows must hold dicts, from column names to values")
-        data = pa.Table.from_struct_array(pa.array(data)) if data else {}
+        names = dict.fromkeys(chain.from_iterable(data))
+        data = {name: list(map(methodcaller("get", name), data)) for name in names}
     table = pa.table(data)
     unnamed = [name for name in table.column_names if name.startswith("__index_level_")]  # From pandas.
     return table.drop_columns(unnamed).to_reader()

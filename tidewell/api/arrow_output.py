@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -36,12 +36,15 @@ _PARSED = {"date": pa.date32(), "timestamp": pa.timestamp("us"), "timestamptz": 
 def fetch(cursor: psycopg.Cursor[tuple[Any, ...]], query: Sql, names: Sequence[str]) -> pa.Table:
     as_text = adapters.get_loader(types["text"].oid, Format.TEXT)
     assert as_text is not None
+    kinds = _LOADED
+    if cursor.connection.info.parameter_status("TimeZone") != "UTC":
+        kinds = kinds | {"timestamptz": _PARSED["timestamptz"]}  # Arrow reads no offset that has seconds.
     for each in types:
-        if each.name not in _LOADED:
+        if each.name not in kinds:
             cursor.adapters.register_loader(each.oid, as_text)
     cursor.execute(*query.bound())
     described = cursor.description or []
-    loaded = [_loaded_type(each.type_code) for each in described]
+    loaded = [_loaded_type(each.type_code, kinds) for each in described]
     chunks: list[list[pa.Array]] = [[] for _ in described]
     columns, place = [], 0
     try:
@@ -57,10 +60,10 @@ def fetch(cursor: psycopg.Cursor[tuple[Any, ...]], query: Sql, names: Sequence[s
     return pa.table(columns, names=list(names))
 
 
-def _loaded_type(oid: int) -> pa.DataType:
+def _loaded_type(oid: int, kinds: Mapping[str, pa.DataType]) -> pa.DataType:
     if (known := types.get(oid)) is None:
         return pa.string()
-    element = _LOADED.get(known.name, pa.string())
+    element = kinds.get(known.name, pa.string())
     return pa.list_(element) if oid == known.array_oid else element
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import psycopg
+from psycopg import generators
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from tidewell.address import DEFAULT_HOST, DEFAULT_PORT, url
@@ -179,14 +180,13 @@ class Database:
     def _columns(self, query: Sql) -> list[str]:
         """Of a query, which is not run."""
         connection, text = self._live(), query.inlined().encode()
+        raw = connection.pgconn
         with connection.lock:
-            result = connection.pgconn.prepare(b"", text)
-            if result.status == psycopg.pq.ExecStatus.COMMAND_OK:
-                result = connection.pgconn.describe_prepared(b"")
-        if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
-            if connection.broken:
-                raise psycopg.OperationalError(result.get_error_message())
-            raise psycopg.errors.error_from_result(result)
+            for send in partial(raw.send_prepare, b"", text), partial(raw.send_describe_prepared, b""):
+                send()  # The calls that wait by themselves hold up every other thread.
+                result = connection.wait(generators.execute(raw))[0]
+                if result.status != psycopg.pq.ExecStatus.COMMAND_OK:
+                    raise psycopg.errors.error_from_result(result)
         return [(result.fname(place) or b"").decode() for place in range(result.nfields)]
 
     def _all_of(self, source: Sql) -> Query:

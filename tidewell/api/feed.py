@@ -170,6 +170,7 @@ class Feed:
         fetch = f"FETCH {_FETCH_ROWS} feed WITH (TIMEOUT = '{math.ceil(seconds * 1000)} ms')"
         for time, is_progress, diff, *values in self._connection.execute(fetch).fetchall():
             if is_progress:
+                self._taken = self.time
                 self._ready += self._unfinished
                 self._unfinished, self._reached = [], time
             else:
