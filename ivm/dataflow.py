@@ -91,6 +91,7 @@ class View:
             for each in node.tables
         ]
         self.processes = bool(tables)
+        self.remembers = any(isinstance(node, Remember) for node in nodes(maintenance.query.plan))
         # Row numbers tell a process function which commit came first, but not what else happened in between.
         self.tells_commits_apart = any(
             self.watermarks or each.retractions or not each.arrival for each in tables
@@ -219,7 +220,7 @@ class Sources(NamedTuple):
 
     views: frozenset[int]  # The materialized ones among them, and all upstream of those.
     alarms: tuple[tuple[int, str], ...]  # Traces that must be empty, and the view that each belongs to.
-    processing: tuple[int, ...] = ()  # The views that call a process table function.
+    processing: tuple[int, ...] = ()  # The views whose calls cannot be made on trial.
 
     def check(self, traces: Workspace) -> None:
         """A view inherits the errors of those that it reads, unless it skips errors."""
@@ -295,14 +296,17 @@ class Dataflow:
                 alarms[view.maintenance.errors] = view.relation.name
             pending += [(input, strict) for input in view.inputs]
         views = frozenset(id for id, _ in seen)
-        return Sources(views, tuple(alarms.items()), tuple(id for id in views if self.views[id].processes))
+        processing = tuple(id for id in views if self.views[id].processes or self.views[id].remembers)
+        return Sources(views, tuple(alarms.items()), processing)
 
     def refuse_uncommitted(self, processing: Iterable[int], own: Changes) -> None:
-        """A process function is not shown rows that may yet be rolled back, unless its view is as new."""
+        """Such a function is not shown rows that may yet be rolled back, unless its view is as new."""
         for view in (self.views[id].relation for id in processing):
             if view.indexes[0].id not in own.fills and self._feeding([view.id]) & {*own.added, *own.emptied}:
+                is_process = self.views[view.id].processes
+                does = "calls a process table function" if is_process else "stores the results of calls"
                 raise unsupported(
-                    f'reading "{view.name}", which calls a process table function, after a write to its input',
+                    f'reading "{view.name}", which {does}, after a write to its input',
                     hint="Commit first.",
                 )
 

@@ -144,7 +144,7 @@ class RememberLater(_Remember, Asker):
         self, node: nodes.Remember, input: Operator, new_trace: NewTrace, *, insert_only: bool
     ) -> None:
         super().__init__(node, input, new_trace, insert_only)
-        self.failed, self._pending = new_trace(), new_trace()
+        self.failed, self.pending = new_trace(), new_trace()
         self.questions = Questions(node.arguments, node.arguments, new_trace)
         self._leading = range(len(node.arguments))
         self._arguments = layout_of(node.arguments)
@@ -157,7 +157,7 @@ class RememberLater(_Remember, Asker):
             if marks.weights_of(_ASK_AGAIN)[0]:
                 self._reopen_failed(step)
         # As they were, so that an update's insertion finds the result that its retraction has taken out.
-        pending = step.state[self._pending]
+        pending = step.state[self.pending]
         settled = () if self._insert_only else (step.state[self._results], step.state[self.failed])
         for batch in self._input.changes(step):
             batch, passed = self._split(batch)
@@ -196,7 +196,7 @@ class RememberLater(_Remember, Asker):
 
     def _ask(self, step: Step, pending: Trace, batch: ZSet) -> None:
         """Arguments that are pending already have a question."""
-        step.state.add(self._pending, self._rows.encode(batch))
+        step.state.add(self.pending, self._rows.encode(batch))
         if arrived := batch.select(self._leading).filter(batch.weights > 0):
             keys, _, firsts = self._keys(arrived)
             starts = pending.lookup(keys, limit=1, whole_keys=False)[1]
@@ -208,13 +208,13 @@ class RememberLater(_Remember, Asker):
         if not answered:
             return
         keys, _, firsts = self._keys(answered)
-        for rows, places in _under(step, step.state[self._pending], keys):
-            take_out(step, self._pending, rows)
+        for rows, places in _under(step, step.state[self.pending], keys):
+            take_out(step, self.pending, rows)
             outcomes = answered.select((-2, -1)).take(firsts[places])
             yield from self._settle(step, self._rows.decode(rows).extend(outcomes.columns, outcomes.kinds))
 
     def _reopen_failed(self, step: Step) -> None:
-        pending = step.state[self._pending]
+        pending = step.state[self.pending]
         for rows in read_range(step, self.failed, b"", None):
             stored = self._stored.decode(rows)
             without_failed(step, stored.with_weights(-stored.weights), self._width + 1, self._named_by)
@@ -226,7 +226,7 @@ class RememberLater(_Remember, Asker):
     def still_wanted(self, traces: Mapping[int, Trace], arguments: ZSet) -> Mask:
         """Which of them some row waits for. The others' rows have gone since they asked."""
         keys, places, _ = self._keys(arguments)
-        starts = traces.get(self._pending, EMPTY).lookup(keys, limit=1, whole_keys=False)[1]
+        starts = traces.get(self.pending, EMPTY).lookup(keys, limit=1, whole_keys=False)[1]
         wanted: Mask = (starts[1:] > starts[:-1])[places]
         return wanted
 

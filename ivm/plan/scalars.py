@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ivm.environment import Locale
 from ivm.errors import SqlError
 from ivm.expr.analysis import call_can_raise, implementation_of, volatility
-from ivm.expr.implementation import Volatility
+from ivm.expr.implementation import Outside, Volatility
 from ivm.expr.nodes import (
     And,
     Call,
@@ -207,10 +207,22 @@ def equality_between(expr: Expr, left: Collection[Column], right: Collection[Col
 
 def comparison_between(expr: Expr, left: Collection[Column], right: Collection[Column]) -> Comparison | None:
     """As a comparison of something that reads only `left` and something that reads only `right`."""
-    found = comparison(expr)
-    if found is None or is_volatile(expr):
+    return None if is_volatile(expr) else _between(comparison(expr), left, right)
+
+
+def join_equality(expr: Expr, left: Collection[Column], right: Collection[Column]) -> Comparison | None:
+    """As `equality_between`, but a side may call outside the tick, where equal arguments share a result."""
+    calls = (implementation_of(part) for part in walk(expr) if isinstance(part, Call))
+    if any(each.volatility is Volatility.VOLATILE and each.outside is not Outside.LATER for each in calls):
         return None
-    for each in (found, found.mirrored()):
+    found = _between(comparison(expr), left, right)
+    return found if found and found.is_equality else None
+
+
+def _between(
+    found: Comparison | None, left: Collection[Column], right: Collection[Column]
+) -> Comparison | None:
+    for each in (found, found.mirrored()) if found else ():
         sides = (columns_in(each.left), left), (columns_in(each.right), right)
         if all(read and all(column in side for column in read) for read, side in sides):
             return each

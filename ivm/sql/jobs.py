@@ -7,7 +7,7 @@ from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
-from ivm.catalog import Attribute, Job, Relation, Routine, Schema, UserType
+from ivm.catalog import Attribute, Job, Model, Relation, Routine, Schema, UserType
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.plan.nodes import OnClose, Query
 from ivm.sql.binder import Binder
@@ -118,7 +118,7 @@ def _query_text(parsed: Parsed) -> str:
 
 def _origin(parsed: Parsed, binder: Binder) -> Origin:
     text, entries = _query_text(parsed), binder.catalog.entries
-    types = (id for id in binder.dependencies if isinstance(entries.get(id), UserType | Routine))
+    types = (id for id in binder.dependencies if isinstance(entries.get(id), UserType | Routine | Model))
     return Origin(
         text, tuple(types), binder.uses_params, parsed.extension.emit_on_close, tuple(binder.dependencies)
     )

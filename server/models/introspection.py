@@ -2,23 +2,41 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from ivm.catalog import Catalog, RoutineParameter
+from ivm.dataflow import dataflow_of
 from ivm.identifiers import quoted
+from ivm.operators.remember import RememberLater
+from ivm.python.keys import callee_of
 from ivm.secrets import shown_value
 from ivm.system.rows import Row
 from ivm.types import describe
-from server.models.callers import Callers
+from server.database import Database
 from server.models.schedule import Totals
+from server.snapshot import Snapshot
+from storage.trace import EMPTY
 
 
 def _columns(columns: Sequence[RoutineParameter]) -> str:
     return ", ".join(f"{quoted(each.name or '')} {describe(each.type)}" for each in columns)
 
 
-def models(catalog: Catalog, callers: Callers) -> Iterator[Row]:
+def _waiting(snapshot: Snapshot) -> Counter[int]:
+    """By model."""
+    counts = Counter[int]()
+    for view in dataflow_of(snapshot.catalog).views.values():
+        for each in view.askers:
+            if isinstance(each, RememberLater):
+                waiting = snapshot.traces.get(each.pending, EMPTY)
+                counts[callee_of(each.node.call.function).model] += waiting.weight
+    return counts
+
+
+def models(catalog: Catalog, database: Database) -> Iterator[Row]:
+    callers, waiting = database.connectors.callers, _waiting(database.published)
     for model in catalog.models.values():
         options, caller = dict(model.options), callers.of_model(model)
         yield {
@@ -28,6 +46,7 @@ def models(catalog: Catalog, callers: Callers) -> Iterator[Row]:
             "input": _columns(model.inputs),
             "output": _columns(model.outputs),
             "options": ", ".join(f"{name}={shown_value(name, value)}" for name, value in options.items()),
+            "waiting_rows": waiting[model.id],
             "running_calls": len(caller.schedule.running) if caller else 0,
             **asdict(caller.schedule.totals if caller else Totals()),
             "oid": model.id,

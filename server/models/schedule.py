@@ -105,7 +105,7 @@ class Schedule:
     def deadline(self) -> float | None:
         """When the child has to have answered."""
         first = next(iter(self.running.values()), None)
-        return first and first.time + self._limits.timeout + _GRACE_SECONDS
+        return None if first is None else first.time + self._limits.timeout + _GRACE_SECONDS
 
     def next_time(self, now: float) -> float | None:
         """When the passing of time alone may next give it something to do."""

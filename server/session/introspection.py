@@ -186,7 +186,7 @@ LIVE_ROWS: dict[str, Callable[[Session], Iterable[Row]]] = {
     "tidewell.errors": view_reports.errors,
     "tidewell.watermarks": view_reports.watermarks,
     "tidewell.operators": view_reports.operators,
-    "tidewell.models": lambda session: models(session.catalog, session.shared.database.connectors.callers),
+    "tidewell.models": lambda session: models(session.catalog, session.shared.database),
     "tidewell.jobs": lambda session: connectors.jobs(session.shared.database),
     "tidewell.sources": lambda session: connectors.sources(session.shared.database),
     "tidewell.subscriptions": lambda session: connectors.subscriptions(session.shared.database, session.role),

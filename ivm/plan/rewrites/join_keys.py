@@ -9,7 +9,7 @@ from ivm.plan.scalars import (
     Conjunct,
     conjuncts,
     connect,
-    equality_between,
+    join_equality,
     may_fail,
     null,
     of_one_type,
@@ -49,7 +49,7 @@ def with_keys(join: Join, ids: ColumnIds) -> Join:
     keys: list[JoinKey] = []
     rest: list[Conjunct] = []
     for each in conjuncts(join.condition):
-        found = equality_between(each.expr, left.columns, right.columns)
+        found = join_equality(each.expr, left.columns, right.columns)
         if found and (pair := of_one_type(found)):
             keys.append(
                 JoinKey(left.key(pair[0], rest), right.key(pair[1], rest), found.operator == NOT_DISTINCT)

@@ -82,6 +82,8 @@ def _first_call(exprs: Iterable[Expr]) -> Call | None:
 
 
 def _refusal(call: Call, place: str, hint: str | None = None) -> SqlError:
+    if implementation_of(call).outside is Outside.NOW:
+        hint = f"Declare it IMMUTABLE, if it is. {hint or ''}".rstrip()
     return unsupported(
         f"{display_name(call.function)}(), whose results have to be stored, in {place}", hint=hint
     )
@@ -131,6 +133,7 @@ class _Lifter:
     def __init__(self, plan: Plan, ids: ColumnIds) -> None:
         self.plan = plan
         self._ids = ids
+        self._spent: Column | None = None  # The last call's guard, which nothing else reads.
 
     def lift(self, expr: Expr, guard: Expr = TRUE) -> Expr:
         if isinstance(expr, Column | Const | Param) or not _first_call([expr]):
@@ -162,7 +165,8 @@ class _Lifter:
             arguments = tuple(dict.fromkeys(arg for arg in args if isinstance(arg, Column)))
             arguments = arguments or (self._column(TRUE, TRUE),)
         reached = None if guard == TRUE else self._column(Coalesce(BOOL, (guard, FALSE)), TRUE, "called")
-        source = project(self.plan, tuple(dict.fromkeys((*arguments, *self.plan.columns))))
+        columns = (each for each in (*arguments, *self.plan.columns) if each != self._spent)
+        source, self._spent = project(self.plan, tuple(dict.fromkeys(columns))), reached
         output = self._ids.new(display_name(call.function), call.type)
         self.plan = Remember(source, call, output, reached, arguments)
         return output

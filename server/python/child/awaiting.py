@@ -19,7 +19,8 @@ from ivm.python.columns import Failures, from_python, to_python
 from ivm.types import SqlType, definition
 from ivm.zset import as_list
 from server.python.child import functions, main
-from server.python.child.loading import explained, handler_named, imported, load
+from server.python.child.loading import handler_named, imported, load
+from server.python.child.tracebacks import explained
 
 Predictor: TypeAlias = Callable[..., Any]
 
@@ -135,9 +136,9 @@ class _Calls:
 
 def _as_list(results: Any, count: int) -> list[Any]:
     if isinstance(results, Iterable) and not isinstance(results, str | bytes | Mapping):
-        if len(results := list(results)) == count:
-            return results
-        found = f"one of length {len(results)}"
+        if len(listed := list(results)) == count:
+            return listed
+        found = f"one of length {len(listed)}"
     else:
         found = f"a Python {type(results).__name__}"
     message = f"predict has to return a list of length {count}, not {found}"

@@ -11,7 +11,7 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from huggingface_hub.utils.tqdm import disable_progress_bars
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 from ivm.errors import SqlError, SqlState
 from server.models.settings import Onnx
@@ -42,7 +42,7 @@ def open_encoder(settings: Onnx) -> Predictor:
 def _file(settings: Onnx, name: str) -> str:
     if not settings.is_folder:
         disable_progress_bars()
-        return hf_hub_download(settings.model, name, revision=settings.revision)
+        return str(hf_hub_download(settings.model, name, revision=settings.revision))
     if not (path := Path(settings.model, name)).is_file():
         raise SqlError(SqlState.UNDEFINED_FILE, f'file "{path}" does not exist')
     return str(path)
@@ -51,10 +51,10 @@ def _file(settings: Onnx, name: str) -> str:
 class _Encoder:
     def __init__(self, settings: Onnx) -> None:
         self._settings = settings
-        self._tokenizer = Tokenizer.from_file(_file(settings, "tokenizer.json"))
-        self._tokenizer.enable_truncation(settings.max_length)
-        self._padding = (self._tokenizer.padding or {}).get("pad_id", 0)
-        self._tokenizer.no_padding()
+        tokenizer = Tokenizer.from_file(_file(settings, "tokenizer.json"))
+        self._padding = tokenizer.padding.pad_id if tokenizer.padding else 0
+        tokenizer.padding, tokenizer.truncation = None, Truncation(settings.max_length)
+        self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = settings.threads
         options.add_session_config_entry(
@@ -76,10 +76,10 @@ class _Encoder:
         """Texts of like length run together, so that little of the work is padding."""
         longest = self._settings.max_length * _CHARACTERS_PER_TOKEN
         encodings = self._tokenizer.encode_batch([text[:longest] for text in texts])
-        order = sorted(range(len(texts)), key=lambda at: -len(encodings[at].ids))
+        order = sorted(range(len(texts)), key=lambda at: -len(encodings[at]))
         parts, done = [], 0
         while done < len(order):
-            length = len(encodings[order[done]].ids)
+            length = len(encodings[order[done]])
             run = order[done : done + max(_TOKENS_AT_ONCE // max(length, 1), 1)]
             parts.append(self._run([encodings[at] for at in run], length))
             done += len(run)
