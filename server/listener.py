@@ -39,6 +39,15 @@ _FOR_HTTP = " (it is for HTTP: choose another with --http-port, or 0 for none)"
 OnReady = Callable[[str, int, str | None], None]  # The host, the port, and HTTP's address.
 
 
+class _WithoutPandas:
+    """Where pandas is installed, Arrow imports it at its first conversion: 40 MB, and a pause for all."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the server does not use pandas", name=name)
+
+
 def serve(
     data: Path,
     host: str,
@@ -53,6 +62,7 @@ def serve(
     host = "127.0.0.1" if host == "localhost" else host
     admission.check_host(host)
     _allow_files(admission.max_connections + 2 * admission.max_starting + OTHER_FILES)
+    sys.meta_path.insert(0, _WithoutPandas())
     sys.setrecursionlimit(RECURSION_LIMIT)
     sys.setswitchinterval(SWITCH_INTERVAL_SECONDS)
     threading.stack_size(THREAD_STACK_BYTES)
