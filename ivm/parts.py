@@ -1,6 +1,6 @@
 """Cuts batches by their bytes, wherever an operator can make them wider or copy one row many times."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +9,8 @@ from ivm.zset import Ints, Sizes, ZSet
 from storage.kinds import Kind
 
 _WHOLE = (slice(None),)
+_MOST_GATHERED = 8
+_WORKING_BYTES = 48  # What grouping takes for each row.
 _VARYING = (Kind.TEXT, Kind.BYTES, Kind.NUMERIC)
 
 
@@ -38,6 +40,23 @@ def in_parts(batch: ZSet) -> Sequence[ZSet]:
     if (sizes := row_bytes(batch)).sum() <= Sizes.batch_bytes:
         return (batch,) if batch else ()
     return [batch.slice(each.start, each.stop) for each in _stretches(sizes)]
+
+
+def gathered(batches: Iterable[ZSet]) -> Iterator[ZSet]:
+    """Joins narrow batches up, for an operator that touches its state once for each key in a batch."""
+    held: list[ZSet] = []
+    size = 0
+    for batch in batches:
+        if len(batch) <= Sizes.small and not held:
+            yield batch
+            continue
+        held.append(batch)
+        size += int(row_bytes(batch).sum()) + _WORKING_BYTES * len(batch)
+        if size > Sizes.batch_bytes or len(held) == _MOST_GATHERED:
+            yield ZSet.concat(held)
+            held, size = [], 0
+    if held:
+        yield ZSet.concat(held)
 
 
 def taken_in_parts(*sides: tuple[ZSet, Ints]) -> Sequence[slice]:

@@ -15,6 +15,7 @@ from ivm.operators.accumulators import Change, accumulator_for
 from ivm.operators.loops import add_weights
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
 from ivm.operators.user_aggregate import UserAggregate
+from ivm.parts import gathered
 from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
@@ -105,7 +106,7 @@ class Aggregate(Operator):
 
     def batches(self, step: Step) -> Iterable[ZSet]:
         if not self._collects:
-            return self._input.changes(step)
+            return gathered(self._input.changes(step))
         pile = step.pile()  # In key order, so that each group is collected only once.
         for batch in self._input.changes(step):
             pile.add(self._input_layout.encode(batch))

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ivm.catalog import Attribute, Catalog, Relation
 from ivm.environment import Environment
 from ivm.expr.nodes import Const
+from ivm.parts import row_bytes
 from ivm.sql.table_statements import AddColumn, Formula
 from ivm.types import definition
 from ivm.types.calendar import MINUS_INFINITY
@@ -151,8 +152,12 @@ class Ingestion(Runner):
     def _read(source: Source, timeout: float) -> Delivery | None:
         """Under a backlog several deliveries share a tick, since a row costs less in a larger one."""
         gathered = last = source.read(timeout)
+        size = 0
         for _ in range(_DELIVERIES_IN_A_TICK - 1):
             if gathered is None or last is None or not last.whole or source.finished or not _is_full(last):
+                break
+            size += sum(int(row_bytes(part.batch).sum()) for part in last.parts if isinstance(part, Rows))
+            if 2 * size > Sizes.batch_bytes:
                 break
             if (last := source.read(0)) is not None:
                 gathered = last._replace(parts=[*gathered.parts, *last.parts])

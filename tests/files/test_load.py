@@ -76,6 +76,13 @@ def test_nothing_is_half_loaded(command, save, tidewell):
     assert tidewell.execute("TABLE t").fetchall() == [(1, "", 7), (2, None, 7)]
 
 
+def test_a_long_row_among_short_ones(command, save, tidewell):
+    short = [f"{number},{'x' * 1000}\n" for number in range(6000)]
+    tidewell.execute("CREATE TABLE notes (id int PRIMARY KEY, body text)")
+    command("load", save("notes.csv", "".join([*short[:5000], f"-1,{'y' * (3 << 20)}\n", *short[5000:]])))
+    assert tidewell.execute("SELECT count(*), max(length(body)) FROM notes").fetchone() == (6001, 3 << 20)
+
+
 def test_json(command, save, tidewell):
     objects = [
         '{"id": 1, "zip": "01067", "at": "2024-01-05T10:00:00Z"}',

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,12 @@ from server.connectors.formats.cells import Cells, as_texts, matching
 from server.connectors.formats.csv_layout import ENCODING_ADVICE, Layout, Settings
 from server.connectors.formats.files import BLOCK_BYTES, BadFile, Failure
 
+_SMALL_BLOCK_BYTES = 1 << 20  # The lines above the data must lie in the first.
 _TOTAL = re.compile(rb"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
+
+
+class _LongRow(BadFile):
+    pass
 
 
 class Records(NamedTuple):
@@ -32,6 +38,11 @@ class Records(NamedTuple):
         cells = as_texts(self.columns[place])
         return Cells(cells.values, {at: f"{why}: {ENCODING_ADVICE}" for at, why in cells.failures.items()})
 
+    def after(self, number: int) -> Records:
+        first = int(self.numbers.searchsorted(number, "right"))
+        failures = [each for each in self.failures if each.number > number]
+        return Records([each[first:] for each in self.columns], self.numbers[first:], failures, self.end)
+
     def line(self, row: int, delimiter: str) -> bytes:
         return delimiter.encode().join(column[row].as_py() or b"" for column in self.columns)
 
@@ -41,7 +52,7 @@ def read_records(
 ) -> Iterator[Records]:
     """Arrow lets a quote that is never closed take in the rest of the text, so the last row is checked."""
     held = None
-    for records in _parsed(opener(), layout, settings):
+    for records in _in_blocks(opener, layout, settings):
         if held is not None:
             yield held
         held = records
@@ -74,7 +85,20 @@ def _ends_with(stream: pa.NativeFile, quote: str) -> bool:
     return not quote or tail == quote.encode()
 
 
-def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterator[Records]:
+def _in_blocks(opener: Callable[[], pa.NativeFile], layout: Layout, settings: Settings) -> Iterator[Records]:
+    """Arrow holds 32 blocks ahead, so they are small, unless a row turns out not to fit one."""
+    done = 0
+    try:
+        for records in _parsed(opener(), layout, settings, _SMALL_BLOCK_BYTES):
+            done = records.end
+            yield records
+    except _LongRow:
+        for records in _parsed(opener(), layout, settings, BLOCK_BYTES):
+            if records.end > done:
+                yield records.after(done)
+
+
+def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings, block_bytes: int) -> Iterator[Records]:
     irregular: deque[Any] = deque()  # Arrow may have parsed further than it has handed over.
 
     def set_aside(row: Any) -> str:
@@ -84,7 +108,7 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterat
     names = list(map(str, range(layout.width)))
     reading = csv.ReadOptions(
         use_threads=False,  # Only so are rows numbered.
-        block_size=BLOCK_BYTES,
+        block_size=block_bytes,
         skip_rows=layout.skipped,
         column_names=names,
         encoding=settings.encoding,
@@ -105,7 +129,9 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterat
     )
     done = layout.skipped
     try:
-        for batch in csv.open_csv(stream, reading, parsing, converting):
+        blocks = csv.open_csv(stream, reading, parsing, converting)
+        while some := list(islice(blocks, BLOCK_BYTES // block_bytes)):
+            batch = pa.concat_batches(some)
             end, aside = done + len(batch), []
             while irregular and irregular[0].number <= end:
                 aside.append(irregular.popleft())
@@ -115,6 +141,9 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings) -> Iterat
             columns, numbers = _without_filler(columns, numbers, layout, settings)
             yield Records(columns, numbers, _failures(aside, layout, settings), done := end)
     except (pa.ArrowInvalid, UnicodeError) as error:
+        if "straddl" in str(error):
+            problem = f"is longer than {BLOCK_BYTES >> 20} MB, or has a quote that is not closed"
+            raise _LongRow(f"a row after row {done} {problem}") from None
         if not any(each in str(error) for each in ("Empty CSV file", "Could not skip initial")):
             raise BadFile(_explained(error, done, settings)) from None
     if irregular:
@@ -129,10 +158,6 @@ def _unspaced(column: pa.Array) -> pa.Array:
 
 
 def _explained(error: Exception, done: int, settings: Settings) -> str:
-    if "straddl" in str(error):
-        return (
-            f"a row after row {done} is longer than {BLOCK_BYTES >> 20} MB, or has a quote that is not closed"
-        )
     if isinstance(error, UnicodeError) or "Expected" in str(error):
         return f"a row after row {done} is not {settings.encoding} text: {ENCODING_ADVICE}"
     return str(error)
