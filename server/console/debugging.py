@@ -57,9 +57,9 @@ async def _child(action: str) -> AsyncIterator[tuple[asyncio.StreamReader, async
     ours, theirs = socket.socketpair()
     with theirs:  # The loop's own way to start a process would fork this one, with all its memory.
         child = subprocess.Popen(
-            [*_COMMAND, action],
-            stdin=theirs,
-            stdout=theirs,
+            [*_COMMAND, action, work.name],
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
             env=_environment(work.name),
             start_new_session=True,
         )

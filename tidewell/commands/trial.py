@@ -26,6 +26,7 @@ from tidewell.commands.report import Report, Row
 
 _ROWS_IN_A_LINE = 1000
 _LONGEST_NAME = 60
+_FLAGS_IN_THE_PAGE = {"with --option NAME=VALUE": 'under "How to read the files"', "a --mock": "a file"}
 
 
 def _write(data: bytes) -> None:
@@ -74,25 +75,29 @@ def _run(action: str, trial: Trial, work: Path) -> None:
     debug(script, trial.parameters, files, trial.options, f"{trial.seconds} s", trial.step, JsonReport())
 
 
-def _answer(action: str, trial: Trial) -> None:
-    with tempfile.TemporaryDirectory() as work:
-        try:
-            _run(action, trial, Path(work))
-        except (click.ClickException, ChildError) as error:
-            message = re.sub(rf"{re.escape(work)}/\d+/", "", str(error))
-            line = re.match(r"(?:script, )?line (\d+)", message)
-            _send("error", message=message.removeprefix("script, "), line=line and int(line[1]))
+def _answer(action: str, trial: Trial, work: Path) -> None:
+    try:
+        _run(action, trial, work)
+    except (click.ClickException, ChildError) as error:
+        message = re.sub(rf"{re.escape(str(work))}/\d+/", "", str(error))
+        for flag, place in _FLAGS_IN_THE_PAGE.items():
+            message = message.replace(flag, place)
+        line = re.match(r"(?:script, )?line (\d+)", message)
+        _send("error", message=message.removeprefix("script, "), line=line and int(line[1]))
     _write(END)
 
 
-def main(action: str) -> None:
+def main(action: str, parent: str) -> None:
     with suppress(KeyboardInterrupt, ConnectionError):  # The server has hung up.
         if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
             signal.signal(signal.SIGTERM, signal.default_int_handler)
             follow_parent()
-            _answer(action, msgspec.json.decode(line, type=Trial))
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            with tempfile.TemporaryDirectory(dir=parent) as work:
+                _answer(action, msgspec.json.decode(line, type=Trial), Path(work))
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    with suppress(OSError):
+        os.rmdir(parent)  # A server that was killed cannot.
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
