@@ -14,7 +14,12 @@ INSERT_ONE = rf"""
 \set cents random(1, 100000)
 INSERT INTO orders VALUES (:id, :customer, :cents)
 """
+SCATTER = 15485863  # Multiplying by a prime scatters the keys, so that runs overlap as they do in use.
 ROWS_IN_A_COMMIT = 250_000
+
+
+def loaded_id(number):
+    return number * SCATTER % LOADED_IDS
 
 
 def create(connection, orders, *, view):
@@ -26,10 +31,9 @@ def create(connection, orders, *, view):
         connection.execute(f"CREATE MATERIALIZED VIEW spending AS {SPENDING}")
     for first in range(0, orders, ROWS_IN_A_COMMIT):
         last = min(first + ROWS_IN_A_COMMIT, orders) - 1
-        # Multiplying by a prime scatters the keys, so that runs overlap as they do in use.
         connection.execute(f"""
             INSERT INTO orders
-            SELECT n * 15485863 % {LOADED_IDS}, n * 7919 % {CUSTOMERS} + 1, n * 31 % 100000
+            SELECT n * {SCATTER} % {LOADED_IDS}, n * 7919 % {CUSTOMERS} + 1, n * 31 % 100000
             FROM generate_series({first}::bigint, {last}) n""")
 
 

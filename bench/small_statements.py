@@ -24,7 +24,7 @@ def inserts(bench):
         shop.create(tidewell, ORDERS, view=True)
         shop.create(postgres, ORDERS, view=False)
         inserted = 0
-        for clients, who, share in [(1, "1 client", 0.2), (16, "16 clients", 0.3)]:
+        for clients, who, share in [(1, "1 client", 0.35), (16, "16 clients", 0.5)]:
             settle(postgres)
             ours, theirs, count = take_turns(bench, server, shop.INSERT_ONE, clients)
             inserted += count
@@ -54,4 +54,4 @@ def point_reads(bench):
             )
             assert got == want, f"wrong answer for customer {customer}: {got}, not {want}"
         work = "Prepared point reads from an indexed view, 16 clients"
-        yield Result(work, "reads/s", ours, "PostgreSQL, a table", theirs, at_least(0.3))
+        yield Result(work, "reads/s", ours, "PostgreSQL, a table", theirs, at_least(0.5))
