@@ -49,7 +49,7 @@ def write_latency(bench, server, tidewell):
 def throughput(bench, tidewell, service, concurrency):
     tidewell.execute(f"ALTER MODEL m SET (concurrency = {concurrency})")
     label(tidewell, concurrency)  # It starts the child, and opens the connections.
-    service.most_under_way, rows = 0, concurrency * bench.size(15, 3)
+    service.most_under_way, rows = 0, concurrency * bench.size(round(150 * bench.scale), 3)
     rates = [rows / seconds(label, tidewell, rows) for _ in range(bench.repeats)]
     right = tidewell.execute("SELECT count(*) FROM labelled WHERE label = upper(body)").fetchone()[0]
     assert right == concurrency + rows * bench.repeats, f"{right} rows have the right label"

@@ -28,7 +28,7 @@ def test_async_functions_agree_with_postgres_wherever_they_stand(tidewell, postg
     queries = [
         "SELECT id, CASE WHEN n = 0 THEN -1 WHEN share(n) > 20 THEN share(share(n)) ELSE share(n) END FROM t",
         "SELECT n = 0 OR share(n) > 20, n <> 0 AND share(n) > 20, coalesce(nullif(n, 2), share(n)) FROM t",
-        "SELECT id FROM t WHERE n > 0 AND share(n) < 30",
+        "SELECT id FROM t WHERE n > 0 AND share(n) BETWEEN 20 AND 30",
         "SELECT share(n + 1), count(*), share(count(*)::int), sum(share(id)) FROM t GROUP BY 1",
         "SELECT a.id, b.id FROM t a JOIN t b ON a.id < b.id AND share(a.id) > b.id * 5",
         "SELECT id, (SELECT max(share(b.id)) FROM t b WHERE b.n = a.n) FROM t a",
@@ -85,6 +85,25 @@ def test_async_functions_run_together_retry_and_yield_rows(tidewell):
         tidewell.execute(
             "CREATE FUNCTION f() RETURNS int LANGUAGE python SET concurrency = 0 AS 'async def f(): 1'"
         )
+
+
+def test_each_copy_of_a_row_keeps_its_own_result_of_a_volatile_function(tidewell):
+    tidewell.execute(
+        """CREATE FUNCTION ticket(n int) RETURNS int LANGUAGE python AS $$
+        from itertools import count
+        numbers = count()
+        def ticket(n):
+            return n * 1000 + next(numbers)
+        $$;
+        CREATE TABLE t AS SELECT id, id % 2 AS n FROM generate_series(1, 60) id;
+        CREATE MATERIALIZED VIEW v AS SELECT n, ticket(n) FROM t"""
+    )
+    before = set(rows(tidewell, "TABLE v"))
+    tidewell.execute("DELETE FROM t WHERE id > 50 OR (n = 0 AND id > 4)")
+    after = rows(tidewell, "TABLE v")
+    assert len(before) == 60 and before > set(after) and [n for n, _ in after] == [0] * 2 + [1] * 25
+    tidewell.execute("DELETE FROM t")
+    assert rows(tidewell, "TABLE v") == []
 
 
 def test_a_class_gets_batches_and_only_the_rows_at_fault_fail(tidewell):

@@ -30,6 +30,7 @@ from ivm.plan.nodes import (
     Values,
 )
 from ivm.plan.rewrites.context import Context
+from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.scalars import FALSE, TRUE, connect, filtered, is_null, negate, not_true, null, operands
 from ivm.plan.tree import expressions, extend, nodes, project, rename, transform
 from ivm.types import BOOL
@@ -49,7 +50,8 @@ def remember_results(plan: Plan, context: Context) -> Plan:
             raise _refusal(call, "a subscription's query", "Subscribe to a materialized view of the query.")
         return _lift(node, call, context.ids)
 
-    return transform(plan, lifted)
+    result = transform(plan, lifted)
+    return plan if result is plan else merge_projects(result, context)
 
 
 def call_after_limits(plan: Plan, context: Context) -> Plan:
@@ -116,15 +118,12 @@ def _lift(plan: Plan, first: Call, ids: ColumnIds) -> Plan:
 
 def _filter(plan: Plan, conjuncts: Sequence[Expr], ids: ColumnIds) -> Plan:
     """A row that an earlier conjunct drops never reaches a call."""
-    columns, waiting = plan.columns, list[Expr]()
+    lifter, waiting = _Lifter(plan, ids), list[Expr]()
     for conjunct in conjuncts:
         if _first_call([conjunct]):
-            lifter = _Lifter(project(filtered(plan, waiting), columns), ids)
-            waiting = [lifter.lift(conjunct)]
-            plan = lifter.plan
-        else:
-            waiting.append(conjunct)
-    return project(filtered(plan, waiting), columns)
+            lifter.plan, waiting = filtered(lifter.plan, waiting), []
+        waiting.append(lifter.lift(conjunct))
+    return project(filtered(lifter.plan, waiting), plan.columns)
 
 
 class _Lifter:
@@ -133,6 +132,7 @@ class _Lifter:
     def __init__(self, plan: Plan, ids: ColumnIds) -> None:
         self.plan = plan
         self._ids = ids
+        self._asked: dict[tuple[Call, Expr], Column] = {}  # By guard too. Such a call need not be made twice.
         self._spent: Column | None = None  # The last call's guard, which nothing else reads.
 
     def lift(self, expr: Expr, guard: Expr = TRUE) -> Expr:
@@ -141,7 +141,14 @@ class _Lifter:
         if isinstance(expr, Case | And | Or | Coalesce):
             return replace(expr, args=tuple(self._in_turn(expr, guard)))
         expr = replace(expr, args=tuple(self.lift(arg, guard) for arg in expr.args))
-        return self._remember(expr, guard) if isinstance(expr, Call) and _first_call([expr]) else expr
+        if not isinstance(expr, Call) or (outside := implementation_of(expr).outside) is None:
+            return expr
+        output = (
+            self._asked.get((expr, TRUE)) or self._asked.get((expr, guard)) or self._remember(expr, guard)
+        )
+        if outside is Outside.LATER:
+            self._asked[expr, guard] = output
+        return output
 
     def _in_turn(self, expr: Case | And | Or | Coalesce, guard: Expr) -> Iterable[Expr]:
         chosen = guard
@@ -167,7 +174,7 @@ class _Lifter:
         reached = None if guard == TRUE else self._column(Coalesce(BOOL, (guard, FALSE)), TRUE, "called")
         columns = (each for each in (*arguments, *self.plan.columns) if each != self._spent)
         source, self._spent = project(self.plan, tuple(dict.fromkeys(columns))), reached
-        output = self._ids.new(display_name(call.function), call.type)
+        output = self._ids.new(display_name(call.function).rpartition(".")[2], call.type)
         self.plan = Remember(source, call, output, reached, arguments)
         return output
 
