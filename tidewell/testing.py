@@ -88,9 +88,10 @@ class ProcessHarness:
             raise ValueError(f"the row lacks its key column {missing[0]!r}")
         key, time = tuple(row[name] for name in self._keys[table]), as_datetime(self._times.now, True)
         if self._on_time:
-            time = next((row[name] for name in self._on_time if name in row), None)
-            if not isinstance(time, datetime):
-                raise ValueError(f"the row needs a datetime in {' or '.join(self._on_time)}")
+            times = [row[name] for name in self._on_time if isinstance(row.get(name), datetime)]
+            if len(times) != 1:
+                raise ValueError(f"the row needs one datetime, in {' or '.join(self._on_time)}")
+            (time,) = times
             self._times = self._times._replace(zoned=time.utcoffset() is not None)
         given = {**self._arguments, table: row_class(tuple(row))(row.values())}
         memory = self._memories.setdefault(key, Memory(key[0] if len(key) == 1 else key))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
+from types import GeneratorType
 from typing import Any, TypeAlias
 
 from ivm.errors import SqlError, SqlState
@@ -16,6 +17,7 @@ from ivm.python.state import pack, unpack
 MAX_STATE_BYTES = 16 << 20  # Of one key.
 MAX_ROWS = 1_000_000  # From one call.
 MAX_FIRINGS = 100_000  # Of one key's timers, at one move of the watermark or the clock.
+_ROW_SOURCES = (GeneratorType, list, Iterator)  # A tuple would be taken for rows when it is one.
 
 Call: TypeAlias = tuple[str, datetime, Sequence[Any]]  # The method, `ctx.time`, and the other arguments.
 
@@ -47,7 +49,7 @@ class Memory:
                     "A timer that sets itself again should count from ctx.watermark, or stop at some point.",
                 )
             del self.timers[name]
-            self.names_set = ()
+            self.names_set = list[str]()
             yield name, timer
             for each in self.names_set:
                 if each in self.timers and self.timers[each].is_due(times):
@@ -83,7 +85,7 @@ class Processor:
         return self.run(memory, times, [("on_timer", timer.moment(times), (name,))])[0]
 
     def _rows(self, method: str, result: Any) -> list[Any]:
-        if not isinstance(result, Iterator | list):
+        if not isinstance(result, _ROW_SOURCES):
             raise TypeError(
                 f"{method} must yield rows or return a list of them, not a {type(result).__name__}"
             )

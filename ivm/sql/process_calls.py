@@ -135,7 +135,7 @@ def _resolved(call: Node, arguments: Sequence[Node], outer: Scope) -> tuple[Rout
 
 
 def _table(parameter: RoutineParameter, node: Node, outer: Scope) -> _Table:
-    table, *keys = call_of(node, TABLE_ARGUMENT) or ()
+    table, *keys = call_of(node, TABLE_ARGUMENT) or [node]
     source = table_of(table, outer)
     if source.order and not any(isinstance(each, TopN) for each in nodes(source.plan)):
         hint = "The function gets each table's rows in their order of arrival."

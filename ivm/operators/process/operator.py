@@ -56,12 +56,12 @@ class Process(Timed):
         }
         self._scalars = Evaluator([each for each in node.scalars if each is not None], ())
         self._kinds = kinds_of([each.type for each in node.columns])
-        self._zoned = node.time and node.time.type.oid == TIMESTAMPTZ.oid
+        self._zoned = None if node.time is None else node.time.type.oid == TIMESTAMPTZ.oid
         self._signature = Signature(
             node.code.name,
             tuple(key.type for key in node.keys),
             tuple(Fields(each.names, tuple(column.type for column in each.columns)) for each in node.tables),
-            tuple(each and each.type for each in node.scalars),
+            tuple(None if each is None else each.type for each in node.scalars),
             Fields(tuple(each.name for each in node.outputs), tuple(each.type for each in node.outputs)),
         )
 

@@ -35,7 +35,7 @@ def check_class(user: Any, count: int, methods: Sequence[str]) -> None:
     """For CREATE FUNCTION, which has `count` parameters."""
     if not inspect.isclass(user):
         raise _invalid("a function with a TABLE parameter must be a class")
-    instance = _instance(user)
+    instance = user()
     for name in (*methods, *["on_timer"] * hasattr(instance, "on_timer")):
         if not callable(method := getattr(instance, name, None)):
             raise _invalid(f'class {user.__name__} has no method "{name}"')
@@ -54,7 +54,7 @@ def _invalid(message: str) -> SqlError:
 
 
 @cache
-def _instance(user: type) -> Any:
+def _instance(user: Any) -> Any:
     return user()
 
 
@@ -102,7 +102,7 @@ class _Batch:
         """A row that Python cannot hold is a failure by the time that its call is given."""
         signature, (now, _, zoned) = self._request.signature, self._request.times
         places = [at for at, type in enumerate(signature.scalars) if type is None]
-        readers = [type and reader(type) for type in signature.scalars]
+        readers = [None if type is None else reader(type) for type in signature.scalars]
         rows = []
         for table, (fields, columns) in enumerate(zip(signature.tables, arrivals.columns, strict=True)):
             failures: Failures = {}
