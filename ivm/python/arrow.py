@@ -6,28 +6,26 @@ from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.evaluate_arrays import physical_values, working_values
-from ivm.python.columns import Failures, converted, from_python, holds_nul, to_python
+from ivm.python.columns import (
+    TIMES,
+    Failures,
+    as_times,
+    converted,
+    from_python,
+    from_times,
+    holds_nul,
+    to_python,
+)
 from ivm.types import SqlType, definition, describe, scaled
 from ivm.types.array_columns import Elements
-from ivm.types.buffers import within
-from ivm.types.calendar import DAY, UNIX_EPOCH, UNIX_EPOCH_DAYS
 from ivm.types.strings import decode_utf8
 from ivm.zset import Vector, as_array
 from storage.kernel.columns import ARROW_TYPES, numeric_as_scaled
 
-_FIRST_DAY, _LAST_DAY = -730_119, 2_921_939  # Of Python's dates, counted from 2000.
-# The Arrow type, what to add to its count to get ours, and the least and greatest of ours that convert so.
-_TIMES = {
-    "date": (pa.date32(), UNIX_EPOCH_DAYS, _FIRST_DAY + 1, _LAST_DAY - 1),
-    "time": (pa.time64("us"), 0, 0, DAY - 1),
-    "timestamp": (pa.timestamp("us"), UNIX_EPOCH, (_FIRST_DAY + 1) * DAY, _LAST_DAY * DAY),
-    "timestamptz": (pa.timestamp("us", "UTC"), UNIX_EPOCH, (_FIRST_DAY + 1) * DAY, _LAST_DAY * DAY),
-}
 _PLAIN = {
     "bool": pa.bool_(),
     "int2": pa.int16(),
@@ -67,11 +65,9 @@ def to_arrow(vector: Vector, type: SqlType) -> pa.Array:
     array = as_array(vector, form.kind)
     if name in _PLAIN:
         return array.cast(_PLAIN[name])
-    if name in _TIMES:
-        wanted, shift, least, greatest = _TIMES[name]
-        if not within(array, least, greatest):
-            return pa.array(_python_values(array, type), wanted)
-        return pc.subtract(array, pa.scalar(shift, array.type)).view(wanted)
+    if name in TIMES:
+        times = as_times(array, name)
+        return pa.array(_python_values(array, type), TIMES[name][0]) if times is None else times
     if name == "interval":
         return pa.array(_python_values(array, type), pa.duration("us"))
     if name == "numeric":
@@ -112,13 +108,9 @@ def _family(type: pa.DataType) -> str:
 
 def _directly(array: pa.Array, type: SqlType) -> pa.Array | None:
     name, kind = _name(type), definition(type).kind
-    if name in _TIMES:
-        wanted, shift, least, greatest = _TIMES[name]
-        if wanted.id == array.type.id:
-            ours = pc.add_checked(
-                array.cast(wanted).view(ARROW_TYPES[kind]), pa.scalar(shift, ARROW_TYPES[kind])
-            )
-            return ours if within(ours, least, greatest) else None
+    if name in TIMES:
+        if TIMES[name][0].id == array.type.id:
+            return from_times(array, name, kind)
     elif (
         name == "numeric" and pa.types.is_decimal(array.type) and 0 <= array.type.scale <= scaled.MOST_PLACES
     ):

@@ -95,6 +95,8 @@ RESULTS = [
     ("text", "'\\ud800'", ("22021",)),
     ("timestamptz", "datetime.datetime.fromisoformat('2027-01-01T12:00+02:00')", "2027-01-01 10:00:00+00"),
     ("timestamp", "datetime.date(2027, 1, 1)", "2027-01-01 00:00:00"),
+    ("timestamp", "datetime.datetime.fromisoformat('2027-01-01T12:00+02:00')", "2027-01-01 10:00:00"),
+    ("timestamptz", "datetime.datetime(1, 2, 3)", "0001-02-03 00:00:00+00"),
     ("interval", "'1 year'", "1 year"),
     ("jsonb", "{'b': decimal.Decimal('1.50'), 'a': numpy.arange(2)}", '{"a": [0, 1], "b": 1.50}'),
     ("jsonb", "object()", ("42804",)),

@@ -133,6 +133,7 @@ def _takes(user: Any, count: int) -> bool:
 def prepare(code: Code, handler: str) -> None:
     """Does the importing, which must not count against a call's timeout."""
     handler_named(handler)
+    importlib.import_module("ivm.python.columns")  # So that CREATE FUNCTION waits for it, and no write does.
     pa.array([])  # Arrow imports pandas at its first conversion, if that is installed.
     try:
         load(code)
