@@ -7,6 +7,7 @@ one's runs, so a snapshot or a savepoint is just a reference. The order of the r
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,9 @@ class Sizes:
     passing_bytes = 64 << 20  # Rows that no table will keep stay in memory up to this.
     trim_bytes = 16 << 10  # A segment below this is rewritten to drop any of its rows.
     spill_bytes = 8 << 20  # Private rows beyond this leave memory for pages.
+
+
+fineness = ContextVar("fineness", default=1)  # This thread's segments are so many times smaller.
 
 
 class Trace:
@@ -87,7 +91,7 @@ class Trace:
         rows = rows.consolidate()
         if not rows:
             return Trace(runs)
-        run = Run.of(rows, Sizes.segment_bytes)
+        run = Run.of(rows, Sizes.segment_bytes // fineness.get())
         if run.size < Sizes.tiny_bytes:
             return Trace((*runs, run))
         return Trace(_placed(runs, run, len(runs)))._merge_small_runs()
@@ -219,7 +223,7 @@ EMPTY = Trace()
 
 def merged(runs: tuple[Run, ...]) -> Iterator[Segment]:
     """One segment's worth of work at a time."""
-    for rows in _scan(runs, (), b"", None, _ALL, Sizes.segment_bytes):
+    for rows in _scan(runs, (), b"", None, _ALL, Sizes.segment_bytes // fineness.get()):
         yield Segment.build(rows, _ALL)
 
 

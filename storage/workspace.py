@@ -1,14 +1,24 @@
 """A private, changeable set of traces: a transaction's writes, a query's state, a tick in the making."""
 
-from collections.abc import Callable, Container, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from storage.errors import Damaged, DiskFull
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Segment
-from storage.trace import EMPTY, Sizes, Trace, merged, size_when_merged
+from storage.trace import EMPTY, Sizes, Trace, fineness, merged, size_when_merged
 
 Spill = Callable[[Iterable[Segment]], None]
+
+
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """For long work beside the commits. One may have to wait for a spill, so each is of one small segment."""
+    token = fineness.set(4)
+    try:
+        yield
+    finally:
+        fineness.reset(token)
 
 
 class Workspace:
@@ -57,7 +67,9 @@ class Workspace:
                 for id, trace in self.changed.items()
                 if id not in self.passing or trace.size > Sizes.passing_bytes
             )
-            self.spill(segment for trace in kept for segment in trace.segments())
+            held = [segment for trace in kept for segment in trace.segments() if segment.data is not None]
+            for together in [held] if fineness.get() == 1 else ([each] for each in held):
+                self.spill(together)
 
     def shed(self, room: int) -> None:
         """Merges at once where cancelled rows would soon leave a merge no room, and so could never go."""

@@ -21,7 +21,7 @@ from server.fills import Fill
 from server.snapshot import Instant
 from server.transaction import Compiled, Transaction
 from storage.trace import Trace
-from storage.workspace import Spill, Workspace
+from storage.workspace import Spill, Workspace, giving_way
 
 
 class Workshop:
@@ -206,6 +206,7 @@ async def run_draft(
     if draft.jobs:
         instant = transaction.instant()._replace(catalog=draft.catalog, own=changes)
 
+        @giving_way()
         def work(pace: Pace, spill: Spill | None) -> Changes:
             workshop = Workshop(draft, instant, pace, spill)
             for job in draft.jobs:

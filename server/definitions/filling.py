@@ -29,7 +29,7 @@ from server.transaction import Transaction
 from storage.errors import Damaged
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
-from storage.workspace import Spill, Workspace
+from storage.workspace import Spill, Workspace, giving_way
 
 _LEFT_TO_THE_TICK = 64 << 10  # Bytes of changed input.
 _MOST_SETBACKS = 6  # Rounds that gain nothing. Each brakes bulk writers four times as hard as the one before.
@@ -114,7 +114,7 @@ def _keeping(instant: Instant, view: View, state: Workspace, inputs: Workspace, 
         known, work = nets.get(first, _NO_NET), Workspace({}, state.spill)
         later, earlier = state[first], instant.traces.get(first, EMPTY)
         work.changed[first] = known.rows
-        # Where most rows go, storing the net change saves the tick little, and a full disk has no room for it.
+        # Where most rows go, a stored net change saves the tick little, and may not fit on the disk.
         if 2 * later.size >= earlier.size:
             with suppress(Damaged):  # Only the view's readers need its old rows.
                 for rows in _paced(difference(*known.rest(later, earlier)), pace):
@@ -172,6 +172,7 @@ def _bytes_since(later: Trace, earlier: Trace) -> int:
     return sum(segment.size for segment in set(later.segments()).difference(earlier.segments()))
 
 
+@giving_way()
 def _round(instant: Instant, pace: Pace, spill: Spill | None) -> Changes:
     dataflow = dataflow_of(instant.catalog)
     for id, view in dataflow.views.items():
