@@ -41,7 +41,7 @@ class Disk:
     def views_to_rebuild(
         self, emptied: Collection[int], catalog: Catalog, traces: Mapping[int, Trace]
     ) -> set[int]:
-        """To follow a TRUNCATE a view stores a retraction of each row. With no room for those, it starts afresh."""
+        """The views that start afresh after a TRUNCATE, for want of room to retract their rows one by one."""
 
         def size(relations: Iterable[int]) -> int:
             held = (trace for id in relations for trace in catalog.relations[id].traces())

@@ -56,6 +56,8 @@ def verify(directory: Path) -> Iterator[Finding]:
         store.describe = partial(describe_trace, Catalog())
         catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
         store.describe = partial(describe_trace, catalog)
+        if store.flaw:
+            yield Finding(Verdict.FAULT, f"{store.flaw}, so it can only be read")
         python = Python.host = Pool()
         try:
             yield from _Verifier(store.traces, catalog, scratch.spill).findings()

@@ -49,6 +49,7 @@ _KEY_COST, _LISTING_COST = 64, 2048  # About the most bytes of a leaf that each 
 _LEAST_ROOM = 128 << 10  # With less than this, a store that was full still is.
 _PUBLISHING_SECONDS = 1.0  # What the last commit replaced may be the newest snapshot for this long.
 _SWEEP_SECONDS = 1.0
+_CORRUPTION = lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError
 _PAGE_KEY = struct.Struct(">QI")
 
 
@@ -96,9 +97,11 @@ class Store:
             self._pages = Pages(self._find_pages, self._fault, self._page_size - PAGE_HEADER)
             loaded = load(environment, self._pages, self._garbage)
         except (lmdb.Error, Damaged, ValueError, OSError) as error:
-            reason, environment = str(error), None  # type: ignore[assignment]
-        if environment is None:  # Raised here, where no traceback keeps the environment open.
-            raise StoreError(f'cannot open data directory "{directory}": {reason}')
+            lock.close()
+            raise StoreError(f'cannot open data directory "{directory}": {error}') from error
+        self._lost = environment.survey.lost
+        # Why no write is allowed, if none is.
+        self.flaw = None if environment.survey.is_sound else f"the structure of {DATA_FILE} is damaged"
         self._environment: Environment | None = environment
         self._env, self._listings = environment.lmdb, environment.listings
         self._extents, self._page_db = environment.extents, environment.pages
@@ -162,7 +165,7 @@ class Store:
 
     @property
     def has_garbage(self) -> bool:
-        return bool(self._garbage)
+        return bool(self._garbage) and not self.flaw
 
     def collect_garbage(self, max_pages: int = _FREED_AT_ONCE) -> None:
         """Every write also frees more pages than it takes, so this is for idle times."""
@@ -247,6 +250,8 @@ class Store:
 
     def _write(self, change: Callable[[_Write], None], purpose: Purpose, free: int) -> None:
         environment = self._environment or self._open()
+        if self.flaw:
+            raise Damaged(f"{self.flaw}, so it can only be read")
         freed: list[tuple[int, int]] = []
         write = _Write()
         try:
@@ -258,9 +263,12 @@ class Store:
                     self._measure(environment, write, purpose)
                 cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
         except BaseException as error:
-            self._garbage.extend(freed)
             for extent in write.extents.values():
                 extent.pages = 0  # There is nothing to free.
+            if freed and isinstance(error, _CORRUPTION):  # A damaged extent is left where it is.
+                self._garbage.extend(freed[:-1])
+                return self._write(change, purpose, free)
+            self._garbage.extend(freed)
             if not isinstance(error, lmdb.Error):
                 raise
             self._wanted = self._lacking = _LEAST_ROOM
@@ -348,10 +356,13 @@ class Store:
         return extent
 
     def _find_pages(self, extent_id: int, numbers: list[int]) -> list[Any]:
+        keys = [_PAGE_KEY.pack(extent_id, number) for number in numbers]
+        if self._lost and any(low <= key < high for key in keys for low, high in self._lost):
+            return [None] * len(numbers)
         try:
             with self._env.begin(self._page_db, buffers=True) as txn:
-                return [txn.get(_PAGE_KEY.pack(extent_id, number)) for number in numbers]
-        except (lmdb.CorruptedError, lmdb.PageNotFoundError, lmdb.BadTxnError):
+                return [txn.get(key) for key in keys]
+        except _CORRUPTION:
             return [None] * len(numbers)
 
     def _fault(self, segment: Segment, revoked: bool) -> StoreError:

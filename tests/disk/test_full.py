@@ -12,8 +12,8 @@ LIMIT = 8 << 20
 FILL = "INSERT INTO {} SELECT g, repeat(md5(g::text), 30) FROM generate_series(%s::int, %s::int + 199) g"
 SOURCE = """
 CREATE SOURCE ticks (n bigint, pad text) WITH (connector = 'datagen', 'number-of-rows' = '3000',
-    'fields.n.kind' = 'sequence', 'fields.n.start' = '1', 'fields.n.end' = '3000', 'fields.pad.length' = '1000',
-    'rows-per-second' = '1000000')"""
+    'fields.n.kind' = 'sequence', 'fields.n.start' = '1', 'fields.n.end' = '3000',
+    'fields.pad.length' = '1000', 'rows-per-second' = '1000000')"""
 
 
 def limit_files(size=LIMIT, pid=0):

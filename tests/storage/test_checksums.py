@@ -1,5 +1,6 @@
 """Every stored byte is under a checksum."""
 
+import resource
 from contextlib import closing
 from random import Random
 
@@ -11,10 +12,11 @@ from storage.kernel.segment import Pages, Run, Segment
 from storage.store import Store
 from storage.trace import EMPTY, Trace, merged
 from storage.workspace import Workspace
-from tests.support.damage import flip, flip_each
+from tests.support.damage import flip, flip_each, places_of
 from tests.support.traces import contents, pairs_of, rows_of
 
 MASK = (1 << 64) - 1
+PAGE = resource.getpagesize()
 
 
 def absorb(state, word):
@@ -95,7 +97,8 @@ def test_a_page_that_was_sound_when_read_is_checked_again(tmp_path):
             list(merged(trace.runs))
         with pytest.raises(Damaged):
             trace.lookup(key)
-        assert trace.lookup(far := rows(1500, 1).keys().consolidate())[0]
+        far = rows(1500, 1).keys().consolidate()
+        assert trace.lookup(far)[0]
         flip_each(tmp_path, b"row-1500.")
         store.distrust()
         with pytest.raises(Damaged):
@@ -120,10 +123,49 @@ def test_a_file_that_is_cut_short_or_has_lost_its_last_commit_is_refused(tmp_pat
     with closing(Store(tmp_path)) as store:
         store.commit({1: EMPTY.add(rows(0, 5000))})
     flip(tmp_path, 144, 0x10)
-    with pytest.raises(StoreError, match="head of data.mdb is damaged"):
+    with pytest.raises(StoreError, match=r"head of data\.mdb is damaged"):
         Store(tmp_path)
     flip(tmp_path, 144, 0x10)
     with (tmp_path / "data.mdb").open("r+b") as file:
         file.truncate(100_000)
     with pytest.raises(StoreError, match="cut short"):
         Store(tmp_path)
+
+
+def test_a_page_whose_lmdb_header_is_damaged_can_be_dropped(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        store.commit({1: EMPTY.add(rows(0, 2000))})
+    [place] = places_of(tmp_path, b"row-700.")
+    flip(tmp_path, place - place % PAGE + 15, 0x40)
+    with closing(Store(tmp_path)) as store:
+        store.commit({1: EMPTY})
+        store.commit({2: EMPTY.add(rows(0, 2000))})
+        assert not store.has_garbage
+        assert len(contents(store.traces[2])) == 2000
+
+
+def test_damage_to_lmdbs_own_pages_gives_an_error_or_the_right_rows(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        for id in range(1, 9):
+            store.commit({id: EMPTY.add(rows(0, [3, 3000][id % 2]))})
+        want = {id: trace.stored_rows for id, trace in store.traces.items()}
+    file, random, outcomes = tmp_path / "data.mdb", Random(0), set()
+    sound = file.read_bytes()
+    branches_and_leaves = [at for at in range(0, len(sound), PAGE) if sound[at + 10] in (1, 2)]
+    for at in branches_and_leaves:
+        for start, junk in ((0, bytes(PAGE)), (12, random.randbytes(32)), (PAGE - 64, random.randbytes(64))):
+            file.write_bytes(
+                sound[: at + start] + junk + sound[at + start + len(junk) :].rstrip(b"\0") + bytes(PAGE)
+            )
+            try:
+                with closing(Store(tmp_path)) as store:
+                    assert {id: len(trace.rows()) for id, trace in store.traces.items()} == want
+                    store.commit(dict.fromkeys(want, EMPTY))
+                    store.collect_garbage()
+            except StoreError as error:
+                outcomes.add(str(error).rpartition(": ")[2])
+    assert outcomes >= {
+        "the list of what it holds is damaged",
+        "its stored bytes do not match their checksum",
+        "the structure of data.mdb is damaged, so it can only be read",
+    }
