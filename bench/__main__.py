@@ -22,7 +22,7 @@ from bench import (
 )
 from bench.harness import Bench
 from bench.report import record
-from bench.results import as_markdown
+from bench.results import heading, lines_of
 from bench.tpch import refresh
 from tests.support.postgres import Postgres
 
@@ -76,7 +76,7 @@ POSTGRES_SETTINGS = {"shared_buffers": "1GB", "work_mem": "64MB", "max_wal_size"
 def main(names, quick, repeats, queries, scale, events, records):
     """Run the named benchmarks, or all. Fails if an answer is wrong, or a full run misses a target."""
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, fsync on")
-    results = []
+    results, table = [], heading()
     for name in names or BENCHMARKS:
         print(f"\n{name}", flush=True)
         first = len(results)
@@ -85,9 +85,10 @@ def main(names, quick, repeats, queries, scale, events, records):
             for result in (BENCHMARKS | ONLY_BY_NAME)[name](bench):
                 print(f"  {result}", flush=True)
                 results.append(result)
+        table += lines_of(name, results[first:])
         if records:
             record(name, results[first:])
-    print(f"\n{as_markdown(results)}")
+    print("", *table, sep="\n")
     sys.exit(0 if quick or all(result.met is not False for result in results) else 1)
 
 

@@ -3,22 +3,27 @@
 import re
 from pathlib import Path
 
-from bench.results import Grid, as_markdown
+from bench.results import Grid, lines_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 COLOURS = ("#0b6e99", "#7cc0dd", "#d9730d", "#f2b880", "#9b9a97")
 
 
 def record(name, results):
-    """Replaces the tables that follow the page's `<!-- name -->`."""
-    tables = re.compile(rf"(<!-- {name} -->\n)(\n*\|.*\n)*")
-    text, found = tables.subn(lambda match: f"{match[1]}\n{as_markdown(results)}\n", PAGE.read_text())
-    if not found:
-        raise LookupError(f"{PAGE.name} has no place for {name}")
-    PAGE.write_text(text)
+    """Replaces the page's rows that start with the name, and the table under its chart."""
+    text = _replaced(PAGE.read_text(), rf"^(\| `{name}` \|.*\n)+", lines_of(name, results))
     for each in results:
         if isinstance(each, Grid):
+            text = _replaced(text, rf"(?<=\({name}.png\)\n\n)(\|.*\n)+", [str(each)])
             draw(each.chart, PAGE.with_name(f"{name}.png"))
+    PAGE.write_text(text)
+
+
+def _replaced(text, pattern, lines):
+    text, found = re.subn(pattern, lambda _: "\n".join([*lines, ""]), text, flags=re.MULTILINE)
+    if found != 1:
+        raise LookupError(f"{PAGE.name} has {found} places like {pattern}")
+    return text
 
 
 def draw(rates, path):

@@ -56,8 +56,8 @@ class Result:
         return judged >= self.target.bound if self.target.at_least else judged <= self.target.bound
 
     def summary(self, figures):
-        best = max(figures) if self.unit.endswith("/s") else min(figures)
-        return f"{number(median(figures))} {self.unit}" + (f" (best {number(best)})" if figures[1:] else "")
+        spread = f" ({number(min(figures))} to {number(max(figures))})" if figures[1:] else ""
+        return f"{number(median(figures))} {self.unit}{spread}"
 
     def cells(self):
         goal = ""
@@ -81,15 +81,16 @@ class Grid:
     met = None
 
     def __str__(self):
-        return _table(self.rows)
+        return "\n".join([*heading(self.rows[0]), *map(_line, self.rows[1:])])
 
 
-def as_markdown(results):
-    judged = [each.cells() for each in results if isinstance(each, Result)]
-    tables = [str(each) for each in results if isinstance(each, Grid)]
-    return "\n\n".join([*tables, _table([["Work", "Median", "Compared with", "Ratio", "Target"], *judged])])
+def heading(names=("Name", "Work", "Median", "Compared with", "Ratio", "Target")):
+    return [_line(names), "|---" * len(names) + "|"]
 
 
-def _table(rows):
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+def lines_of(name, results):
+    return [_line([f"`{name}`", *each.cells()]) for each in results if isinstance(each, Result)]
+
+
+def _line(cells):
+    return f"| {' | '.join(cells)} |"
