@@ -7,7 +7,7 @@ rows are found by their exact bytes: to a function, 1.0 is not 1.00. Input that 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,10 +26,12 @@ from storage.kinds import Kind
 from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace
 
+Groups: TypeAlias = tuple[Rows, Ints, Ints]
+
 _ASK_AGAIN = Rows.of([(b"\xff", 1, 1)]).consolidate()  # A mark that no waiting row can be.
 
 
-def exactly_grouped(rows: Rows) -> tuple[Rows, Ints, Ints]:
+def exactly_grouped(rows: Rows) -> Groups:
     """As `Rows.group`, with all of each row as its key."""
     return rows.under(b"").after_key().group()
 
@@ -163,28 +165,30 @@ class RememberLater(_Remember, Asker):
             batch, passed = self._split(batch)
             if passed is not None:
                 yield passed
+            keys = self._keys(batch)
             for trace in settled:
-                if batch and trace.runs:
-                    known, batch = self._recall(trace, self._stored, batch)
-                    yield from self._settle(step, known)
+                if trace.runs and (found := self._recall(trace, self._stored, batch, keys)):
+                    yield from self._settle(step, found[0])
+                    keys = self._keys(batch := found[1])
             if batch:
-                self._ask(step, pending, batch)
+                self._ask(step, pending, batch, keys)
 
-    def _keys(self, batch: ZSet) -> tuple[Rows, Ints, Ints]:
+    def _keys(self, batch: ZSet) -> Groups:
         return exactly_grouped(self._arguments.encode(batch.select(self._leading)))
 
-    def _recall(self, trace: Trace, form: Layout, batch: ZSet) -> tuple[ZSet, ZSet]:
-        """The rows for whose arguments the trace has an outcome, each with that; and the other rows."""
-        keys, places, _ = self._keys(batch)
+    @staticmethod
+    def _recall(trace: Trace, form: Layout, batch: ZSet, groups: Groups) -> tuple[ZSet, ZSet] | None:
+        """The rows, if any, for whose arguments the trace has an outcome, each with that; and the others."""
+        keys, places, _ = groups
         found, starts = trace.lookup(keys, limit=1, whole_keys=False)
+        if not found:
+            return None
         known = (starts[1:] > starts[:-1])[places]
         last = len(form.kinds) - 1
         outcomes = form.decode(found, (last - 1, last)).take(starts[places[known]])
         return batch.filter(known).extend(outcomes.columns, outcomes.kinds), batch.filter(~known)
 
     def _settle(self, step: Step, stored: ZSet) -> Iterator[ZSet]:
-        if not stored:
-            return
         has_failed = present(stored.columns[-1])
         if has_failed is None:
             has_failed = np.ones(len(stored), np.bool_)
@@ -194,19 +198,18 @@ class RememberLater(_Remember, Asker):
             step.state.add(self._results, self._stored.encode(stored.filter(~has_failed)))
         yield from self._emit(step, stored)
 
-    def _ask(self, step: Step, pending: Trace, batch: ZSet) -> None:
+    def _ask(self, step: Step, pending: Trace, batch: ZSet, groups: Groups) -> None:
         """Arguments that are pending already have a question."""
         step.state.add(self.pending, self._rows.encode(batch))
-        if arrived := batch.select(self._leading).filter(batch.weights > 0):
-            keys, _, firsts = self._keys(arrived)
-            starts = pending.lookup(keys, limit=1, whole_keys=False)[1]
-            if new := arrived.take(firsts[starts[1:] == starts[:-1]]):
-                self.questions.wait(step, ZSet.of(new.columns, new.kinds, len(new)))
+        keys, _, firsts = groups
+        found, starts = pending.lookup(keys, limit=1, whole_keys=False)
+        if new := batch.select(self._leading).take(firsts[starts[1:] == starts[:-1]] if found else firsts):
+            self.questions.wait(step, ZSet.of(new.columns, new.kinds, len(new)))
 
     def _release(self, step: Step, asked: ZSet, answers: Trace) -> Iterator[ZSet]:
-        answered, _ = self._recall(answers, self._answers, asked)
-        if not answered:
+        if (found := self._recall(answers, self._answers, asked, self._keys(asked))) is None:
             return
+        answered = found[0]
         keys, _, firsts = self._keys(answered)
         for rows, places in _under(step, step.state[self.pending], keys):
             take_out(step, self.pending, rows)
@@ -218,7 +221,7 @@ class RememberLater(_Remember, Asker):
         for rows in read_range(step, self.failed, b"", None):
             stored = self._stored.decode(rows)
             without_failed(step, stored.with_weights(-stored.weights), self._width + 1, self._named_by)
-            self._ask(step, pending, stored.select(range(self._width)))
+            self._ask(step, pending, stored.select(range(self._width)), self._keys(stored))
         step.state.changed[self.failed] = EMPTY
 
     # For the server

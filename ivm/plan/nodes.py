@@ -109,7 +109,7 @@ class Expand(_Node, frozen=True):
 
 
 class Remember(_Node, frozen=True):
-    """Adds `output`: what a call gave for the row, which a view stores. Null where `guard` is false.
+    """Adds `output`: what a call gave for the row, which a view stores. Null unless `guard` is true.
 
     If the call is made outside the tick, a row waits for it, and `arguments` are the input's first columns.
     """

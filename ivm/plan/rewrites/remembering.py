@@ -31,7 +31,7 @@ from ivm.plan.nodes import (
 )
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.projects import merge_projects
-from ivm.plan.scalars import FALSE, TRUE, connect, filtered, is_null, negate, not_true, null, operands
+from ivm.plan.scalars import TRUE, connect, filtered, is_null, negate, not_true, null, operands
 from ivm.plan.tree import expressions, extend, nodes, project, rename, transform
 from ivm.types import BOOL
 
@@ -171,17 +171,18 @@ class _Lifter:
                 guard = self._both(guard, negate(is_null(arg)))
             arguments = tuple(dict.fromkeys(arg for arg in args if isinstance(arg, Column)))
             arguments = arguments or (self._column(TRUE, TRUE),)
-        reached = None if guard == TRUE else self._column(Coalesce(BOOL, (guard, FALSE)), TRUE, "called")
+        if (reached := None if guard == TRUE else self._ids.new("called", BOOL)) is not None:
+            self.plan = extend(self.plan, {reached: guard})
         columns = (each for each in (*arguments, *self.plan.columns) if each != self._spent)
         source, self._spent = project(self.plan, tuple(dict.fromkeys(columns))), reached
         output = self._ids.new(display_name(call.function).rpartition(".")[2], call.type)
         self.plan = Remember(source, call, output, reached, arguments)
         return output
 
-    def _column(self, expr: Expr, guard: Expr, name: str = "argument") -> Column:
+    def _column(self, expr: Expr, guard: Expr) -> Column:
         if isinstance(expr, Column):
             return expr
-        column = self._ids.new(name, expr.type)
+        column = self._ids.new("argument", expr.type)
         value = expr if guard == TRUE else Case(expr.type, (guard, expr, null(expr.type)))
         self.plan = extend(self.plan, {column: value})
         return column
