@@ -32,6 +32,7 @@ class Code(Struct, frozen=True, omit_defaults=True, cache_hash=True):
         return self.shape is Shape.RETRACTING_AGGREGATE
 
     @property
-    def is_imported(self) -> bool:
+    def package(self) -> str | None:
+        """The outermost one, if the body names something to import."""
         parts = self.body.strip().replace(":", ".").split(".")
-        return len(parts) > 1 and all(map(str.isidentifier, parts))
+        return parts[0] if len(parts) > 1 and all(map(str.isidentifier, parts)) else None

@@ -28,8 +28,7 @@ class CompiledFunction(Compiled):
             raise statement.fault
         if routine.code is not None:
             transaction.check_writable("CREATE FUNCTION")
-            if routine.code.is_imported or (routine.id and statement.replace):
-                database.python.retire()  # A module that it imports may have been edited.
+            database.python.reload_for(routine.code, replaces=statement.replace and routine.id != 0)
             routine = await database.workers.run(
                 lambda pace, spill: examined(statement.routine, pace.expect_delay), invocation.interrupt
             )

@@ -35,6 +35,7 @@ class Pool:
     def __init__(self) -> None:
         self._idle: list[_Member] = []  # In the order in which they came back.
         self._generation = 0
+        self._packages: set[str] = set()  # Those that this generation has been asked to import from.
         self._lent = 0
         self._changed = threading.Condition()
 
@@ -78,6 +79,8 @@ class Pool:
             if child is not None:
                 self._idle.remove(child)
             self._lent += 1
+            if code.package is not None:
+                self._packages.add(code.package)
         if child is not None and child.is_alive:
             return child
         if child is not None:
@@ -109,11 +112,17 @@ class Pool:
             child = self._idle.pop(0)
         child.close()
 
+    def reload_for(self, code: Code, *, replaces: bool) -> None:
+        """Before CREATE FUNCTION: a module that children have imported for it may have been edited since."""
+        if replaces or code.package in self._packages:
+            self.retire()
+
     def retire(self) -> None:
         """Ends each child as soon as it is idle. Those that follow import their modules afresh."""
         with self._changed:
             idle, self._idle = self._idle, []
             self._generation += 1
+            self._packages = set()
         for child in idle:
             child.close()
 

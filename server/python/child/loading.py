@@ -90,7 +90,7 @@ def load(code: Code) -> Any:
     key, (filename, lines) = (code.name, code.body), _listing(code)
     linecache.cache[filename] = (0, None, lines, filename)  # Overloads share the name.
     if key not in _LOADED:
-        _LOADED[key] = imported(code.body) if code.is_imported else _defined(code)
+        _LOADED[key] = imported(code.body) if code.package else _defined(code)
     return _LOADED[key]
 
 
