@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from enum import IntEnum
 
 from ivm.catalog import Routine
+from msgspec.structs import replace
+
 from ivm.environment import Locale
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
 from ivm.expr.registry import display_name
@@ -95,6 +97,11 @@ class Deparser:
                 value == otherwise and display_name(test.function) == "="
             ):
                 return f"NULLIF({self.listed((value, other))})", _Binding.WHOLE
+            case Case(args=(_, _, IsNull(args=(Call() as found,)), missing, Coalesce(args=(_, failed)))) if (
+                display_name(found.function) == "json_value"
+            ):
+                rules = f" {self._behaviour(missing)} ON EMPTY {self._behaviour(failed)} ON ERROR"
+                return self._json_value(found, f" RETURNING {self._type(expr)}{rules}"), _Binding.WHOLE
             case Case():
                 *arms, last = map(self.text, expr.args)
                 whens = (
@@ -125,7 +132,7 @@ class Deparser:
         return literal if type == UNKNOWN else f"{literal}::{self._type(constant)}"
 
     def _cast(self, expr: Expr, source: Expr) -> str:
-        if isinstance(source, Call) and expr.type.oid == source.type.oid and is_cast(source):
+        if isinstance(source, Call) and replace(expr.type, typmod=-1) == source.type and is_cast(source):
             source = source.args[0]  # A conversion and then a modifier were written as one cast.
         text = self._operand(source) if self._pretty else f"({self.text(source)})"
         return f"{text}::{self._type(expr)}"
@@ -168,7 +175,7 @@ class Deparser:
         match name, call.args:
             case "make_array" | "nest_arrays", args:
                 return f"ARRAY[{self.listed(args)}]" + ("" if args else f"::{self._type(call)}")
-            case "element" | "member", (container, *indexes):
+            case "element" | "member" | "entry", (container, *indexes):
                 return self._container(container) + "".join(f"[{self.text(each)}]" for each in indexes)
             case "slice", (container, *bounds):
                 omitted = (Const(INT4, NO_LOWER_BOUND), Const(INT4, NO_UPPER_BOUND))
@@ -179,9 +186,27 @@ class Deparser:
                 return f"({self.text(record)}).{quoted(record.type.fields[place].name)}"
             case "extract", (Const(stored=unit), value):
                 return f"EXTRACT({unit} FROM {self.text(value)})"
+            case "try_cast", (value,):
+                return f"TRY_CAST({self.text(value)} AS {self._type(call)})"
+            case "json_value", _:
+                return self._json_value(call)
+            case "timestampadd" | "timestampdiff", (Const(stored=unit), *others):
+                return f"{name.upper()}({unit.upper()}, {self.listed(others)})"
+            case "read_timestamp", args:
+                return f"to_timestamp({self.listed(args)})"
             case _, () if _WITHOUT_BRACKETS.fullmatch(name):
                 return name.upper()
         return f"{_KEYWORDS.get(name) or quoted(name)}({self.listed(call.args)})"
+
+    def _json_value(self, call: Call, clauses: str = "") -> str:
+        document, path = call.args
+        assert isinstance(path, Const)
+        return f"JSON_VALUE({self.text(document)}, {quoted_text(path.stored)}{clauses})"
+
+    def _behaviour(self, expr: Expr) -> str:
+        if isinstance(expr, Call) and display_name(expr.function) == "no_json_value":
+            return "ERROR"
+        return "NULL" if expr == Const(expr.type, None) else f"DEFAULT {self.text(expr)}"
 
     def _container(self, expr: Expr) -> str:
         return self.text(expr) if isinstance(expr, Column) else f"({self.text(expr)})"

@@ -162,7 +162,7 @@ def _column(table: Relation, position: int, speller: Speller) -> str:
         return f"{name} AS PROCTIME()"
     value = column.default and speller.definitions.deparser(table).text(column.default)
     if column.computed and column.generated:
-        return f"{name} AS {value}"
+        return f"{name} AS ({value})"
     words = [name, speller.type(column.type)]
     if column.metadata:
         words.append(f"METADATA FROM {quoted_text(column.metadata)}{' VIRTUAL' * column.virtual}")

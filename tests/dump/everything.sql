@@ -39,6 +39,11 @@ CREATE TABLE shapes (
     m MAP<STRING, ARRAY<INT>>, r ROW<a app.feeling, "B" ROW<c TIMESTAMP(3)>>, rs ARRAY<ROW<x int>>, c bpchar,
     f float8, b bytea, j json, i interval, t timestamptz, grid int[], moods app.feeling[]
 );
+CREATE TABLE derived (
+    doc text, m MAP<text, int>, ts timestamp, a AS m['a'], b AS MAP['b', m['a']], c AS TRY_CAST(doc AS int),
+    d AS JSON_VALUE(doc, '$.n' RETURNING int), e AS JSON_VALUE(doc, 'lax $.z' DEFAULT 'none' ON EMPTY ERROR ON ERROR),
+    f AS TIMESTAMPDIFF(DAY, ts, TIMESTAMPADD(WEEK, 1, ts)), g AS TO_TIMESTAMP(ts::text), h AS doc::varchar(1)::varchar(9)
+);
 CREATE TABLE nothing ();
 CREATE TABLE clicks (
     page text, millis bigint, ts AS TO_TIMESTAMP_LTZ(millis, 3), seen AS PROCTIME(),

@@ -84,6 +84,7 @@ def test_every_kind_of_object_comes_back(tidewell_server, tidewell, restored, tm
         psql(
             server,
             """INSERT INTO "my app".folk (name) VALUES ('Cy'); INSERT INTO orders (person, cents) VALUES (9, 1);
+            INSERT INTO derived VALUES ('{"n": 4}', '{"a": 1}', '2027-01-01');
             INSERT INTO hits VALUES ('/', 3000), ('/x', 200000); ALTER TABLE hits RENAME TO again""",
         )
     theirs, ours = contents(tidewell_server), contents(restored)

@@ -51,8 +51,8 @@ def fetch(cursor: psycopg.Cursor[tuple[Any, ...]], query: Sql, names: Sequence[s
         while rows := cursor.fetchmany(_BATCH_ROWS):
             for place, type in enumerate(loaded):
                 chunks[place].append(pa.array(list(map(itemgetter(place), rows)), type))
-        for place, each in enumerate(described):
-            columns.append(_parsed(pa.chunked_array(chunks[place], loaded[place]), each))
+        for place, column in enumerate(described):
+            columns.append(_parsed(pa.chunked_array(chunks[place], loaded[place]), column))
     except (pa.ArrowInvalid, pa.ArrowTypeError) as error:
         raise psycopg.DataError(
             f'column "{names[place]}" has a value that Arrow cannot hold: {error}'

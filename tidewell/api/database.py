@@ -25,7 +25,7 @@ from tidewell.api.table import Partitions, Table
 from tidewell.api.text import Sql, listed, quoted, with_options
 
 # A server that vanishes without a word is given up on within half a minute.
-_DEFAULTS = {
+_DEFAULTS: dict[str, str | int | None] = {
     "connect_timeout": 10,
     "keepalives_idle": 10,
     "keepalives_interval": 5,

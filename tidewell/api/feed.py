@@ -25,6 +25,7 @@ Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
 _FETCH_ROWS = 10_000
 _LONGEST_WAIT_SECONDS = 0.25  # So long may it take to notice close().
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
+_SHUTTING_DOWN = "57P01"
 log = logging.getLogger("tidewell")
 
 
@@ -145,7 +146,9 @@ class Feed:
                 self._pause = 0
                 return
             except psycopg.OperationalError as error:
-                is_lost = self._connection is None or self._connection.broken
+                is_lost = (
+                    self._connection is None or self._connection.broken or error.sqlstate == _SHUTTING_DOWN
+                )
                 self._disconnect()
                 if not is_lost:
                     raise

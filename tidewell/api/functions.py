@@ -13,9 +13,9 @@ from types import NoneType, UnionType
 from typing import Any
 from uuid import UUID
 
-from tidewell.api.expressions import Expr, call
+from tidewell.api.expressions import Expr, lit
 from tidewell.api.source import module_text
-from tidewell.api.text import Sql, literal, quoted, type_name
+from tidewell.api.text import Sql, listed, literal, quoted, type_name
 
 _SQL_TYPES: Mapping[object, str] = {
     bool: "boolean",
@@ -42,8 +42,8 @@ class Function:
     schema: str | None = None
 
     def __call__(self, *args: object) -> Expr:
-        arguments = call("call", *args)._sql.parts[1:]
-        return Expr(Sql(quoted(self.schema, self.name), *arguments), self.name)
+        arguments = listed(lit(each)._sql for each in args)
+        return Expr(Sql(quoted(self.schema, self.name), "(", arguments, ")"), self.name)
 
 
 def definition(
