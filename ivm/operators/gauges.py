@@ -14,7 +14,7 @@ Key = tuple[int, int]  # A view's id, and a hash of its plan.
 Tally = list[int]
 # Its first places. Each gauge then has two: its rows, and its time. Times are in nanoseconds.
 STEPS, TIME, _ACCOUNTED, FIRST_GAUGE = range(4)
-_FEW = 64  # Rows. For fewer, numpy costs more than it saves.
+_FEW = 32  # Rows. For fewer, numpy costs more than it saves.
 
 
 class Meter:
@@ -39,22 +39,23 @@ class Gauge(Operator):
         self._place = place
 
     def changes(self, step: Step) -> Iterator[ZSet]:
-        return self.operator.changes(step) if step.tally is None else self._measured(step, step.tally)
-
-    def _measured(self, step: Step, tally: Tally) -> Iterator[ZSet]:
         """Its inputs run inside it. What their gauges account for meanwhile is not its own time."""
+        if (tally := step.tally) is None:
+            yield from self.operator.changes(step)
+            return
         clock, place = step.stopwatch, self._place
         started = clock() - tally[_ACCOUNTED]
         for batch in self.operator.changes(step):
-            weights = batch.weights
-            tally[place] += (
-                sum(map(abs, weights.tolist())) if len(weights) < _FEW else int(abs(weights).sum())
-            )
-            spent = clock() - tally[_ACCOUNTED] - started
-            tally[place + 1] += spent
-            tally[_ACCOUNTED] += spent
+            if len(weights := batch.weights) < _FEW:
+                for weight in weights.tolist():
+                    tally[place] += abs(weight)
+            else:
+                tally[place] += int(abs(weights).sum())
+            accounted = clock() - started
+            tally[place + 1] += accounted - tally[_ACCOUNTED]
+            tally[_ACCOUNTED] = accounted
             yield batch
             started = clock() - tally[_ACCOUNTED]
-        spent = clock() - tally[_ACCOUNTED] - started
-        tally[place + 1] += spent
-        tally[_ACCOUNTED] += spent
+        accounted = clock() - started
+        tally[place + 1] += accounted - tally[_ACCOUNTED]
+        tally[_ACCOUNTED] = accounted

@@ -1,12 +1,15 @@
 """Who gets in over HTTP, and how SQL runs there."""
 
 import json
+import re
 import socket
 import ssl
 import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import pytest
+from psycopg.errors import DiskFull
 
 from server.http.port import HttpSettings
 from server.security.admission import StartError
@@ -229,3 +232,39 @@ def test_tls_slows_guesses_and_sheds_idle_sockets(tmp_path):
             lambda: 'level=warning message="a login failed" user=tidewell client=127.0.0.1' in server.output
         )
         server.stop()
+
+
+def test_a_log_that_nobody_reads_drops_lines_and_says_so():
+    program = """if True:
+        import logging, sys
+        from server.logs import logging_to_stderr
+        with logging_to_stderr():
+            for _ in range(3000):
+                logging.warning("x" * 1000)
+            print("not held up", flush=True)
+            sys.stdin.readline()
+            logging.warning("the last")"""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", program], text=True, **pipes) as child:
+        assert child.stdout.readline() == "not held up\n"
+        lines = [child.stderr.readline() for _ in range(500)]
+        child.stdin.close()
+        lines += child.stderr
+    dropped = sum(int(count) for line in lines for count in re.findall(r"lines_dropped=(\d+)", line))
+    assert dropped > 0 and len(lines) + dropped == 3001
+
+
+def test_a_full_disk_is_not_ready_but_healthy(tmp_path):
+    def statuses():
+        return [request(server, path).status for path in ("/healthz", "/readyz")]
+
+    with Server(tmp_path / "data", http=True, max_disk=20 << 20) as server, server.connect() as db:
+        db.execute("CREATE TABLE t (pad text)")
+        assert statuses() == [200, 200]
+        with pytest.raises(DiskFull):
+            for _ in range(200):
+                db.execute("INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 250)")
+        assert statuses() == [200, 503]
+        assert "tidewell_disk_full 1.0" in request(server, "/metrics").text
+        db.execute("DROP TABLE t")
+        eventually(lambda: statuses() == [200, 200])

@@ -38,7 +38,8 @@ def test_one_event_for_each_tick_and_resuming_across_a_crash(tmp_path):
                 assert first[2]["snapshot"] and changes(first) == []
                 db.execute("INSERT INTO orders VALUES (8, 1)")
                 db.execute("INSERT INTO orders VALUES (7, 1.5), (7, 1), (8, 1)")
-                assert changes(last := next(feed)) == [(1, 7, 2.5)] and not last[2]["snapshot"]
+                last = next(feed)
+                assert changes(last) == [(1, 7, 2.5)] and not last[2]["snapshot"]
             db.execute("INSERT INTO orders VALUES (7, 1)")
             db.execute("DELETE FROM orders")
         server.restart(kill=True)

@@ -96,7 +96,8 @@ def test_row_counts_are_exact_under_churn_and_after_a_restart(tidewell_server, t
     for _ in range(20):
         start = chance.randrange(200)
         tidewell.execute(f"""DELETE FROM t WHERE id % 7 = {chance.randrange(7)};
-            INSERT INTO t SELECT i, i % 9 FROM generate_series({start}, {start + 80}) i ON CONFLICT DO NOTHING""")
+            INSERT INTO t SELECT i, i % 9 FROM generate_series({start}, {start + 80}) i
+            ON CONFLICT DO NOTHING""")
         assert rows(tidewell, shown) == (expected := rows(tidewell, "SELECT count(*) FROM t") * 2)
     tidewell_server.restart(kill=True)
     with tidewell_server.connect() as db:
