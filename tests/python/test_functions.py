@@ -236,7 +236,7 @@ def test_a_tables_own_expressions_jobs_and_subscriptions_may_call_one(db, define
     [
         ("f() RETURNS int", "def f(:", "38000", "SyntaxError"),
         ("f() RETURNS int", "import absent_module", "38000", "No module named 'absent_module'"),
-        ("f() RETURNS int", "math.absent", "38000", "has no attribute 'absent'"),
+        ("f() RETURNS int", "json.absent", "38000", "has no attribute 'absent'"),
         ("f() RETURNS int", "math.pi", "42P13", "is not a function or a class"),
         ("f() RETURNS int", "def g(): pass", "42P13", 'no function or class named "f"'),
         ("f() RETURNS int", "def F(): pass\ndef f_(): pass", "42P13", "more than one"),

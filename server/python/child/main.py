@@ -9,8 +9,9 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 from server.python.channel import Channel, encoded
@@ -83,6 +84,8 @@ def serve(connection: int, lifeline: int) -> None:
     # Code that never lets go of the GIL would keep the thread from noticing. On Linux, SIGIO kills.
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    with suppress(OSError):  # When memory runs out, Linux should kill this and not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     channel = _Server.channel = Channel(socket.socket(fileno=connection))
     threading.Thread(target=_watch, args=(channel, lifeline), daemon=True).start()
     while True:
