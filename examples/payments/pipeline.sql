@@ -4,7 +4,7 @@ CREATE TABLE orders (id bigint, amount numeric(12, 2), ts timestamp, WATERMARK F
 CREATE TABLE payments (order_id bigint, amount numeric(12, 2), ts timestamp, WATERMARK FOR ts AS ts - INTERVAL '5' SECOND);
 
 CREATE FUNCTION settle(ord TABLE, pay TABLE, patience interval)
-RETURNS TABLE (status text, ordered numeric(12, 2), paid numeric(12, 2))
+RETURNS TABLE (status text, ordered numeric, paid numeric)
 LANGUAGE python AS 'settle.Settle';
 
 CREATE MATERIALIZED VIEW settled AS

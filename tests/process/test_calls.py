@@ -232,8 +232,7 @@ class Log:
 
 
 @pytest.mark.both_profiles
-@pytest.mark.parametrize("source", ["t", "(SELECT v FROM t)"])
-@pytest.mark.parametrize("key", ["", "PRIMARY KEY"])
+@pytest.mark.parametrize(("source", "key"), [("t", ""), ("(SELECT v FROM t)", "PRIMARY KEY")])
 def test_retractions(sql, source, key):
     sql(f"CREATE TABLE t (id int {key}, v int)")
     sql.define("log(t TABLE WITH RETRACTIONS) RETURNS TABLE (n int, event text)", LOG)

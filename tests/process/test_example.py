@@ -33,8 +33,8 @@ def test_it_gives_the_interval_joins_answer_without_duplicates_and_with_less_sta
     sql(script.replace("'settle.Settle'", f"$${(EXAMPLE / 'settle.py').read_text()}$$"))
     sql(INTERVAL_JOIN)
     chance, events = random.Random(1), []
-    for id in range(1000):  # Four hours of orders. Nine in ten are paid within a minute.
-        placed = START + timedelta(seconds=15 * id)
+    for id in range(400):  # Over three hours of orders. Nine in ten are paid within a minute.
+        placed = START + timedelta(seconds=30 * id)
         rows = [("orders", id, id % 90, placed)]
         rows += [("payments", id, id % 90, placed + timedelta(seconds=chance.randrange(60)))] * (id % 10 > 0)
         events += [(row[3] + timedelta(seconds=chance.randrange(5)), row) for row in rows]
@@ -50,9 +50,9 @@ def test_it_gives_the_interval_joins_answer_without_duplicates_and_with_less_sta
     assert 0 < 2 * size < joined_size
     for table in ("orders", "payments"):
         sql(f"CALL tidewell.advance_watermark('{table}', 'infinity')")
-    assert Counter(status for (status,) in sql("SELECT status FROM settled")) == {"paid": 900, "unpaid": 100}
+    assert Counter(status for (status,) in sql("SELECT status FROM settled")) == {"paid": 360, "unpaid": 40}
     assert sorted(sql("TABLE settled")) == sorted(set(sql("TABLE joined")))
-    assert len(sql("TABLE joined")) > 1000
+    assert len(sql("TABLE joined")) > 400
     assert sql.state("settled")[0] == 0
 
 

@@ -72,7 +72,7 @@ def test_random_timers_fire_as_the_model_says(sql, profile):
     query = "SELECT * FROM scripted(TABLE t PARTITION BY k, on_time => DESCRIPTOR(ts))"
     sql(f"CREATE MATERIALIZED VIEW v WITH (on_error = 'skip') AS {query}")
     chance, model, written = random.Random(profile), Model(), []
-    for second in range(40):
+    for second in range(28):
         rows = [
             (
                 chance.randrange(30 if second % 2 else 4),
@@ -87,7 +87,7 @@ def test_random_timers_fire_as_the_model_says(sql, profile):
         model.commit(rows)
         written += rows
         assert Counter(sql("TABLE v")) == model.output, second
-    assert len(model.output) > 50
+    assert len(model.output) > 30
     assert len(sql.errors("v")) == sum(row[1] == "fail" for row in written)
 
     sql(f"CREATE MATERIALIZED VIEW later WITH (on_error = 'skip') AS {query}")

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ivm.expr.evaluate import fold_constants
 from ivm.expr.functions.row_counts import SINGLE_ROW
 from ivm.expr.nodes import And, Call, Case, Column, Const, Expr, Or, Param, rewrite, walk
-from ivm.plan.nodes import Apply, Expand, Filter, Join, Plan, Project, TopN, Values
+from ivm.plan.nodes import Apply, Expand, Filter, Join, Plan, Process, Project, TopN, Values
 from ivm.plan.restrictions import restriction
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import TRUE, cast, comparison, conjuncts, connect, operate
@@ -39,6 +39,8 @@ def _fold_node(plan: Plan) -> Plan:
         case Join() | Apply() if plan.condition is not None:
             condition = _guards_first(_folded(plan.condition))
             return replace(plan, condition=None if condition == TRUE else condition)
+        case Process():
+            return replace(plan, scalars=tuple(each and _folded(each) for each in plan.scalars))
         case TopN():
             limit, offset = (None if each is None else _folded(each) for each in (plan.limit, plan.offset))
             return replace(plan, limit=limit, offset=offset)

@@ -24,7 +24,8 @@ def table_functions(rewrite: Rewrite) -> None:
         if tokens.word(index - 1) in BEFORE_SOURCE and tokens.word(index + 1) == "(":
             opening = index + 3 + 2 * (tokens.word(index + 3) == ".")
             end = tokens.after_group(opening)
-            if tokens.word(opening) == "(" and tokens.word(end) == ")":
+            is_query = tokens.word(index + 2) in ("select", "values")
+            if tokens.word(opening) == "(" and tokens.word(end) == ")" and not is_query:
                 rewrite.replace(index, index + 2)
                 rewrite.replace(end, end + 1)
     for index in tokens.places(*WINDOWS):
@@ -42,7 +43,7 @@ def table_argument(rewrite: Rewrite, start: int) -> None:
     """TABLE t PARTITION BY (a, b) => "$table"((TABLE t), a, b). The table may also be a query."""
     tokens = rewrite.tokens
     subject = start + (tokens.word(start) == "table")
-    if tokens.match(subject, "( select") or tokens.match(subject, "( with") or tokens.match(subject, "( ("):
+    if tokens.word(subject) == "(" and tokens.word(subject + 1) in ("select", "with", "values", "("):
         end, opening, closing = tokens.after_group(subject), "", ""
     elif subject > start and tokens.word(subject) == "(":
         subject += 1

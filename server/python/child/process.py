@@ -24,8 +24,9 @@ from server.python.child.main import progress
 from server.python.child.tracebacks import explained
 from storage.kinds import Kind
 
-# A key's state is read and written once for each call, or if it is large, once for a call per this much.
-_BYTES_PER_CALL = 2048
+# A small state is read and written for each call. A larger one serves a call for each so many of its bytes,
+# so that a state which grows with its key's rows does not take quadratic time.
+_SMALL_STATE_BYTES, _BYTES_PER_CALL = 2048, 128
 
 _encode_timers = msgspec.msgpack.Encoder().encode
 _decode_timers = msgspec.msgpack.Decoder(dict[str, Timer]).decode
@@ -132,7 +133,8 @@ class _Batch:
                 continue
             calls = waiting.pop(key, [])
             calls.append((place, call))
-            if len(calls) * _BYTES_PER_CALL < len(self._memories[key].state or b""):
+            size = len(self._memories[key].state or b"")
+            if size > _SMALL_STATE_BYTES and len(calls) * _BYTES_PER_CALL < size:
                 waiting[key] = calls
             else:
                 self._run(key, calls, times)
