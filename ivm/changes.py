@@ -29,8 +29,9 @@ class Net(NamedTuple):
     rows: Trace
 
     def rest(self, later: Trace, earlier: Trace) -> tuple[Trace, Trace]:
-        """Two traces whose difference is what `rows` lacks for newer versions. They share most segments."""
-        return Trace(later.runs + self.earlier.runs), Trace(earlier.runs + self.later.runs)
+        """Two traces whose difference is what `rows` lacks for newer versions."""
+        (gained, lost), (old_gained, old_lost) = later.unshared(self.later), earlier.unshared(self.earlier)
+        return Trace(gained + old_lost), Trace(lost + old_gained)
 
 
 class Changes(Struct, frozen=True):

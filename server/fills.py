@@ -46,8 +46,8 @@ class Fill:
 class Brake:
     """Delays the answers to bulk writes, where a view could otherwise never catch up with them."""
 
-    def __init__(self, traces: Collection[int]) -> None:
-        self.traces = traces
+    def __init__(self) -> None:
+        self.traces: Collection[int] = ()  # Of the tables that the view depends on.
         self.strength = 0  # An answer waits this many times as long as its commit took.
         self._held: set[asyncio.Future[None]] = set()
 
@@ -97,8 +97,8 @@ class Fills:
         return list(latest.values())
 
     @contextmanager
-    def brake_on(self, traces: Collection[int]) -> Iterator[Brake]:
-        self.brakes.append(brake := Brake(traces))
+    def brake(self) -> Iterator[Brake]:
+        self.brakes.append(brake := Brake())
         try:
             yield brake
         finally:

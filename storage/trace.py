@@ -154,10 +154,12 @@ class Trace:
         """This trace minus an earlier version of it. Segments that both have are not read."""
         if not earlier.runs:
             return self.scan(max_rows=max_rows, max_bytes=max_bytes)
-        shared = set(self.segments()) & set(earlier.segments())
-        return _scan(
-            _without(self.runs, shared), _without(earlier.runs, shared), b"", None, max_rows, max_bytes
-        )
+        return _scan(*self.unshared(earlier), b"", None, max_rows, max_bytes)
+
+    def unshared(self, other: Trace) -> tuple[tuple[Run, ...], tuple[Run, ...]]:
+        """Its runs and the other's, without the segments that both have."""
+        shared = set(self.segments()) & set(other.segments())
+        return _without(self.runs, shared), _without(other.runs, shared)
 
     def forget_before(self, key: bytes) -> Trace:
         """Drops the segments that lie wholly before the key. For logs, whose readers start at or after it."""

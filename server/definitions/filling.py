@@ -2,11 +2,12 @@
 
 The view is stepped over all of its inputs, privately. At the commit it is stepped over what has changed
 since, and then over what changed during that step, until little is left. Each such round runs on a worker.
+Where a replacement changes many rows, private versions of the views over it join those rounds.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from time import perf_counter_ns
@@ -128,14 +129,17 @@ def _keeping(instant: Instant, view: View, state: Workspace, inputs: Workspace, 
 async def catch_up(transaction: Transaction, invocation: Invocation) -> None:
     """The commit must follow at once."""
     database = transaction.database
-    tables, seen = _tables_upstream(transaction), _filled_from(transaction.changes)
+    seen, locks = _filled_from(transaction.changes), dict(transaction.owner.resources)
     for fill in transaction.fills:
         fill.phase = Phase.CATCHING_UP
     last, setbacks = None, 0
-    with database.fills.brake_on(tables) as brake:
+    with database.fills.brake() as brake:
         while setbacks < _MOST_SETBACKS:
+            tables = brake.traces = _tables_upstream(transaction)
             behind = sum(_bytes_since(database.published.traces.get(id, EMPTY), seen[id]) for id in seen)
             behind += sum(bytes_added(changes, tables) for changes in database.pending)
+            if last is None:
+                behind += sum(net.rows.size for net in transaction.changes.nets.values())
             if behind <= _LEFT_TO_THE_TICK:
                 return
             if last is not None and 4 * behind > 3 * last:
@@ -144,9 +148,9 @@ async def catch_up(transaction: Transaction, invocation: Invocation) -> None:
             await database.caught_up()
             time, catalog, traces = database.published
             own, now = transaction.changes, max(database.now(), time + 1)
-            work = partial(_round, Instant(catalog.edited(own.entries), traces, (), own, now))
+            work = partial(_round, locks, Instant(catalog.edited(own.entries), traces, (), own, now))
             transaction.redefine(await database.workers.run(work, invocation.interrupt, may_be_small=False))
-            seen = {id: traces.get(id, EMPTY) for id in seen}
+            seen = {id: traces.get(id, EMPTY) for id in _filled_from(transaction.changes)}
 
 
 def _tables_upstream(transaction: Transaction) -> set[int]:
@@ -172,11 +176,42 @@ def _bytes_since(later: Trace, earlier: Trace) -> int:
     return sum(segment.size for segment in set(later.segments()).difference(earlier.segments()))
 
 
+def _should_join(view: View, instant: Instant) -> bool:
+    """Whether it faces a large difference, and all its state follows from inputs that can be compared."""
+    own, inputs = instant.own, [instant.catalog.relations[id] for id in view.inputs]
+    nets = (own.nets.get(each.indexes[0].id, _NO_NET) for each in inputs)
+    return sum(net.rows.size for net in nets) > _LEFT_TO_THE_TICK and not (
+        view.relation.owner
+        or view.askers
+        or view.processes
+        or view.remembers
+        or view.watermarks
+        or view.maintenance.failure in instant.traces
+        or any(each.retention is not None or each.indexes[0].id in own.bases for each in inputs)
+        or any(index.id in own.fills for index in view.relation.indexes)
+    )
+
+
+def _with_private_version(view: View, instant: Instant) -> Changes:
+    """As if it had just been filled from what is committed."""
+    own, committed = instant.own, instant.traces
+    state = {id: committed.get(id, EMPTY) for id in view.relation.traces() if id != view.relation.changelog}
+    basis = {id: committed.get(id, EMPTY) for id in view.input_traces()}
+    return replace(
+        own,
+        added={**own.added, **state},
+        emptied=own.emptied.union(state),
+        fills={**own.fills, view.relation.indexes[0].id: basis},
+    )
+
+
 @giving_way()
-def _round(instant: Instant, pace: Pace, spill: Spill | None) -> Changes:
+def _round(locks: Mapping[Hashable, bool], instant: Instant, pace: Pace, spill: Spill | None) -> Changes:
     dataflow = dataflow_of(instant.catalog)
     for id, view in dataflow.views.items():
         first, *others = view.relation.indexes
+        if locks.get(id) and locks.keys() >= view.inputs and _should_join(view, instant):
+            instant = instant._replace(own=_with_private_version(view, instant))
         if first.id in (fills := instant.own.fills):
             inputs = instant.unchecked(dataflow.sources(view.inputs), pace, spill, to_fill=True)
             state = Workspace(instant.own.added, spill)

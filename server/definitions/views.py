@@ -153,7 +153,9 @@ def put_materialized(view: Relation, options: Options, draft: Draft) -> None:
 
 
 def _replace_materialized(old: Relation, new: Relation, options: Options, draft: Draft) -> None:
-    _lock_readers(old, new, draft)
+    for reader in _lock_readers(old, new, draft):
+        if reader.maintenance and not reader.owner:  # It may take the difference in ahead of the commit.
+            draft.share(scanned(reader.maintenance.query))
     new = _materialized(new, options, draft)
     if not switch(options, "force"):
         require_force(old, new, draft.catalog)

@@ -100,14 +100,45 @@ def test_views_indexes_and_replacements_catch_up_with_much_and_then_with_little(
         assert Counter(tidewell.execute(view)) == Counter(tidewell.execute(query)), view
 
 
+def test_dependants_take_a_large_difference_in_beside_the_writes(tidewell_server, tidewell):
+    create_table(tidewell, 30_000)
+    tidewell.execute(f"""
+        CREATE MATERIALIZED VIEW v AS SELECT * FROM t WHERE id < 1000;
+        CREATE MATERIALIZED VIEW slow AS {SLOW.replace("t,", "v,").replace("70000", "1000")};
+        CREATE MATERIALIZED VIEW joined AS SELECT id, v.k + t.k AS k FROM v JOIN t USING (id);
+        CREATE MATERIALIZED VIEW sums AS {SUMS.replace("FROM t", "FROM joined")};
+        CREATE SUBSCRIPTION s FROM sums""")
+    replacement = "CREATE OR REPLACE MATERIALIZED VIEW v AS SELECT *, 1 AS one FROM t"
+    with tidewell_server.connect() as maker:
+        replacing = in_background(maker.execute, replacement)
+        eventually(lambda: fills(tidewell)[0][0] == "catching up")
+        tidewell.execute("INSERT INTO t VALUES (0, 0)")
+        maker.cancel()
+        with pytest.raises(errors.QueryCanceled):
+            replacing.result()
+        maker.execute("DROP MATERIALIZED VIEW slow")
+        replacing, low = in_background(maker.execute, replacement), 0
+        while not replacing.done():
+            tidewell.execute("UPDATE t SET k = k + 1 WHERE id = %s", [low := low + 1])
+        replacing.result()
+    want = Counter(tidewell.execute("SELECT 2 * k, sum(id), max(id) FROM t GROUP BY k"))
+    heard = Counter()
+    with tidewell.transaction():
+        tidewell.execute("DECLARE c CURSOR FOR SUBSCRIBE sums WITH (SNAPSHOT = false, PROGRESS)")
+        now = tidewell.execute("FETCH 1 c").fetchone()[0]
+    for _, diff, *row in tidewell.execute(f"SUBSCRIBE s UP TO {now}"):
+        heard[tuple(row)] += diff
+    assert Counter(tidewell.execute("TABLE sums")) == heard == want
+
+
 def test_a_brake_delays_only_bulk_writes_to_its_tables_and_only_while_it_is_on():
     def written(trace, size):
         return Changes(added={trace: EMPTY.add(Rows.of([(b"x" * size, 0, 1)]))})
 
     async def answered():
         fills, durable = Fills(), asyncio.get_running_loop().create_future()
-        with fills.brake_on({1}) as brake:
-            brake.strength = 10**9
+        with fills.brake() as brake:
+            brake.traces, brake.strength = {1}, 10**9
             answers = [fills.paced(written(*each), durable) for each in [(1, 50_000), (1, 50), (2, 50_000)]]
             await asyncio.sleep(0.001)
             durable.set_result(None)

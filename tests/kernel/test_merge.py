@@ -2,6 +2,7 @@
 
 import sys
 from bisect import bisect_left
+from itertools import pairwise
 from random import Random
 from threading import Event, Thread
 
@@ -11,6 +12,7 @@ from storage.kernel import merge
 from storage.kernel.checksum import sealed_pages
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Pages, Run, Segment
+from storage.trace import Trace
 from tests.support.traces import ALL, RowMaker, ints, negated, pairs_of, rows_of, summed
 
 TRAILER = 16
@@ -108,6 +110,18 @@ def test_lookup(case, whole_keys):
                 want += limited(pairs, limit or ALL)
                 want_starts.append(len(want))
         assert (pairs_of(rows), starts.tolist()) == (want, want_starts)
+
+
+@pytest.mark.parametrize(("max_rows", "max_bytes"), [(1, ALL), (7, ALL), (ALL, 100)])
+def test_a_lookup_in_parts_cuts_keys_and_loses_nothing(case, max_rows, max_bytes):
+    keys = case.some(case.maker.key)
+    wanted, found = rows_of((key, 1) for key in keys).consolidate(), [[] for _ in keys]
+    parts = Trace(case.runs).find(wanted, whole_keys=True, max_rows=max_rows, max_bytes=max_bytes)
+    for rows, first, starts in parts:
+        assert len(rows) <= max_rows and rows.slice(0, len(rows) - 1).size < max_bytes
+        for at, (start, stop) in enumerate(pairwise(starts), first):
+            found[at] += pairs_of(rows.slice(start, stop))
+    assert found == [case.under(key) for key in keys]
 
 
 def test_weights_of(case):
