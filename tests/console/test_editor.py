@@ -20,6 +20,13 @@ def running(connection, words):
     return connection.execute(query, [words]).fetchone()[0]
 
 
+def set_hidden(page, hidden):
+    page.evaluate(
+        "(value) => { Object.defineProperty(document, 'hidden', { value, configurable: true }) }", hidden
+    )
+    page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+
 def children(parent):
     return [
         pid for each in Path(f"/proc/{parent}/task").glob("*/children") for pid in each.read_text().split()
@@ -60,6 +67,10 @@ def test_a_live_result_follows_the_data_through_a_restart(page, visit, tidewell_
     expect_cells(page, ("b", 10, 9), ("b", 10, 9), ("a;", 9, 9))
     tidewell.execute("UPDATE t SET n = 100 WHERE k = 'a;'")
     expect_cells(page, ("a;", 100, 9), ("b", 10, 9), ("b", 10, 9))
+    set_hidden(page, True)
+    eventually(lambda: not running(tidewell, "SUBSCRIBE"))
+    set_hidden(page, False)
+    expect(page.locator(".status")).to_have_text("live3 rows")
     tidewell_server.kill()
     expect(page.locator(".banner")).to_contain_text("The server does not answer")
     expect(page.locator(".status")).to_have_text("reconnecting")
@@ -130,18 +141,19 @@ def test_a_debug_run_points_at_its_error(page, visit):
 
 
 def test_a_debug_run_admits_no_one_and_leaves_nothing_when_its_reader_hangs_up(tidewell_server):
-    script = "CREATE SOURCE s (n int) WITH (connector = 'datagen'); CREATE TABLE t AS SELECT max(n) FROM s"
+    script = """CREATE TEMPORARY TABLE s (n int) WITH (connector = 'datagen', 'rows-per-second' = '1');
+        CREATE TABLE t AS SELECT n FROM s"""
     address = f"{tidewell_server.http_url}/console/debug"
     with requests.post(address, json={"sql": script, "seconds": 600}, stream=True) as response:
-        eventually(lambda: children(tidewell_server.pid))
+        lines = response.iter_lines(chunk_size=None)
+        assert b"started the continuous job" in next(lines)
         (trial,) = children(tidewell_server.pid)
-        eventually(lambda: children(trial))
-        throwaway = Path("/proc", children(trial)[0])
-        eventually(lambda: "serve" in (throwaway / "cmdline").read_text())
+        (throwaway,) = (Path("/proc", pid) for pid in children(trial))
         variables = dict(each.split("=", 1) for each in (throwaway / "environ").read_text().split("\0")[:-1])
         assert len(variables["TIDEWELL_PASSWORD"]) > 20
         assert Path(variables["TMPDIR"]).exists()
-        assert response.status_code == 200
+        lines.close()
     eventually(lambda: not Path(variables["TMPDIR"]).exists())
-    assert not throwaway.exists() and not children(tidewell_server.pid)
+    assert not throwaway.exists()
+    eventually(lambda: not children(tidewell_server.pid))
     assert requests.post(address, json={"sql": script, "seconds": 601}).status_code == 400

@@ -11,6 +11,7 @@ import { badge, icon } from "./widgets.js";
 
 const GROUPS = { view: "Views", table: "Tables", source: "Sources", sink: "Sinks" };
 const MOST_IN_A_GROUP = 100;
+const NAMES = new Intl.Collator("en", { numeric: true });
 
 export const brand = () => h("div.brand", null, h("img", { src: "console/icon.svg", alt: "" }), "Tidewell");
 
@@ -20,7 +21,7 @@ function link(href, kind, label, mark) {
 }
 
 function group(kind, objects) {
-  const members = objects.filter((each) => each.kind === kind).sort((a, b) => a.label.localeCompare(b.label));
+  const members = objects.filter((each) => each.kind === kind).sort((a, b) => NAMES.compare(a.label, b.label));
   const dot = (each) => h("i.dot", { class: isInTrouble(each) ? "bad" : each.rate > 0 && "good" });
   const more = members.length - MOST_IN_A_GROUP;
   return (
