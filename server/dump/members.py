@@ -23,12 +23,22 @@ from ivm.catalog import (
     SequenceGenerator,
     UserType,
 )
+from ivm.dataflow import scanned
 from ivm.environment import Locale
 from ivm.errors import unsupported
 from ivm.identifiers import quoted, quoted_text
 from ivm.namespace import Namespace, SearchPath
 from ivm.sql.respelling import query_text
-from server.dump.steps import Speller, Step, hidden_options, interval, settings_of, under, with_options
+from server.dump.steps import (
+    Caveat,
+    Speller,
+    Step,
+    hidden_options,
+    interval,
+    settings_of,
+    under,
+    with_options,
+)
 
 
 def create(member: Member, speller: Speller) -> Iterator[Step]:
@@ -57,6 +67,9 @@ def create(member: Member, speller: Speller) -> Iterator[Step]:
             columns = ", ".join(quoted(each.name) for each in member.attributes)
             head = f"CREATE {member.kind.upper()} {name}" + f" ({columns})" * bool(columns)
             options = with_options({"history": interval(member.history), **view_options(member)})
+            for table in sorted(scanned(member.maintenance.query)) if member.maintenance else ():
+                if (input := speller.catalog.relations[table]).retention is not None:
+                    yield Caveat(f"a restored {name} will lack the rows that have left {speller.name(input)}")
             yield from under(settings, f"{head}{options} AS\n{query}")
             yield from constraints(member, speller)
         case _:

@@ -73,7 +73,7 @@ class Progress:
         yield from self._definition(job, view)
         yield from (f"DROP TABLE {speller.name(table)}" for table in temporary)
         state = JobState(follows_target=not job.named)
-        if obstacle := self._obstacle(view):
+        if obstacle := self._obstacle(job, view):
             yield Caveat(
                 f"{job.describe()} is dumped as stopped, because {obstacle}. Once started, it sends all "
                 "that it computes from the start, so empty its target first"
@@ -96,10 +96,15 @@ class Progress:
         options = with_options({"max_lag": lag, **members.view_options(view)})
         return under(settings, f"CREATE JOB {quoted(job.name)}{options} AS\n{text}")
 
-    def _obstacle(self, view: Relation) -> str | None:
+    def _obstacle(self, job: Job, view: Relation) -> str | None:
         """Why the job cannot go on from where it is."""
         dataflow = dataflow_of(self._catalog)
         views = [dataflow.views[id] for id in sorted(dataflow.sources([view.id]).views)]
+        logs = self._database.changelogs
+        if logs.position(job) < (logs.start_of(view.changelog or 0) or 0) or any(
+            self._traces.get(each.maintenance.failure, EMPTY).runs for each in views
+        ):
+            return "it has lost changes"
         if any(each.askers for each in views):
             return "it would ask for its lookups and asynchronous results again"
         read = {id for each in views for id in each.inputs} - dataflow.views.keys()

@@ -73,7 +73,7 @@ def test_every_kind_of_object_comes_back(tidewell_server, tidewell, restored, tm
     command("run", script, "--dsn", tidewell_server.dsn)
     first = dump(tidewell_server)
     assert "hunter2" not in first.output and "SCRAM" not in first.output and "passing" not in first.output
-    assert first.stderr.count("is left out") == 3
+    assert first.stderr.count("is left out") == 3 and "rows that have left public.brief" in first.stderr
     psql(restored, first.stdout)
     assert dump(restored).stdout == first.stdout
     assert contents(restored) == contents(tidewell_server)

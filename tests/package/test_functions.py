@@ -17,14 +17,22 @@ WORD = re.compile(r"\w+")
 LIMITS = {"wait": timedelta(hours=2), "fee": Decimal("0.5"), "skip": {"the"}}
 LOCK = threading.Lock()
 CELL = """
-STEP = 10
+class Step:
+    size = 10
 class Total:
     def __init__(self):
         self.total = 0
     def accumulate(self, n: int):
-        self.total += n * STEP
+        self.total += n * Step.size
     def result(self) -> int:
         return self.total
+"""
+MODEL = """
+class Lengths:
+    def __init__(self, options):
+        pass
+    def predict(self, bodies):
+        return [len(body) for body in bodies]
 """
 
 
@@ -48,11 +56,6 @@ class Unpaid:
     def on_timer(self, ctx, name):
         yield (ctx.state["amount"],)
         ctx.clear()
-
-
-class Lengths:
-    def __init__(self, options):
-        pass
 
 
 def values(table):
@@ -110,6 +113,20 @@ def test_process_table_function(db):
     assert unpaid.to_list() == [{"id": 2, "amount": 20, "rowtime": day + timedelta(hours=2)}]
 
 
+def test_prediction(db, tmp_path):
+    (tmp_path / "lengths.py").write_text(MODEL)
+    db.execute(
+        'CREATE MODEL "My model" INPUT (body text) OUTPUT (length int)'
+        f" WITH (provider = 'python', class = 'lengths.Lengths', path = '{tmp_path}')"
+    )
+    notes = db.create_table("notes", {"n": [1, 2], "body": ["ebb", "flow"]})
+    view = (
+        notes.filter(notes.n > 1).predict("My model", notes.body).select(notes.n, "length").materialize("v")
+    )
+    db.execute("FLUSH")
+    assert values(view) == [(2, 4)]
+
+
 def test_what_cannot_be_sent_is_refused(db):
     def locked(n: int) -> int:
         with LOCK:
@@ -122,7 +139,7 @@ def test_what_cannot_be_sent_is_refused(db):
         (locked, 'uses "LOCK"'),
         (untyped, 'SQL type of "n" is not known'),
         (lambda n: n, "lambda"),
-        (Lengths, "needs the method eval"),
+        (Word, "needs the method eval"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             db.create_function(code)

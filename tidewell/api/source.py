@@ -15,6 +15,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from datetime import UTC, date, time, timedelta
 from decimal import Decimal
+from itertools import chain
 from types import FunctionType, ModuleType
 from typing import Any, TypeAlias
 
@@ -147,13 +148,27 @@ def _located(code: Any) -> tuple[list[str], Definition, Mapping[str, object]]:
     for each in functions:
         for name, cell in zip(each.__code__.co_freevars, each.__closure__ or (), strict=True):
             scope[name] = code if name == code.__name__ else cell.cell_contents
-    file = functions[0].__code__.co_filename if functions else str(scope.get("__file__", ""))
-    lines, kind = linecache.getlines(file), ast.ClassDef if inspect.isclass(code) else Definition
-    for node in ast.walk(ast.parse("".join(lines))):
-        if isinstance(node, Definition) and isinstance(node, kind) and node.name == code.__name__:
-            first = min(each.lineno for each in (node, *node.decorator_list))
-            if not functions or first <= functions[0].__code__.co_firstlineno <= (node.end_lineno or first):
-                return lines, node, scope
+    file = functions[0].__code__.co_filename if functions else scope.get("__file__", "")
+    kind = ast.ClassDef if inspect.isclass(code) else Definition
+    for lines in chain([linecache.getlines(str(file))], () if functions else _cells(code.__name__)):
+        for node in ast.walk(ast.parse("".join(lines))):
+            if isinstance(node, Definition) and isinstance(node, kind) and node.name == code.__name__:
+                span = range(
+                    min(each.lineno for each in (node, *node.decorator_list)), (node.end_lineno or 0) + 1
+                )
+                if not functions or functions[0].__code__.co_firstlineno in span:
+                    return lines, node, scope
     raise ValueError(
         f"the source of {code.__name__} cannot be found: define it in a file or a notebook's cell"
     )
+
+
+def _cells(name: str) -> Iterator[list[str]]:
+    """Those of a notebook that define a class, the latest first. No file has a time for them."""
+    for entry in reversed(list(linecache.cache.values())):
+        if (
+            len(entry) == 4
+            and entry[1] is None
+            and any(line.startswith(f"class {name}") for line in entry[2])
+        ):
+            yield entry[2]
