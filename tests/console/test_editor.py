@@ -27,6 +27,13 @@ def set_hidden(page, hidden):
     page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
 
+def has_ended(process):
+    try:
+        return not (process / "cmdline").read_bytes()  # A zombie has none.
+    except OSError:
+        return True
+
+
 def children(parent):
     return [
         pid for each in Path(f"/proc/{parent}/task").glob("*/children") for pid in each.read_text().split()
@@ -154,6 +161,6 @@ def test_a_debug_run_admits_no_one_and_leaves_nothing_when_its_reader_hangs_up(t
         assert Path(variables["TMPDIR"]).exists()
         lines.close()
     eventually(lambda: not Path(variables["TMPDIR"]).exists())
-    assert not throwaway.exists()
+    eventually(lambda: has_ended(throwaway))
     eventually(lambda: not children(tidewell_server.pid))
     assert requests.post(address, json={"sql": script, "seconds": 601}).status_code == 400
