@@ -2,6 +2,9 @@
 
 import psycopg
 import pytest
+from click.testing import CliRunner
+
+from tidewell.cli import main
 
 COLUMNS = "INPUT (body text) OUTPUT (label text)"
 OPENAI = "'provider' = 'openai', 'endpoint' = '{url}', 'model' = 'x'"
@@ -105,6 +108,16 @@ def test_models_are_listed_kept_and_dropped(tidewell_server, defined, service):
         tidewell.execute("DROP SCHEMA s CASCADE")
         assert tidewell.execute("SHOW MODELS").fetchall() == []
         assert tidewell.execute("SELECT to_regclass('v'), to_regclass('w')").fetchone() == (None, None)
+
+
+def test_a_script_replaces_a_model_that_it_has_changed(tidewell_server, service, tmp_path):
+    script, told = tmp_path / "models.sql", []
+    for concurrency in (1, 1, 2):
+        script.write_text(f"{CREATE}, concurrency = {concurrency})".format(url=service.url))
+        told.append(
+            CliRunner().invoke(main, ["run", "--dsn", tidewell_server.dsn, str(script)]).output.split()
+        )
+    assert told == [[action, "model", "n"] for action in ("created", "unchanged", "replaced")]
 
 
 def test_models_are_for_superusers(defined, service):

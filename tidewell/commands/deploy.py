@@ -43,6 +43,7 @@ _FINDERS = {
     "job": _JOB,
     "type": "SELECT to_regtype(%(written)s)",
     "function": "SELECT oid FROM pg_proc WHERE proname = %(name)s",
+    "model": "SELECT 1 FROM tidewell.models WHERE name = %(name)s",
     "subscription": "SELECT 1 FROM tidewell.subscriptions WHERE name = %(name)s",
 }
 _ALWAYS_RUN = ("set", "reset", "show", "select", "values", "table", "explain", "(")
@@ -159,7 +160,7 @@ class Deployment:
             action = "replaced"
             if kind in ("job", "sink"):
                 self._connection.execute(f"DROP {kind} {name}")
-            elif kind in ("view", "function"):
+            elif kind in ("view", "function", "model"):
                 text = text if tokens.match(1, "or replace") else _replacing(statement)
             else:
                 raise click.ClickException(
