@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 export FLINK_ENV ?= $(CURDIR)/.venv/flink
 KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: run test kafka bench-kafka flink bench-flink clients console lint format bench asan postgres mariadb clean
+.PHONY: run test kafka bench-kafka flink bench-flink clients console fixture lint format bench asan postgres mariadb clean
 
 run: .venv/kernels.stamp
 	@$(BIN)/tidewell demo $(ARGS)
@@ -39,6 +39,10 @@ bench-kafka: .venv/kernels.stamp .venv/tools.stamp $(FLINK_ENV)/stamp postgres
 # The Kafka tests against a real broker, which needs Java 17 and Maven.
 kafka: .venv/kernels.stamp .venv/tools.stamp postgres
 	$(BIN)/pytest -q --kafka tests/kafka $(ARGS)
+
+# The stored data directory of the present format version, which every later version must open.
+fixture: .venv/kernels.stamp .venv/tools.stamp
+	$(BIN)/python -m tests.formats.make
 
 lint: .venv/tools.stamp
 	$(BIN)/ruff format --check

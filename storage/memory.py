@@ -4,7 +4,7 @@ import gc
 
 from storage.kernel.memory import release_freed_memory, used
 
-__all__ = ["Budget", "OutOfMemory", "afford", "used"]
+__all__ = ["Budget", "OutOfMemory", "afford", "follow_use", "require_room", "used"]
 
 _UNCHECKED_BYTES = 4 << 20  # Asking the system takes microseconds, so small amounts are added up first.
 
@@ -13,10 +13,16 @@ class Budget:
     limit = 1 << 30
     lookup_bytes = limit // 4  # What one lookup may return.
     unchecked = 0
+    haste = 1  # Private rows spill so many times sooner.
 
 
 class OutOfMemory(MemoryError):
     """Its text says what needed the memory."""
+
+
+def follow_use() -> None:
+    """Called every so often. Many open transactions, each too small to spill, could add up to any amount."""
+    Budget.haste = 32 if used() > Budget.limit * 5 // 8 else 1
 
 
 def afford(size: int, what: str) -> None:

@@ -267,7 +267,8 @@ class Store:
                 extent.pages = 0  # There is nothing to free.
             if freed and isinstance(error, _CORRUPTION):  # A damaged extent is left where it is.
                 self._garbage.extend(freed[:-1])
-                return self._write(change, purpose, free)
+                self._write(change, purpose, free)
+                return
             self._garbage.extend(freed)
             if not isinstance(error, lmdb.Error):
                 raise

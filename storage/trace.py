@@ -117,7 +117,7 @@ class Trace:
         try:
             return merge.lookup(self.runs, keys, whole_keys, limit, max_rows, Budget.lookup_bytes)
         except MemoryError:
-            raise OutOfMemory("the stored rows of the groups that one step touches") from None
+            raise OutOfMemory("the stored rows that one step has to read together") from None
 
     def find(
         self, keys: Rows, *, whole_keys: bool, max_rows: int, max_bytes: int

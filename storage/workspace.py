@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from storage.errors import Damaged, DiskFull
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Segment
+from storage.memory import Budget
 from storage.trace import EMPTY, Sizes, Trace, fineness, merged, size_when_merged
 
 Spill = Callable[[Iterable[Segment]], None]
@@ -56,7 +57,7 @@ class Workspace:
             return
         if len(trace.runs) > self.max_runs:
             self._merge(trace_id, self.spill)
-        if self.unspilled > Sizes.spill_bytes:
+        if self.unspilled * Budget.haste > Sizes.spill_bytes:
             self.flush()
 
     def flush(self) -> None:

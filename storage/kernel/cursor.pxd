@@ -34,7 +34,7 @@ cdef struct Cursor:
     uint32_t window_at, window_end
     Buffer scratch  # For a row that lies across pages.
     bint thorough  # It checks even the pages that were found intact in this round,
-    const uint8_t* checked  # but for the one that it checked last.
+    const uint8_t* checked[2]  # but for the last two that it checked, since a row may lie across them.
     PyObject* errors
 
 
@@ -60,11 +60,15 @@ cdef inline bint check_page(Cursor* cursor, uint32_t page, uint32_t ahead) noexc
     if shape.closed[0] or shape.revoked or load_acquire(shape.pages + page) == NULL:
         if not find_pages(cursor, page, ahead):
             return False
-    if not is_intact(load_acquire(shape.pages + page), shape.page_size, shape.name, page):
+    cdef const uint8_t* start = load_acquire(shape.pages + page)
+    cdef const uint8_t* coming = NULL
+    if ahead == PAGES_AHEAD and (page + 1) * shape.page_size < shape.rows_end:
+        coming = load_acquire(shape.pages + page + 1)
+    if not is_intact(start, shape.page_size, shape.name, page, coming if coming != NULL else start):
         store_round(shape.checked + page, 0)
         note_damage(cursor)
         return False
-    cursor.checked = load_acquire(shape.pages + page)
+    cursor.checked[0], cursor.checked[1] = start, cursor.checked[0]
     store_round(shape.checked + page, round)
     return True
 
@@ -84,7 +88,7 @@ cdef inline const uint8_t* locate(Cursor* cursor, uint32_t offset, uint32_t ahea
         return start + offset
     cdef uint32_t page = offset // shape.page_size
     if load_round(shape.checked + page) != load_round(shape.round) or (
-        cursor.thorough and cursor.checked != load_acquire(shape.pages + page)
+        cursor.thorough and load_acquire(shape.pages + page) not in (cursor.checked[0], cursor.checked[1])
     ):
         if not check_page(cursor, page, ahead):
             return NULL

@@ -222,7 +222,7 @@ cdef class Segment:
         thread = drop_gil(total >> 10)
         for page in range(count):
             memcpy(out + page * size, self.shape.pages[page], min(size, total - page * size))
-            intact &= is_intact(self.shape.pages[page], size, self.shape.name, page)
+            intact &= is_intact(self.shape.pages[page], size, self.shape.name, page, self.shape.pages[page])
         take_gil(thread)
         del held
         if not intact:
