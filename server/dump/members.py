@@ -83,7 +83,8 @@ def _renamed_function(routine: Routine, first_name: str, speller: Speller) -> It
     yield f"CREATE SCHEMA {quoted(aside.name)}"
     yield apart.definitions.function(replace(first, name=first_name)).rstrip()
     yield f"ALTER FUNCTION {apart.name(first, first_name)} RENAME TO {quoted(routine.name)}"
-    yield f"ALTER FUNCTION {apart.name(first)} SET SCHEMA {quoted(speller.catalog.schemas[routine.schema].name)}"
+    home = speller.catalog.schemas[routine.schema]
+    yield f"ALTER FUNCTION {apart.name(first)} SET SCHEMA {quoted(home.name)}"
     yield f"DROP SCHEMA {quoted(aside.name)}"
 
 

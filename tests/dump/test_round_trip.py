@@ -15,15 +15,20 @@ SELECT oid::regclass::text FROM pg_class
 WHERE oid >= 16384 AND relkind IN ('r', 'v', 'm', 'S') AND relpersistence <> 't' AND relname <> 'remote'"""
 # What the catalog says, by other code than the dump's.
 DESCRIPTIONS = """
-SELECT oid::regclass::text, relkind, relowner::regrole::text, relacl::text, reloptions::text, obj_description(oid)
+SELECT oid::regclass::text, relkind, relowner::regrole::text, relacl::text, reloptions::text,
+    obj_description(oid)
 FROM pg_class WHERE oid >= 16384 AND relpersistence <> 't';
-SELECT attrelid::regclass::text, attname, format_type(atttypid, atttypmod), attnotnull, attidentity, attgenerated,
+SELECT attrelid::regclass::text, attname, format_type(atttypid, atttypmod), attnotnull, attidentity,
+    attgenerated,
     atthasdef, col_description(attrelid, attnum)
 FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE attrelid >= 16384 AND relpersistence <> 't';
 SELECT conname, contype, convalidated, condeferrable, confdeltype, obj_description(oid) FROM pg_constraint;
-SELECT oid::regprocedure::text, prosrc, provolatile, proacl::text, obj_description(oid) FROM pg_proc WHERE oid >= 16384;
-SELECT nspname, nspowner::regrole::text, nspacl::text, obj_description(oid) FROM pg_namespace WHERE nspname !~ 'temp';
-SELECT rolname, rolinherit, rolcreaterole, rolcanlogin, rolconnlimit, rolvaliduntil, rolconfig::text FROM pg_roles;
+SELECT oid::regprocedure::text, prosrc, provolatile, proacl::text, obj_description(oid)
+    FROM pg_proc WHERE oid >= 16384;
+SELECT nspname, nspowner::regrole::text, nspacl::text, obj_description(oid) FROM pg_namespace
+    WHERE nspname !~ 'temp';
+SELECT rolname, rolinherit, rolcreaterole, rolcanlogin, rolconnlimit, rolvaliduntil,
+    rolconfig::text FROM pg_roles;
 SELECT roleid::regrole::text, member::regrole::text, admin_option FROM pg_auth_members;
 SELECT defaclrole::regrole::text, defaclobjtype, defaclacl::text FROM pg_default_acl;
 SELECT datacl::text FROM pg_database;
@@ -83,7 +88,8 @@ def test_every_kind_of_object_comes_back(tidewell_server, tidewell, restored, tm
     for server in tidewell_server, restored:
         psql(
             server,
-            """INSERT INTO "my app".folk (name) VALUES ('Cy'); INSERT INTO orders (person, cents) VALUES (9, 1);
+            """INSERT INTO "my app".folk (name) VALUES ('Cy'); INSERT INTO orders (person,
+                cents) VALUES (9, 1);
             INSERT INTO derived VALUES ('{"n": 4}', '{"a": 1}', '2027-01-01');
             INSERT INTO hits VALUES ('/', 3000), ('/x', 200000); ALTER TABLE hits RENAME TO again""",
         )
@@ -101,7 +107,8 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
     script = f"""
         CREATE SOURCE kept (userId int) WITH ({files});
         CREATE TABLE counts (id int PRIMARY KEY, n int);
-        CREATE JOB counting WITH (max_lag = '1 day') AS INSERT INTO counts (n, id) SELECT count(*), userId FROM kept GROUP BY 2;
+        CREATE JOB counting WITH (max_lag = '1 day') AS INSERT INTO counts (n, id)
+            SELECT count(*), userId FROM kept GROUP BY 2;
         CREATE TEMPORARY TABLE passing (userId int) WITH ({files});
         CREATE TEMPORARY VIEW doubled AS SELECT userId * 2 AS n FROM passing;
         CREATE TABLE copied AS TABLE doubled;
@@ -112,7 +119,8 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
         CREATE TABLE behind AS SELECT n FROM events;
         CREATE TABLE most AS SELECT max(n) FROM events;
         CREATE SINK closed AS SELECT window_start, sum(n) FROM TUMBLE(events, ts, '1 day')
-        GROUP BY window_start, window_end WITH (connector = 'filesystem', path = '{tmp_path}/out', format = 'csv');
+        GROUP BY window_start, window_end WITH (connector = 'filesystem', path = '{tmp_path}/out',
+            format = 'csv');
         INSERT INTO events VALUES (1, '2027-01-01'), (2, '2027-01-02');
         FLUSH; STOP JOB behind; STOP JOB most;
         INSERT INTO events VALUES (4, '2027-01-02 01:00'), (3, '2027-01-02 02:00');

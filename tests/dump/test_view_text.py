@@ -6,8 +6,10 @@ CREATE TABLE t (unused int, id int PRIMARY KEY, a int, ts timestamp); CREATE TAB
 CREATE TABLE whole (id int, c int);
 INSERT INTO t VALUES (0, 1, 2, '2027-01-01'); INSERT INTO u VALUES (1, 3); INSERT INTO whole VALUES (1, 4)"""
 QUERIES = [
-    "SELECT a, b, f(a), 'ok'::mood, '{ok}'::public.mood[] AS moods, 'u'::regclass::oid FROM t JOIN u USING (id)",
-    "SELECT public.t.a, `t`.id, 'é' AS e FROM public.t WHERE EXISTS (SELECT FROM u x WHERE x.id = t.id AND b > a)",
+    "SELECT a, b, f(a), 'ok'::mood, '{ok}'::public.mood[] AS moods, 'u'::regclass::oid"
+    " FROM t JOIN u USING (id)",
+    "SELECT public.t.a, `t`.id, 'é' AS e FROM public.t WHERE EXISTS (SELECT FROM u x"
+    " WHERE x.id = t.id AND b > a)",
     "SELECT t.a FROM t GROUP BY t.id",
     "SELECT y, z FROM t AS q (x, y, z)",
     "SELECT * FROM whole",
@@ -16,7 +18,8 @@ QUERIES = [
     "SELECT w.*, b FROM whole w, u ORDER BY c",
     "SELECT row_to_json(whole)::text AS a, to_json(w.*)::text AS b FROM whole, whole w",
     "(WITH RECURSIVE whole AS (SELECT * FROM public.whole) SELECT * FROM whole) UNION ALL TABLE public.whole",
-    "WITH whole AS (SELECT * FROM whole, (SELECT) x), t2 AS (SELECT 5 AS a) SELECT whole.*, t.a FROM whole, t, t2",
+    "WITH whole AS (SELECT * FROM whole, (SELECT) x), t2 AS (SELECT 5 AS a) SELECT whole.*, t.a"
+    " FROM whole, t, t2",
     "SELECT t.a, window_end FROM TUMBLE(t, ts, '1 day')",
     "SELECT a FROM TABLE(HOP(TABLE t, DESCRIPTOR(ts), '1 day', '2 days'))",
 ]

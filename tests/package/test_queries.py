@@ -13,11 +13,15 @@ from tidewell import call, case, col, count, lit
 
 NASTY = '\'; DROP TABLE orders; -- \\ %s $1 {} "é"'
 SCHEMA = """
-CREATE TABLE orders (id int PRIMARY KEY, customer int, amount numeric(8, 2), n int2, tags text[], ts timestamp);
+CREATE TABLE orders (id int PRIMARY KEY, customer int, amount numeric(8, 2), n int2, tags text[],
+    ts timestamp);
 CREATE TABLE customers (id int PRIMARY KEY, name text, "limit" int, "a ""b"".c %s" int);
-INSERT INTO orders VALUES (1, 1, 5.5, 300, '{a,b}', '2027-01-01 00:00:10'), (2, 1, 7, 2, '{}', '2027-01-01 00:00:50'),
-    (3, 2, NULL, 3, '{c}', '2027-01-01 00:01:10'), (4, 9, 7, 4, NULL, '2027-01-01 00:05'), (5, NULL, 1, 5, NULL, NULL);
-INSERT INTO customers VALUES (1, 'ann', 6, 1), (2, $$'; DROP TABLE orders; -- \\ %s $1 {} "é"$$, 1, 2), (3, NULL, 2, 3)
+INSERT INTO orders VALUES (1, 1, 5.5, 300, '{a,b}', '2027-01-01 00:00:10'),
+    (2, 1, 7, 2, '{}', '2027-01-01 00:00:50'),
+    (3, 2, NULL, 3, '{c}', '2027-01-01 00:01:10'), (4, 9, 7, 4, NULL, '2027-01-01 00:05'),
+        (5, NULL, 1, 5, NULL, NULL);
+INSERT INTO customers VALUES (1, 'ann', 6, 1),
+    (2, $$'; DROP TABLE orders; -- \\ %s $1 {} "é"$$, 1, 2), (3, NULL, 2, 3)
 """
 
 
@@ -65,12 +69,14 @@ CASES = {
     "SELECT amount FROM (SELECT DISTINCT amount, customer FROM orders) t": lambda o, c: (
         o.order_by("id").select("amount", "customer").distinct().select("amount")
     ),
-    "SELECT o.id, c.id AS id_right, name FROM orders o LEFT JOIN customers c ON customer = c.id AND c.id < 2": (
+    "SELECT o.id, c.id AS id_right, name"
+    " FROM orders o LEFT JOIN customers c ON customer = c.id AND c.id < 2": (
         lambda o, c: o.join(c.filter(c.id < 2), o.customer == c.id, how="left").select(
             o.id, "id_right", c.name
         )
     ),
-    "SELECT id, name FROM (SELECT * FROM orders WHERE id > 2) o FULL JOIN customers USING (id)": lambda o, c: (
+    "SELECT id, name FROM (SELECT * FROM orders"
+    " WHERE id > 2) o FULL JOIN customers USING (id)": lambda o, c: (
         o.filter(o.id > 2).join(c, "id", how="full").select("id", "name")
     ),
     "SELECT id, n FROM (SELECT * FROM orders WHERE id > 2) o RIGHT JOIN customers USING (id)": lambda o, c: (
@@ -92,7 +98,8 @@ CASES = {
     "SELECT id, unnest FROM orders, unnest(tags)": lambda o, c: o.expand(call("unnest", o.tags)).select(
         o.id, "unnest"
     ),
-    "SELECT id, sum(n) OVER (ORDER BY id ROWS 1 PRECEDING), count(*) OVER (ORDER BY ts RANGE '1 min' PRECEDING),"
+    "SELECT id, sum(n) OVER (ORDER BY id ROWS 1 PRECEDING),"
+    " count(*) OVER (ORDER BY ts RANGE '1 min' PRECEDING),"
     " rank() OVER (PARTITION BY customer ORDER BY amount DESC NULLS LAST) FROM orders": lambda o, c: o.select(
         "id",
         o.n.sum().over(order_by="id", preceding=1),
