@@ -14,6 +14,7 @@ DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "c
 
 class BuildKernels(build_ext):
     def run(self):
+        self.parallel = os.cpu_count()  # As an option, an editable install would reset it.
         super().run()
         if self.inplace:  # As pip does for a wheel. Compiling at each start would double its time.
             for package in ("tidewell", "server", "ivm", "storage", "wire"):
@@ -33,5 +34,4 @@ extensions = [
 setup(
     ext_modules=cythonize(extensions, compiler_directives=DIRECTIVES, build_dir="build/cython"),
     cmdclass={"build_ext": BuildKernels},
-    options={"build_ext": {"parallel": os.cpu_count()}},
 )
