@@ -107,6 +107,9 @@ class Progress:
             return "it has lost changes"
         if any(each.askers for each in views):
             return "it would ask for its lookups and asynchronous results again"
+        clocks = {trace for _, trace in dataflow.clocks}
+        if any(each.follows_clock or not clocks.isdisjoint(each.waits_for) for each in views):
+            return "its state depends on when its rows arrived"
         read = {id for each in views for id in each.inputs} - dataflow.views.keys()
         tables = sorted((self._catalog.relations[id] for id in read), key=lambda each: each.name)
         for table in tables:

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from pathlib import Path
 from subprocess import run
@@ -117,6 +118,7 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
         CREATE TABLE ended AS SELECT count(*) FROM ten;
         CREATE TABLE events (n int, ts timestamp, WATERMARK FOR ts AS ts);
         CREATE TABLE behind AS SELECT n FROM events;
+        CREATE TABLE recent AS SELECT count(*) FROM events WHERE ts > now() - interval '1 day';
         CREATE TABLE most AS SELECT max(n) FROM events;
         CREATE SINK closed AS SELECT window_start, sum(n) FROM TUMBLE(events, ts, '1 day')
         GROUP BY window_start, window_end WITH (connector = 'filesystem', path = '{tmp_path}/out',
@@ -128,7 +130,7 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
     psql(tidewell_server, script)
     first, before = dump(tidewell_server), rows(tidewell_server, "TABLE counts")
     tidewell_server.stop()
-    assert first.stderr.count("Warning") == 1 and "job forgetful is dumped as stopped" in first.stderr
+    assert re.findall(r"job (\w+) is dumped as stopped", first.stderr) == ["forgetful", "recent"]
     psql(restored, first.stdout + "FLUSH")
     assert dump(restored).stdout == first.stdout and rows(restored, "TABLE counts") == before
     (incoming / "2.json").write_text('{"userId": 2}\n')
