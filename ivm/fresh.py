@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ivm.pile import batches_of
 from ivm.zset import Sizes, ZSet
 from storage.kernel.rows import Rows
+from storage.memory import Budget
 from storage.trace import Trace
 
 
@@ -44,5 +45,7 @@ class Fresh(Trace):
 def with_columns(before: Trace, after: Trace, batch: ZSet) -> Trace:
     """`after` is `before` with the batch added."""
     if (before.runs and not isinstance(before, Fresh)) or after.size > 2 * Sizes.batch_bytes:
+        return after
+    if Budget.haste > 1:  # Columns cannot spill.
         return after
     return Fresh(after, (*getattr(before, "batches", ()), batch))

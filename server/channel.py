@@ -15,12 +15,15 @@ from typing import Any, TypeVar, cast
 
 from ivm.errors import SqlError, SqlState
 from server.execution import Interrupt
+from server.memory import out_of_memory
+from storage.memory import OutOfMemory, require_room
 from wire.frontend import MessageReader
 
 MAX_BACKLOG_BYTES = 8 << 20  # Of input; beyond it the socket is not read.
 MAX_UNSENT_BYTES = 64 << 10  # Of output, besides the kernel's; beyond it the coroutine waits for the client.
 STEPS_PER_TURN = 256  # Messages, statements or batches that one client gets before the others have a turn.
 
+_LARGE_MESSAGE_BYTES = 4 << 20
 _SOCKET_EVENT = object()
 _Packet = TypeVar("_Packet")
 
@@ -45,6 +48,7 @@ class Channel(asyncio.Protocol):
         self._awaits_socket = False
         self._steps = 0
         self._reading_paused = False
+        self._afforded = False  # The large message that is arriving.
         self._handshake: asyncio.Future[Any] | None = None
 
     # Called by the event loop
@@ -156,9 +160,21 @@ class Channel(asyncio.Protocol):
                 if not self._transport.is_closing():
                     self._transport.resume_reading()
             if found:
+                self._afforded = False
                 return
+            if self.reader.awaited > _LARGE_MESSAGE_BYTES and not self._afforded:
+                self._afford_message()
             await self._socket_event(interrupt)
         raise Disconnected
+
+    def _afford_message(self) -> None:
+        """It is copied on its way to a value. To refuse it unread is to lose the place in the stream."""
+        try:
+            require_room(4 * self.reader.awaited, f"a message of {self.reader.awaited >> 20} MB")
+        except OutOfMemory as error:
+            self.hang_up(out_of_memory(error))
+            raise Disconnected from None
+        self._afforded = True
 
     def flush(self) -> None:
         if self._output:

@@ -42,6 +42,7 @@ from server.transaction import Transaction
 from server.watermarks import clock_advances
 from server.workers import Workers, storage_error
 from storage.errors import Damaged, DiskFull, StoreError
+from storage.memory import follow_use
 from storage.space import Purpose
 from storage.store import Store
 from storage.trace import EMPTY, Trace
@@ -300,6 +301,7 @@ class Database:
     def _beat(self) -> None:
         """Starts a tick when only the passing of time calls for one."""
         self._heartbeat = self._loop.call_later(_HEARTBEAT_SECONDS, self._beat)
+        follow_use()
         self.python.trim()
         snapshot, now = self.published, self.now()
         expiring = []
@@ -313,7 +315,7 @@ class Database:
                 self._open_tick()
             if expiring and not self._ticks:
                 tick = self._new_tick()
-                tick.expiring, tick.open = expiring, False
+                tick.expiring, tick.cramped, tick.open = expiring, True, False
             return
         if self.changelogs.tend(snapshot, now) or expiring:
             self._open_tick().expiring = expiring

@@ -25,6 +25,7 @@ from server.fills import Fill
 from server.locks import NO_CLAIMS, Owner
 from server.snapshot import Instant, Snapshot
 from storage.kernel.rows import Rows
+from storage.memory import Budget
 from storage.trace import Sizes, Trace
 from storage.workspace import Spill
 
@@ -187,7 +188,7 @@ class Transaction:
             instant, accepted = self.instant(), database.accepted
             attempt = _Attempt(self, instant, tables, work, invocation)
             try:
-                inline = may_be_small and self._unspilled <= Sizes.spill_bytes
+                inline = may_be_small and self._unspilled * Budget.haste <= Sizes.spill_bytes
                 edit, result = await database.workers.run(attempt, invocation.interrupt, may_be_small=inline)
             except Blocked as blocked:
                 conflict: Conflict | None = Conflict(blocked, False, owner.claims.held)

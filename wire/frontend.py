@@ -72,6 +72,11 @@ class MessageReader:
         self._chunks.append(data)
         self.backlog += len(data)
 
+    @property
+    def awaited(self) -> int:
+        """The size of the message that has partly arrived, if one has."""
+        return self._needed if self._partial else 0
+
     def opening(self) -> Opening | None:
         """The next of the untyped packets that open a connection, if it is all here."""
         packet = self._early_packet(b"", 4, "startup packet")

@@ -258,7 +258,7 @@ class Collect(Accumulator):
         self.types = (spec.output.type, TEXT)
         self._args = spec.args
         self._function = implementation(spec.function, tuple(arg.type for arg in spec.args), spec.output.type)
-        self._rows = new_trace()
+        self.rows = new_trace()
         ordered_from = self._first_arg + len(spec.args)
         order = tuple(
             Key(at, key.descending, key.nulls_first) for at, key in enumerate(spec.order, ordered_from)
@@ -272,8 +272,8 @@ class Collect(Accumulator):
     def _fold(
         self, step: Step, change: Change, rows: ZSet, groups: Ints, old: Sequence[Vector]
     ) -> list[Vector]:
-        step.state.add(self._rows, self._layout.encode(rows))
-        found, starts = step.state[self._rows].lookup(change.keys)
+        step.state.add(self.rows, self._layout.encode(rows))
+        found, starts = step.state[self.rows].lookup(change.keys)
         weights = found.weights
         step.pace.spend(count := int(weights.sum()))
         if count > Sizes.small:

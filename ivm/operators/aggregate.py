@@ -7,11 +7,12 @@ Cost:  one probe for each touched group. No group's rows are read again, except 
 
 from collections.abc import Iterable, Iterator
 from copy import copy
+from itertools import pairwise
 
 import numpy as np
 
 from ivm.layout import has_equal_forms, keys_at, layout
-from ivm.operators.accumulators import Change, accumulator_for
+from ivm.operators.accumulators import Change, Collect, accumulator_for
 from ivm.operators.loops import add_weights
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
 from ivm.operators.user_aggregate import UserAggregate
@@ -19,8 +20,9 @@ from ivm.parts import gathered
 from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, nulls, present, spread, take
+from ivm.zset import Ints, Sizes, Vector, ZSet, as_ints, from_numbers, nulls, present, spread, take
 from storage.kernel.rows import Rows
+from storage.trace import EMPTY
 from storage.workspace import Workspace
 
 _ONLY_GROUP = Rows.of([(b"", 0, 1)]).consolidate()
@@ -110,7 +112,21 @@ class Aggregate(Operator):
         pile = step.pile()  # In key order, so that each group is collected only once.
         for batch in self._input.changes(step):
             pile.add(self._input_layout.encode(batch))
-        return map(self._input_layout.decode, whole_keys(iter(pile)))
+        parts = (part for rows in whole_keys(iter(pile)) for part in self._few_groups(step, rows))
+        return map(self._input_layout.decode, parts)
+
+    def _few_groups(self, step: Step, rows: Rows) -> Iterable[Rows]:
+        """Cuts a change by the size of its groups, since all their stored rows are read together."""
+        if len(rows) <= 2 or step.first:
+            return (rows,)
+        stored = (step.state[each.rows] for each in self._accumulators if isinstance(each, Collect))
+        largest = max(stored, key=lambda trace: trace.size, default=EMPTY)
+        if largest.size <= Sizes.batch_bytes:
+            return (rows,)
+        keys, _, firsts = rows.group()
+        found = largest.find(keys, whole_keys=True, max_rows=Sizes.batch_rows, max_bytes=Sizes.batch_bytes)
+        cuts = sorted({0, len(rows), *(int(firsts[key]) for _, key, _ in found)})
+        return [rows.slice(start, stop) for start, stop in pairwise(cuts)]
 
     def _update(
         self, step: Step, batch: ZSet, keys: Rows, groups: Ints, firsts: Ints, output: Pile | None

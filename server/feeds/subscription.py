@@ -19,6 +19,7 @@ from server.feeds.routing import Reader
 from server.queries import stream
 from server.snapshot import Snapshot
 from server.workers import Workers
+from storage.memory import Budget
 from storage.trace import EMPTY, Sizes, Trace
 from storage.workspace import Spill, Workspace
 
@@ -205,5 +206,5 @@ class Subscriber:
 
         self._reported_at = clock.monotonic()
         # Only a worker moves state to disk and merges its large runs.
-        tidy = self._unspilled <= Sizes.spill_bytes
+        tidy = self._unspilled * Budget.haste <= Sizes.spill_bytes
         self._leg = stream(produce, interrupt, workers, may_be_small=tidy)

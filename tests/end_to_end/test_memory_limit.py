@@ -1,13 +1,16 @@
 """Under --memory, work that is larger spills or is refused, and the server goes on."""
 
 import re
+import socket
 import subprocess
 from concurrent.futures import wait
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
 from psycopg import errors
 
+from tests.support import raw
 from tests.support.server import Server
 from tests.support.waiting import in_background
 from tidewell.child import OWN_COMMAND
@@ -82,6 +85,34 @@ def test_what_cannot_spill_is_refused(small_server, statement, cause):
     with pytest.raises(errors.OutOfMemory, match=f"(?s){cause}.*192 MB.*--memory"):
         run_within_limit(small_server, statement)
     assert run_within_limit(small_server, "SELECT count(body) FROM wide") == [(WIDE_ROWS,)]
+
+
+def test_a_message_that_would_not_fit_is_refused_unread(small_server):
+    with socket.create_connection((small_server.host, small_server.port), timeout=60) as client:
+        client.sendall(raw.startup(user="tidewell") + b"Q" + (100 << 20).to_bytes(4))
+        answer = client.makefile("rb").read()
+    assert b"C53200\0Mout of memory for a message of 100 MB" in answer
+
+
+def test_open_transactions_spill_when_they_add_up(small_server):
+    with ExitStack() as stack:
+        for _ in range(60):
+            connection = stack.enter_context(closing(small_server.connect(autocommit=False)))
+            connection.execute(
+                "INSERT INTO wide SELECT n, 1, repeat(n::text, 1000) FROM generate_series(1, 900) n"
+            )
+        assert anonymous_bytes(small_server) < 1.25 * LIMIT
+
+
+def test_a_write_to_many_large_groups_reads_a_few_at_a_time(small_server):
+    with small_server.connect() as connection:
+        connection.execute("""
+            CREATE TABLE notes (k int, n int);
+            INSERT INTO notes SELECT n % 50, n FROM generate_series(1000, 4499) n;
+            CREATE MATERIALIZED VIEW commonest AS
+            SELECT k, length(mode() WITHIN GROUP (ORDER BY repeat(n::text, 4000))) FROM notes GROUP BY k""")
+        connection.execute("INSERT INTO notes SELECT n % 50, 1 FROM generate_series(1, 100) n")
+        assert connection.execute("SELECT count(*), max(length) FROM commonest").fetchall() == [(50, 4000)]
 
 
 def test_a_join_that_explodes_fails_its_view_alone(small_server):
