@@ -1,0 +1,118 @@
+"""Every feature at once, under kill -9, against PostgreSQL: python -m tests.soak.run [--seconds N] [--seed N]
+
+The seed fixes what each lane does. How the lanes interleave, and where a kill lands, is up to the machine.
+"""
+
+import argparse
+import random
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import FIRST_EXCEPTION, wait
+from pathlib import Path
+
+from tests.soak import lanes
+from tests.soak.clients import RECEIPTS, Mirror
+from tests.support.kafka import Kafka
+from tests.support.postgres import Postgres
+from tests.support.server import PROFILES, Server
+from tests.support.waiting import in_background
+
+ROUND_SECONDS = 15
+STALL_SECONDS = 90
+COMPLAINT = re.compile(r"Traceback|internal error|has failed|Fatal Python")
+
+
+class Victim(Server):
+    given_up = False  # Its clients then stop reconnecting.
+
+
+class Lane:
+    def __init__(self, name, steps):
+        self.name, self.steps, self.done = name, steps, 0
+
+    def run(self, resting):
+        while not resting.is_set():
+            next(self.steps)
+            self.done += 1
+
+
+def play_round(server, all_lanes, chance, seconds):
+    """Returns the number of kills."""
+    resting, kills, end = threading.Event(), 0, time.monotonic() + seconds
+    running = [in_background(lane.run, resting) for lane in all_lanes]
+
+    def pass_time(seconds):
+        for ended in wait(running, seconds, FIRST_EXCEPTION).done:
+            ended.result()
+        assert server.running, "the server died by itself"
+
+    try:
+        while not kills or time.monotonic() < end:
+            # Mostly every lane gets somewhere first. The other kills land while the server is resuming.
+            if chance.random() < 0.7:
+                before, limit = [lane.done for lane in all_lanes], time.monotonic() + STALL_SECONDS
+                while stuck := [a.name for a, done in zip(all_lanes, before, strict=True) if a.done == done]:
+                    assert time.monotonic() < limit, f"no progress in {stuck}"
+                    pass_time(0.02)
+            pass_time(chance.choice([0.05, 0.5, 1.5]) * chance.random())
+            server.restart(kill=True)
+            kills += 1
+    finally:
+        resting.set()
+    pass_time(STALL_SECONDS)
+    assert all(each.done() for each in running), "a lane is stuck"
+    return kills
+
+
+def soak(seed, seconds, profile, directory, events=60):
+    """Returns how many steps each lane took."""
+    print(f"seed {seed}, {profile} sizes", flush=True)
+    chance = random.Random(seed)
+    settings = {"fsync": "off", "wal_level": "logical"}
+    with Postgres(**settings) as cluster, Victim(directory / "data", profile) as server:
+
+        def client(name, schema=None):
+            return Mirror(server, schema or name, cluster, random.Random(f"{seed} {name}"))
+
+        try:
+            (owner := client("bank")).rows(RECEIPTS)
+            bank = lanes.Bank(owner, Kafka(), cluster, directory)
+            workloads = {
+                "views": lanes.random_views(client("views")),
+                "windows": lanes.time_windows(client("windows"), events),
+                "transfers": bank.transfers(client("transfers", "bank")),
+                "rivals": bank.transfers(client("rivals", "bank")),
+                "redefinitions": bank.redefinitions(client("redefinitions", "bank")),
+            }
+            all_lanes, kills = [Lane(*each) for each in workloads.items()], 0
+            end = time.monotonic() + seconds
+            while not kills or time.monotonic() < end:
+                kills += play_round(server, all_lanes, chance, min(ROUND_SECONDS, end - time.monotonic()))
+                bank.check()
+                assert not COMPLAINT.search(server.output), "the server's log has a complaint"
+                steps = {lane.name: lane.done for lane in all_lanes}
+                print(f"{kills} kills, and all is as in PostgreSQL after these steps: {steps}", flush=True)
+            for lane in all_lanes:
+                lane.steps.close()
+        finally:
+            server.given_up = True
+        server.stop()
+    subprocess.run([sys.executable, "-m", "tidewell", "check", "--data", server.directory], check=True)
+    return steps
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory:
+        soak(given.seed, given.seconds, PROFILES[given.seed % 2], Path(directory))
+
+
+if __name__ == "__main__":
+    main()
