@@ -277,6 +277,7 @@ class Database:
         else:
             self._loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
         self.statistics.failed_ticks += 1
+        self.changelogs.abandon()
         lost = [self._ticks.popleft()]
         if lost[0].changes is not NO_CHANGES:
             self.lost_ticks += 1

@@ -66,6 +66,7 @@ class Changelogs:
         self._routers: dict[int, Router] = {}  # By changelog, for those that have readers.
         self._trims: dict[int, int] = {}
         self._unstarted: set[int] = set()
+        self._promised: set[int] = set()  # Wanted by definitions that the published catalog may still lack.
         logs = (relation.changelog for relation in catalog.relations.values())
         self._logged = frozenset(log for log in logs if log is not None and self.start_of(log) is not None)
 
@@ -133,9 +134,11 @@ class Changelogs:
         for id in named.keys() - before.entries.keys():
             self._counters.set(f"subscription.{id}.created", time - (id in after.jobs))
         subscribed = {subscription.relation for subscription in named.values()}
+        self._promised = set()
         for relation in after.relations.values():
             if relation.changelog is not None and (relation.history or relation.id in subscribed):
                 self._start(relation.changelog, time)
+                self._promised.add(relation.changelog)
 
     def publish(self, before: Snapshot, after: Snapshot, work: LogWork, deltas: Deltas) -> None:
         for id, count in work.counts.items():
@@ -147,7 +150,12 @@ class Changelogs:
                         reader.unread_after = before.time
                         reader.signal.wake()
         if after.catalog is not before.catalog:
+            self._promised.clear()
             self._forget_dropped(before, after.catalog)
+
+    def abandon(self) -> None:
+        """The tick that was under way has failed."""
+        self._promised.clear()
 
     def _forget_dropped(self, before: Snapshot, catalog: Catalog) -> None:
         logs = {relation.changelog for relation in catalog.relations.values()}
@@ -184,7 +192,7 @@ class Changelogs:
     def tend(self, snapshot: Snapshot, now: int) -> bool:
         """Stops the changelogs that nobody wants. Returns whether the next tick has anything to free."""
         for relation in snapshot.catalog.relations.values():
-            if (log := relation.changelog) is None:
+            if (log := relation.changelog) is None or log in self._promised:
                 continue
             if log in self._logged and not self._is_wanted(relation, log, snapshot.catalog, now):
                 self._stop(log)

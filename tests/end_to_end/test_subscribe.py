@@ -1,5 +1,6 @@
 import asyncio
 import random
+import time
 from collections import Counter
 from contextlib import closing, contextmanager
 
@@ -8,6 +9,7 @@ import pytest
 from psycopg import errors
 
 from tests.support.compare import outcome
+from tests.support.server import Server, outlast_a_heartbeat
 from tests.support.waiting import in_background
 
 WORDS = """
@@ -232,3 +234,14 @@ def test_asyncpg_follows_a_query_with_a_parameter(tidewell_server, tidewell):
         return [(row["tw_diff"], row["n"]) for row in (first, second)]
 
     assert asyncio.run(follow()) == [(1, 7), (-1, 7)]
+
+
+def test_a_definition_that_commits_slowly_keeps_changes_from_its_own_tick(tmp_path):
+    with Server(tmp_path / "data", prepare=outlast_a_heartbeat) as server, server.connect() as db:
+        db.execute("CREATE TABLE named (n int); CREATE TABLE kept (n int)")
+        db.execute("CREATE SUBSCRIPTION s FROM named; ALTER TABLE kept SET (history = '1 hour')")
+        before = time.time_ns() // 1000
+        db.execute("INSERT INTO named VALUES (1); INSERT INTO kept VALUES (1)")
+        after = time.time_ns() // 1000
+        for feed in ("s", f"kept AFTER {before}"):
+            assert [row[1:] for row in db.execute(f"SUBSCRIBE {feed} UP TO {after}")] == [(1, 1)]

@@ -6,6 +6,7 @@ and every test can have its own.
 
 import multiprocessing
 import os
+import time
 from pathlib import Path
 
 import psycopg
@@ -141,3 +142,15 @@ class Server:
         else:
             self.stop()
         self.start()
+
+
+def outlast_a_heartbeat():
+    """For `prepare`: the server's periodic work then runs in the middle of each change of definitions."""
+    from server.stored_catalog import CATALOG_TRACE
+    from storage.store import Store
+
+    def commit(store, traces, *rest, usual=Store.commit):
+        time.sleep(0.15 if CATALOG_TRACE in traces else 0)
+        return usual(store, traces, *rest)
+
+    Store.commit = commit
