@@ -22,7 +22,8 @@ def row_bytes(batch: ZSet) -> Ints:
         if isinstance(vector, list):
             sizes += [len(value or "") for value in vector]
         elif not pa.types.is_decimal(vector.type):
-            sizes += np.diff(np.frombuffer(vector.buffers()[1], np.int64, len(vector) + 1, 8 * vector.offset))
+            offsets: Ints = np.frombuffer(vector.buffers()[1], np.int64, len(vector) + 1, 8 * vector.offset)
+            sizes += offsets[1:] - offsets[:-1]
     return sizes
 
 

@@ -25,7 +25,7 @@ from server.fills import Fill
 from server.locks import NO_CLAIMS, Owner
 from server.snapshot import Instant, Snapshot
 from storage.kernel.rows import Rows
-from storage.memory import Budget
+from storage.memory import Budget, follow_use
 from storage.trace import Sizes, Trace
 from storage.workspace import Spill
 
@@ -36,6 +36,7 @@ T = TypeVar("T")
 
 # Whether a write gets one of these depends on what others have written.
 _CLASHES = (SqlState.UNIQUE_VIOLATION, SqlState.FOREIGN_KEY_VIOLATION, SqlState.SERIALIZATION_FAILURE)
+_NEVER_SPILLED_BYTES = 64 << 10
 
 
 class StalePlan(Exception):
@@ -211,6 +212,8 @@ class Transaction:
                     conflict = await self._find_conflict(edit, instant, tables, invocation)
                 if conflict is None:
                     self.changes, self._unspilled = changes, edit.added.unspilled
+                    if self._unspilled > _NEVER_SPILLED_BYTES and edit.added.spill is None:
+                        self._spill_if_short()
                     return result
                 hurried = edit.is_impatient and not (
                     hurried and conflict.blocked and conflict.blocked.is_like(last)
@@ -230,6 +233,14 @@ class Transaction:
             ):
                 await database.locks.wait(owner, holder, invocation, started)
             invocation.interrupt.check()
+
+    def _spill_if_short(self) -> None:
+        """A few long rows were written on the event loop, and it may now stay open for hours."""
+        follow_use()
+        if Budget.haste > 1 and self._unspilled * Budget.haste > Sizes.spill_bytes:
+            self._unspilled = 0
+            traces = self.changes.added.values()
+            self.database.workers.spill_later([segment for trace in traces for segment in trace.segments()])
 
     async def _excuse(
         self, edit: Edit, instant: Instant, tables: Sequence[int], invocation: Invocation

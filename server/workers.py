@@ -14,7 +14,7 @@ from server.execution import Interrupt
 from server.memory import Crowd, out_of_memory
 from storage.errors import Damaged, DiskFull, Expired, StoreError
 from storage.kernel.segment import Segment
-from storage.memory import Budget, require_room
+from storage.memory import Budget, follow_use, require_room
 from storage.workspace import Spill
 
 T = TypeVar("T")
@@ -112,6 +112,7 @@ class Workers:
             raise storage_error(error) from error
 
     def _perform(self, function: Callable[[], T]) -> T:
+        follow_use()
         try:
             return function()
         except MemoryError as error:  # Its traceback would keep all that the work had taken.
