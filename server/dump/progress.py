@@ -19,7 +19,7 @@ from ivm.identifiers import quoted
 from ivm.layout import index_layout
 from ivm.operators.step import Pace
 from ivm.pile import Pile
-from ivm.plan.nodes import OnClose
+from ivm.plan.nodes import OnClose, TemporalJoin
 from ivm.plan.tree import nodes
 from ivm.sql.limits import MAX_STATEMENT_CHARACTERS
 from ivm.sql.parser import parse
@@ -39,7 +39,7 @@ _MOST_OWED_BYTES = MAX_STATEMENT_CHARACTERS // 4  # They have to fit into one st
 
 
 def encoded(state: object) -> str:
-    return msgspec.json.encode(state, order="deterministic").decode()
+    return msgspec.json.encode(state).decode()
 
 
 class Progress:
@@ -79,7 +79,7 @@ class Progress:
                 "that it computes from the start, so empty its target first"
             )
         else:
-            read = ((each.name, self.bookmark(each)) for each in copies)
+            read = ((each.name, self.bookmark(each)) for each in sorted(copies, key=lambda each: each.name))
             state = JobState(state.follows_target, self._owed(job, view), {k: v for k, v in read if v})
         yield restore_call("job", job.name, encoded(state))
         if job.stopped or obstacle:
@@ -108,7 +108,9 @@ class Progress:
         if any(each.askers for each in views):
             return "it would ask for its lookups and asynchronous results again"
         clocks = {trace for _, trace in dataflow.clocks}
-        if any(each.follows_clock or not clocks.isdisjoint(each.waits_for) for each in views):
+        plan = (node for each in views for node in nodes(each.maintenance.query.plan))
+        is_timed = any(each.follows_clock or not clocks.isdisjoint(each.waits_for) for each in views)
+        if is_timed or any(isinstance(node, TemporalJoin) for node in plan):
             return "its state depends on when its rows arrived"
         read = {id for each in views for id in each.inputs} - dataflow.views.keys()
         tables = sorted((self._catalog.relations[id] for id in read), key=lambda each: each.name)

@@ -21,6 +21,14 @@ class Tally:
         ctx.state["n"] = ctx.state.get("n", 0) + 1
         yield (ctx.state["n"],)
 $$;
+CREATE FUNCTION longest(m MAP<text, ARRAY<int>>) RETURNS int LANGUAGE python AS $$
+class Longest:
+    most = 0
+    def accumulate(self, m):
+        self.most = max(self.most, len(m))
+    def result(self):
+        return self.most
+$$;
 CREATE MODEL app.judge INPUT (body text) OUTPUT (label text)
 WITH (provider = 'openai', endpoint = 'http://127.0.0.1:9/v1/chat/completions', model = 'm', 'api-key' = 'hunter2');
 
@@ -94,6 +102,7 @@ SET TIME ZONE 'Asia/Tokyo';
 CREATE MATERIALIZED VIEW local AS SELECT ts::text FROM clicks WHERE ts > '1970-01-01 09:00:01';
 RESET TIME ZONE;
 CREATE MATERIALIZED VIEW ever AS SELECT count(*) FROM brief;
+CREATE VIEW widest AS SELECT longest(m) FROM shapes;
 CREATE SUBSCRIPTION audit FROM minutes WITH (max_lag = '1 day');
 
 ALTER TABLE app.people RENAME "Full name" TO name;
@@ -120,6 +129,7 @@ COMMENT ON FUNCTION spent IS 'g';
 COMMENT ON FUNCTION tally IS 'h';
 COMMENT ON TYPE "my app".mood IS 'i';
 COMMENT ON SEQUENCE orders_id_seq IS 'j';
+ALTER FUNCTION longest OWNER TO bob;
 ALTER TABLE orders OWNER TO bob;
 ALTER SUBSCRIPTION audit OWNER TO bob;
 REVOKE DELETE ON orders FROM bob;

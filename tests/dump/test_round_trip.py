@@ -114,6 +114,8 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
         CREATE TEMPORARY VIEW doubled AS SELECT userId * 2 AS n FROM passing;
         CREATE TABLE copied AS TABLE doubled;
         CREATE TABLE forgetful AS SELECT count(*) FROM passing;
+        CREATE SOURCE timed (ts timestamp, WATERMARK FOR ts AS ts)
+        WITH (connector = 'datagen', 'number-of-rows' = '5');
         CREATE TEMPORARY TABLE ten (n int) WITH (connector = 'datagen', 'number-of-rows' = '10');
         CREATE TABLE ended AS SELECT count(*) FROM ten;
         CREATE TABLE events (n int, ts timestamp, WATERMARK FOR ts AS ts);
@@ -128,6 +130,7 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
         INSERT INTO events VALUES (4, '2027-01-02 01:00'), (3, '2027-01-02 02:00');
         ALTER TABLE counts RENAME n TO total; ALTER TABLE events RENAME n TO amount; FLUSH"""
     psql(tidewell_server, script)
+    tidewell_server.restart()
     first, before = dump(tidewell_server), rows(tidewell_server, "TABLE counts")
     tidewell_server.stop()
     assert re.findall(r"job (\w+) is dumped as stopped", first.stderr) == ["forgetful", "recent"]
