@@ -13,6 +13,7 @@ from ivm.dataflow import Deltas, View, dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.operators.gauges import Meter
 from ivm.operators.step import Pace, TooMuchWork, failure_mark
+from ivm.zset import Sizes
 from server.compaction import Merge
 from server.feeds.changelog import LogWork
 from server.memory import out_of_memory
@@ -50,6 +51,7 @@ class Tick:
         self.timers = False  # Some view has work that the clock has given it.
         self.merges: list[Merge] = []
         self.expiring: list[int] = []  # Tables.
+        self.cramped = False  # The disk is full.
         self.open = True
         self.waiters: list[asyncio.Future[None]] = []
 
@@ -89,9 +91,10 @@ class Tick:
             if (table := dataflow.by_trace[trace_id]).retention is not None:
                 note_arrivals(state, table, delta, self.now, keep=self.keeps_rows(table.id))
         for id in self.expiring:
+            cramped = self.cramped or (room is not None and room < 2 * Sizes.batch_bytes)
             if id in catalog.relations:
                 with suppress(Damaged):  # The table's readers are told, and other writers go on.
-                    expire(state, catalog.relations[id], self.now)
+                    expire(state, catalog.relations[id], self.now, cramped=cramped)
         for merge in self.merges:
             with suppress(Damaged, Expired):
                 state.changed[merge.trace_id] = state[merge.trace_id].replace(merge.inputs, merge.output)

@@ -232,7 +232,7 @@ class Store:
 
     def _held(self) -> list[tuple[float, Segment]]:
         """What only old snapshots have, and when each was replaced. The oldest come first."""
-        found = ((each.key[1], each()) for each in self._replaced.valuerefs())  # type: ignore[attr-defined]
+        found = ((each.key[1], each()) for each in self._replaced.valuerefs())
         return [(at, each) for at, each in found if each and (home := each.home) and not home.listings]
 
     def _expire(self, before: float) -> bool:

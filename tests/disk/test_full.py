@@ -1,11 +1,12 @@
 """A disk that fills: by --max-disk, and by a limit on file size that the system enforces."""
 
 import resource
+import time
 
 import pytest
 from psycopg.errors import DiskFull, SnapshotTooOld
 
-from tests.support.server import Server
+from tests.support.server import FORK, Server
 from tests.support.waiting import eventually, in_background
 
 LIMIT = 8 << 20
@@ -143,3 +144,17 @@ def test_churn_reuses_space_and_old_snapshots_give_way(tmp_path):
         idle.execute("ROLLBACK")
         assert count(idle, "t") == 4600
         assert size(server) <= LIMIT
+
+
+def test_retention_empties_a_full_disk(tmp_path):
+    clock = FORK.RawValue("q", time.time_ns() // 1000)
+    with Server(tmp_path / "data", max_disk=LIMIT, clock=clock) as server, server.connect() as connection:
+        connection.execute(
+            "CREATE TABLE t (id int, pad text) WITH (append_only = true, retention = '1 hour')"
+        )
+        connection.execute("INSERT INTO t SELECT g, repeat('x', 1000) FROM generate_series(1, 5000) g")
+        clock.value += 1_800_000_000
+        stored = fill(connection, "t")
+        clock.value += 2_000_000_000
+        eventually(lambda: count(connection, "t") == stored - 5000)
+        assert fill(connection, "t") > stored // 2

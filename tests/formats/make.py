@@ -22,7 +22,8 @@ WHERE relkind IN ('r', 'v', 'm') AND relnamespace::regnamespace::text IN ('publi
 OTHER_QUERIES = [
     "SELECT relation, kind FROM tidewell.errors",
     "SELECT has_table_privilege('clerk', 'sale', 'SELECT'), has_table_privilege('clerk', 'sale', 'INSERT')",
-    "SELECT pg_get_userbyid(relowner), obj_description('sale'::regclass) FROM pg_class WHERE relname = 'note'",
+    "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE relname = 'note'",
+    "SELECT obj_description('sale'::regclass)",
 ]
 
 
