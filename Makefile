@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 export FLINK_ENV ?= $(CURDIR)/.venv/flink
 KERNELS := $(shell find ivm storage wire -name '*.pyx' -o -name '*.pxd' -o -name '*.pxi' -o -name '*.h')
 
-.PHONY: run test kafka bench-kafka flink bench-flink clients console fixture lint format bench asan postgres mariadb clean
+.PHONY: run test kafka bench-kafka flink bench-flink clients console fixture lint format bench asan fuzz soak postgres mariadb clean
 
 run: .venv/kernels.stamp
 	@$(BIN)/tidewell demo $(ARGS)
@@ -57,9 +57,17 @@ format: .venv/tools.stamp
 bench: .venv/kernels.stamp .venv/tools.stamp postgres
 	$(BIN)/python -m bench $(ARGS)
 
-# The kernels' tests under AddressSanitizer.
+# The kernels' tests under AddressSanitizer and UBSan.
 asan: .venv/tools.stamp postgres
 	bash .ci/asan $(ARGS)
+
+# The parsers on damaged input, under the sanitizers: ARGS="--seconds 60 --seed 7 text sql"
+fuzz: .venv/tools.stamp .venv/fuzz.stamp
+	bash .ci/sanitized -m tests.fuzz.run --findings $(CURDIR)/build/findings $(ARGS)
+
+# Every feature at once under kill -9, against PostgreSQL: ARGS="--seconds 600 --seed 7"
+soak: .venv/kernels.stamp .venv/tools.stamp postgres
+	$(BIN)/python -m tests.soak.run $(ARGS)
 
 # The reference that tests and benchmarks compare with.
 postgres: .venv/package.stamp
@@ -99,6 +107,10 @@ $(BIN)/python:
 	@touch $@
 
 .venv/console.stamp: tests/console/requirements.txt | .venv/package.stamp
+	$(PIP) install --requirement $<
+	@touch $@
+
+.venv/fuzz.stamp: tests/fuzz/requirements.txt | .venv/package.stamp
 	$(PIP) install --requirement $<
 	@touch $@
 

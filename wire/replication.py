@@ -1,7 +1,11 @@
 """The rare messages of logical replication. `wire.kernel.pgoutput` reads those that come for each row."""
 
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
+
+from wire.errors import WireError
 
 _IS_KEY = 1
 
@@ -20,6 +24,15 @@ class Layout(NamedTuple):
     columns: tuple[SentColumn, ...]
 
 
+@contextmanager
+def _refusing_damage(kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, struct.error):
+        raise WireError(f"invalid {kind} message in the replication stream") from None
+
+
+@_refusing_damage("Relation")
 def decode_relation(message: bytes) -> Layout:
     at = message.index(0, message.index(0, 5) + 1) + 1  # Past its OID, schema and name.
     identity, count = struct.unpack_from("!cH", message, at)
@@ -33,6 +46,7 @@ def decode_relation(message: bytes) -> Layout:
     return Layout(identity == b"f", tuple(columns))
 
 
+@_refusing_damage("Truncate")
 def decode_truncate(message: bytes) -> tuple[int, ...]:
     """The tables' OIDs."""
     return struct.unpack_from(f"!{int.from_bytes(message[1:5])}I", message, 6)

@@ -25,6 +25,12 @@ class Vector(ArrayType):
     def format(self, value: Array, locale: Locale) -> str:
         return " ".join(str(item or 0) for item in value.items)
 
+    def parse_column(self, texts: object, locale: Locale) -> None:
+        return None
+
+    def format_column(self, values: object, locale: Locale) -> None:
+        return None
+
 
 class TransactionId(Oid):
     preferred, category = False, "U"

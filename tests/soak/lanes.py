@@ -1,4 +1,7 @@
-"""The workloads that run side by side. Each is a generator that yields after every step."""
+"""The workloads that run side by side. Each is a generator that yields after every step.
+
+At the end it is sent True, and checks whatever it has left unchecked.
+"""
 
 import itertools
 import json
@@ -33,7 +36,8 @@ ALARMS_CASE = {
 
 def random_views(db, steps=60):
     """Random writes and definitions under random views. It starts over before the joins grow large."""
-    while True:
+    ending = False
+    while not ending:
         tables = {name: scenario.columns_of(name) for name in scenario.TABLES}
         g = Generator(db.chance, tables, *db.chance.choice(list(FAMILIES.values())))
         db.start_over()
@@ -48,9 +52,13 @@ def random_views(db, steps=60):
                 want = db.compare(name)
                 if name in followers:
                     followers[name].reaches(want.rows)
-            yield
-        for follower in followers.values():
-            follower.stop()
+            if ending := (yield):
+                break
+        for name in [*views, *scenario.TABLES]:
+            want = db.compare(name)
+            if name in followers:
+                followers[name].reaches(want.rows)
+                followers[name].stop()
 
 
 def _redefine(db, g, views, followers):
@@ -80,39 +88,47 @@ def _redefine(db, g, views, followers):
         db.change(f"ALTER TABLE {table} ADD COLUMN {g.name('extra')} int{default}")
 
 
-def time_windows(db, events=60):
+def time_windows(db, events):
     """Windows, time joins and a process table function. Each stream ends, and then all must be final."""
-    while True:
+    ending = False
+    while not ending:
         db.start_over()
         db.postgres.execute(f"{event_time.SCHEMA.format('', '')}; {event_time.PLAIN}")
         db.define(event_time.SCHEMA.format(event_time.WATERMARK, "MATERIALIZED"), ALARMS)
         cases = {"ringing": ALARMS_CASE, **dict(db.chance.sample(list(event_time.CASES.items()), 5))}
         script = list(event_time.commits(db.chance, events, event_time.BOUND - 1))
         moments = {
-            name: db.chance.randrange(len(script)) if case.get("fills", True) and "temporal" not in name else 0
+            name: db.chance.randrange(len(script))
+            if case.get("fills", True) and "temporal" not in name
+            else 0
             for name, case in cases.items()
         }
-        followers = {}
+        made, followers = [], {}
         for moment, commit in enumerate(script):
             for name in (name for name in cases if moments[name] == moment):
                 _create_timed(db, name, cases[name])
+                made.append(name)
                 if len(followers) < 2:
                     followers[name] = Follower(db.server, db.schema, name)
             assert db.change(commit)
-            yield
+            if ending := (yield):
+                break
         db.rows(event_time.END)
-        for name, case in cases.items():
-            want = outcome(db.postgres, case.get("plain", case["query"])).rows
+        for name in made:
+            want = outcome(db.postgres, _plain(cases[name])).rows
             got = db.rows(f"TABLE {name}")
             assert Counter(got) == Counter(want), f"{name}: got {got}, want {want}"
             if name in followers:
                 followers[name].reaches(want)
                 followers[name].stop()
-        yield
+
+
+def _plain(case):
+    return case.get("plain", case["query"])
 
 
 def _create_timed(db, name, case):
-    width = len(outcome(db.postgres, case.get("plain", case["query"])).names)
+    width = len(outcome(db.postgres, _plain(case)).names)
     emits = [("", "running"), (" EMIT ON WINDOW CLOSE", "final")]
     emit = db.chance.choice([clause for clause, kind in emits if case.get(kind, True)])
     columns = ", ".join(f"c{at}" for at in range(width))
@@ -157,7 +173,8 @@ class Bank:
             CREATE SOURCE visit (serial int, account int) {kafka.options(self.visits)};
             CREATE SOURCE card (id int PRIMARY KEY, owner text)
                 WITH (connector = 'postgres-cdc', url = '{cluster.dsn}', 'table-name' = '{db.schema}.card');
-            CREATE FUNCTION band(n int) RETURNS int IMMUTABLE LANGUAGE python AS 'def band(n): return n % 5'""")
+            CREATE FUNCTION band(n int) RETURNS int IMMUTABLE LANGUAGE python
+                AS 'def band(n): return n % 5'""")
         db.change(self.VIEWS)
         keyed = "'key.format' = 'json', 'value.format' = 'json'"
         db.define(f"""
@@ -191,7 +208,8 @@ class Bank:
             agreed = """SELECT (SELECT sum FROM extremes),
                 (SELECT sum(id * balance) FROM account) - (SELECT sum(account * amount) FROM entry)"""
             assert db.rows(agreed) == (("0", "0"),)
-            yield
+            if (yield):
+                return
 
     def redefinitions(self, db):
         """Under the other lanes' writes."""
@@ -202,7 +220,9 @@ class Bank:
         ]
         for serial in itertools.count(step=20):
             assert db.change(db.chance.choice(changes))
-            sent = [(serial + n, db.chance.randint(1, self.ACCOUNTS)) for n in range(db.chance.randint(1, 20))]
+            sent = [
+                (serial + n, db.chance.randint(1, self.ACCOUNTS)) for n in range(db.chance.randint(1, 20))
+            ]
             messages = ({"serial": number, "account": id} for number, id in sent)
             self.kafka.send(self.visits, messages, db.chance.randrange(4))
             db.postgres.execute(f"""
@@ -210,7 +230,8 @@ class Bank:
                 DELETE FROM card WHERE id = {sent[-1][1]};
                 INSERT INTO card VALUES ({sent[0][1]}, '{serial}')
                     ON CONFLICT (id) DO UPDATE SET owner = excluded.owner""")
-            yield
+            if (yield):
+                return
 
     def check(self):
         """While no lane runs."""

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import FIRST_EXCEPTION, wait
+from contextlib import suppress
 from pathlib import Path
 
 from tests.soak import lanes
@@ -39,6 +40,10 @@ class Lane:
             next(self.steps)
             self.done += 1
 
+    def finish(self):
+        with suppress(StopIteration):
+            self.steps.send(True)
+
 
 def play_round(server, all_lanes, chance, seconds):
     """Returns the number of kills."""
@@ -50,14 +55,20 @@ def play_round(server, all_lanes, chance, seconds):
             ended.result()
         assert server.running, "the server died by itself"
 
+    def let_each_step():
+        before, limit = [lane.done for lane in all_lanes], time.monotonic() + STALL_SECONDS
+        while stuck := [lane.name for lane, done in zip(all_lanes, before, strict=True) if lane.done == done]:
+            assert time.monotonic() < limit, f"no progress in {stuck}"
+            pass_time(0.02)
+
     try:
         while not kills or time.monotonic() < end:
             # Mostly every lane gets somewhere first. The other kills land while the server is resuming.
-            if chance.random() < 0.7:
-                before, limit = [lane.done for lane in all_lanes], time.monotonic() + STALL_SECONDS
-                while stuck := [a.name for a, done in zip(all_lanes, before, strict=True) if a.done == done]:
-                    assert time.monotonic() < limit, f"no progress in {stuck}"
-                    pass_time(0.02)
+            if not kills or chance.random() < 0.7:
+                for _ in range(chance.choice([1, 3, 20])):
+                    let_each_step()
+                    if time.monotonic() > end:
+                        break
             pass_time(chance.choice([0.05, 0.5, 1.5]) * chance.random())
             server.restart(kill=True)
             kills += 1
@@ -97,11 +108,15 @@ def soak(seed, seconds, profile, directory, events=60):
                 steps = {lane.name: lane.done for lane in all_lanes}
                 print(f"{kills} kills, and all is as in PostgreSQL after these steps: {steps}", flush=True)
             for lane in all_lanes:
-                lane.steps.close()
+                lane.finish()
+            for follower in bank.followers.values():
+                follower.stop()
         finally:
             server.given_up = True
         server.stop()
-    subprocess.run([sys.executable, "-m", "tidewell", "check", "--data", server.directory], check=True)
+    command = [sys.executable, "-m", "tidewell", "check", "--data", server.directory]
+    checked = subprocess.run(command, capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
     return steps
 
 
