@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
 
-from ivm.catalog import Catalog, Relation
+from ivm.catalog import Catalog, Leftover, Relation
 from ivm.changes import NO_CHANGES, Changes
 from ivm.dataflow import dataflow_of
 from ivm.recomputing import obstacle_to_recomputing
@@ -79,7 +79,8 @@ def relieves(changes: Changes, catalog: Catalog) -> bool:
     """Whether it only drops, truncates or alters in place, and so may use the reserve."""
     if changes.only_rows or changes.bases or (changes.added and not changes.emptied):
         return False
-    if any(entry and id not in catalog.entries for id, entry in changes.entries.items()):
+    made = (entry for id, entry in changes.entries.items() if entry and id not in catalog.entries)
+    if not all(isinstance(entry, Leftover) for entry in made):
         return False
     tables = (each for each in catalog.relations.values() if each.indexes and each.maintenance is None)
     return not any(table.indexes[0].id in changes.added for table in tables)

@@ -25,6 +25,7 @@ from ivm.catalog.objects import (
     FirstAcl,
     ForeignKey,
     Job,
+    Leftover,
     Model,
     Privileges,
     Routine,
@@ -72,6 +73,7 @@ __all__ = [
     "Index",
     "IndexKey",
     "Job",
+    "Leftover",
     "Link",
     "Maintenance",
     "Member",
@@ -92,6 +94,7 @@ __all__ = [
 Entry: TypeAlias = (
     Relation
     | Job
+    | Leftover
     | Subscription
     | Privileges
     | FirstAcl
@@ -157,6 +160,10 @@ class Catalog:
     @cached_property
     def jobs(self) -> dict[int, Job]:
         return self.of_type(Job)
+
+    @cached_property
+    def leftovers(self) -> dict[int, Leftover]:
+        return self.of_type(Leftover)
 
     @cached_property
     def models(self) -> dict[int, Model]:

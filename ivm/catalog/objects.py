@@ -13,6 +13,7 @@ from ivm.catalog.base import (
     Commented,
     Member,
 )
+from ivm.catalog.relations import Relation
 from ivm.expr.nodes import Expr
 from ivm.python.code import Code, Shape
 from ivm.types import SqlType, describe, record_of
@@ -220,3 +221,13 @@ class Job(Subscription, frozen=True):
 
     def traces(self) -> Iterable[int]:
         return (self.delivered,)
+
+
+class Leftover(BaseEntry, frozen=True):
+    """A source that was dropped, until what it kept on the other side has been removed."""
+
+    table: Relation
+    dropped: int  # Microseconds since 1970.
+
+    def describe(self) -> str:
+        return f"the clean-up after {self.name}"

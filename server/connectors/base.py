@@ -148,6 +148,14 @@ class Source:
         """
         return {}
 
+    def ahead(self) -> Iterable[Rows | None]:
+        """A few rows from the front of each stretch of unread input that is not a partition, such as a file.
+
+        The table's watermark goes no further than any of them would take it, and None makes it wait. Called
+        after each `read`, if there is a watermark. What is the same as last time should be the same object.
+        """
+        return ()
+
     def lag(self) -> int | None:
         """How many messages, files or bytes are unread. It is called often, and asks nobody."""
         return None
@@ -218,6 +226,7 @@ class Connector:
     metadata: ClassVar[Mapping[str, SqlType]] = {}
     writable_metadata: ClassVar[tuple[str, ...]] = ()
     portable: ClassVar[bool] = True  # Another server can go on from a source's position.
+    holds_upstream: ClassVar[bool] = False  # A source keeps something on the other side, until it is told.
     takes_old_rows: ClassVar[bool] = False  # Even in upsert mode. `Table.key` is then any key of the query.
     commit_interval: ClassVar[float] = 0.0  # The least seconds between a sink's commits, unless FLUSH waits.
 
@@ -261,8 +270,8 @@ class Connector:
         """If it `looks_up`."""
         raise NotImplementedError
 
-    def forget_source(self, table: Table, others: Sequence[Table]) -> None:
-        """Cleans up after DROP, once the source is closed. `others` are left in its group. It is retried."""
+    def forget_source(self, table: Table) -> None:
+        """If it `holds_upstream`: cleans up once its group's last table is dropped. It is retried."""
 
     def forget_sink(self, table: Table) -> None:
         """Likewise, for a job."""

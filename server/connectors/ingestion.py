@@ -76,10 +76,11 @@ class _Inlet:
         old = self.bookmark
         self.bookmark = replace(old, rows=old.rows + rows, rejected=old.rejected + len(rejected))
 
-    def advances(self, partitions: Mapping[int, bool], finished: bool) -> bool:
+    def advances(self, source: Source) -> bool:
         old = self.watermark
         if self.marks:
-            self.watermark = max(old, self.marks.least(partitions, finished))
+            least = self.marks.least(source.partitions(), source.finished)
+            self.watermark = max(old, min(least, self.marks.ceiling(source.ahead())))
         return self.watermark > old
 
     def write(self, edit: Edit, last: bool) -> None:
@@ -176,8 +177,8 @@ class Ingestion(Runner):
         if delivery is not None and not delivery.whole:
             self._write(last=False)
             return
-        partitions, finished = source.partitions(), source.finished
-        advanced = [inlet.advances(partitions, finished) for inlet in self._inlets]
+        finished = source.finished
+        advanced = [inlet.advances(source) for inlet in self._inlets]
         if delivery is None and not finished and not any(advanced):
             return
         for inlet in self._inlets:

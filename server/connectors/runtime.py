@@ -5,18 +5,19 @@ from __future__ import annotations
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ivm.catalog import Catalog, Relation
+from ivm.catalog import Catalog, Leftover, Relation
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError
 from ivm.python.host import Python
 from server.connectors.answerer import Answerer
+from server.connectors.cleanup import SinkCleanup, SourceCleanup
 from server.connectors.delivery import Deliverer
 from server.connectors.ingestion import Ingestion
-from server.connectors.options import Options
 from server.connectors.runner import Runner, State
 from server.connectors.tables import Linked, Site
 from server.models.callers import Callers
@@ -26,19 +27,6 @@ if TYPE_CHECKING:
 
 _IDENTITY = "identity"
 _SHUTDOWN_SECONDS = 10
-
-
-class Cleanup(Runner):
-    """What a connector does on the other side after DROP."""
-
-    def __init__(self, database: Database, site: Site, table: Relation, work: Callable[[], None]) -> None:
-        assert table.link is not None
-        options = Options(dict(table.link.options), site.secrets)
-        super().__init__(database, site, f"the clean-up after {table.name}", options)
-        self._work = work
-
-    def attempt(self) -> None:
-        self._work()
 
 
 class Runtime:
@@ -60,7 +48,7 @@ class Runtime:
         if catalog is not self._catalog and not self.paused:
             before, self._catalog = self._catalog, catalog
             self.callers.follow(catalog)
-            if reaches_outside(catalog) or self.runners or before.linked:
+            if reaches_outside(catalog) or self.runners or before.linked or catalog.leftovers:
                 self._reconcile(before)
         for answerer in self.answerers:
             if answerer.has_work():
@@ -147,19 +135,33 @@ class Runtime:
             return table.id  # Its runner will show the error.
         return table.id if group is None else (linked.options.text("connector").lower(), group)
 
+    def holds_upstream(self, table: Relation) -> bool:
+        """Whether dropping it calls for a clean-up. A paused copy leaves all that to its original."""
+        if self.paused or table.link is None or not table.link.position:
+            return False
+        try:
+            return Linked(table, self.site).connector.holds_upstream
+        except (SqlError, ImportError):
+            return False
+
     def _clean_up(self, before: Catalog) -> None:
-        catalog, site = self._catalog, self.site
-        for table in _ingesting(before):
-            if table.id not in catalog.entries:
-                group = self._group(table)
-                others = [each for each in _ingesting(catalog) if self._group(each) == group]
-                self._start_cleanup([table.id, group], table, _forget_source(table, others, site))
+        database, site, catalog = self._database, self.site, self._catalog
+        groups: dict[Hashable, list[Leftover]] = {}
+        for id, leftover in catalog.leftovers.items():
+            if id not in before.entries:
+                groups.setdefault(self._group(leftover.table), []).append(leftover)
+        for group, leftovers in groups.items():
+            cleanup = SourceCleanup(database, site, leftovers, partial(self._is_read, leftovers[-1].table))
+            self._start_cleanup([group, *(each.table.id for each in leftovers)], cleanup)
         for job in before.jobs.values():
             if job.id not in catalog.entries and (target := before.relations[job.target]).link:
-                self._start_cleanup([job.id], target, _forget_sink(target, job.id, site))
+                self._start_cleanup([job.id], SinkCleanup(database, site, target, job.id))
 
-    def _start_cleanup(self, subjects: list[Hashable], table: Relation, work: Callable[[], None]) -> None:
-        cleanup = Cleanup(self._database, self.site, table, work)
+    def _is_read(self, dropped: Relation) -> bool:
+        """Whether its group has other tables. Any thread may ask."""
+        return self._group(dropped) in map(self._group, _ingesting(self._database.catalog))
+
+    def _start_cleanup(self, subjects: list[Hashable], cleanup: Runner) -> None:
         cleanup.start(self._predecessors(subjects))
         self.leaving[cleanup] = subjects
 
@@ -174,19 +176,3 @@ def _ingesting(catalog: Catalog) -> list[Relation]:
 
 def is_stopped(table: Relation, catalog: Catalog) -> bool:
     return bool(catalog.jobs[table.owner].stopped if table.owner else table.link and table.link.stopped)
-
-
-def _forget_source(table: Relation, others: list[Relation], site: Site) -> Callable[[], None]:
-    def forget() -> None:
-        linked = Linked(table, site)
-        linked.connector.forget_source(linked.table(), [Linked(each, site).table() for each in others])
-
-    return forget
-
-
-def _forget_sink(target: Relation, job: int, site: Site) -> Callable[[], None]:
-    def forget() -> None:
-        linked = Linked(target, site)
-        linked.connector.forget_sink(linked.table(job))
-
-    return forget

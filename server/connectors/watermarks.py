@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from ivm.catalog import Watermark
 from ivm.expr.evaluate import Evaluator
 from ivm.types.calendar import INFINITY, MINUS_INFINITY
-from ivm.zset import as_array
+from ivm.zset import Ints, ZSet, as_array
+from server.connectors.base import Rows
 from server.connectors.intake import Accepted, Intake
 from server.connectors.tables import IDLE_TIMEOUT
 from storage.kinds import Kind
@@ -25,12 +26,17 @@ class PartitionMarks:
         self._evaluator = Evaluator([watermark.expr], intake.relation.row)
         self._idle_after = intake.linked.options.seconds(IDLE_TIMEOUT) or float("inf")
         self._active_at: dict[int, float] = {}
+        self._ahead: dict[int, tuple[Rows, int]] = {}  # By identity, with their least mark.
+
+    def _marks_of(self, batch: ZSet, missing: int) -> Ints:
+        (column,) = self._evaluator(batch, self._intake, lambda row, error: None)
+        marks: Ints = as_array(column, Kind.INT64).fill_null(missing).to_numpy()
+        return marks
 
     def observe(self, accepted: Accepted) -> None:
         if not accepted.batch:
             return
-        (column,) = self._evaluator(accepted.batch, self._intake, lambda row, error: None)
-        times = as_array(column, Kind.INT64).fill_null(MINUS_INFINITY).to_numpy()
+        times = self._marks_of(accepted.batch, MINUS_INFINITY)
         partitions = np.zeros(len(times), np.int64) if accepted.partitions is None else accepted.partitions
         # Messages come in long runs from one partition.
         starts = np.flatnonzero(np.diff(partitions, prepend=~partitions[0]))
@@ -51,3 +57,16 @@ class PartitionMarks:
             if now - self._active_at[partition] < self._idle_after:
                 active.append(self.marks.get(partition, MINUS_INFINITY))
         return min(active) if active else max(self.marks.values(), default=MINUS_INFINITY)
+
+    def ceiling(self, ahead: Iterable[Rows | None]) -> int:
+        """How far unread input lets it go."""
+        known, self._ahead = self._ahead, {}
+        for rows in ahead:
+            if rows is None:
+                return MINUS_INFINITY
+            self._ahead[id(rows)] = known.get(id(rows)) or (rows, self._least_mark(rows))
+        return min((mark for _, mark in self._ahead.values()), default=INFINITY)
+
+    def _least_mark(self, rows: Rows) -> int:
+        batch = self._intake.accept(rows)[0].batch
+        return int(self._marks_of(batch, INFINITY).min()) if batch else INFINITY

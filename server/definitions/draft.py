@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ivm.catalog import Edits, Entry, Relation
+from ivm.catalog import Edits, Entry, Leftover, Relation
 from ivm.changes import Changes
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
@@ -149,7 +149,12 @@ class Draft:
 
     def remove(self, *ids: int) -> None:
         self.locks.update(dict.fromkeys(ids, True))
-        self._edit(dict.fromkeys(ids))
+        edits: dict[int, Entry | None] = dict.fromkeys(ids)
+        for table in filter(None, map(self.catalog.relations.get, ids)):
+            if table.id in self.database.catalog.linked and self.database.connectors.holds_upstream(table):
+                leftover = Leftover(self.new_id(), table.name, table, self.database.now())
+                edits[leftover.id] = leftover
+        self._edit(edits)
 
     def share(self, ids: Iterable[Hashable]) -> None:
         """Keeps these entries as they are until the transaction ends."""

@@ -275,3 +275,41 @@ def test_snapshot_waits_for_open_transactions_without_blocking_drop(tidewell, up
         eventually(upstream.slots)
     started.result()
     assert_mirrored(tidewell, upstream)
+
+
+def test_no_row_arrives_from_a_transaction_that_changes_a_type(tidewell, upstream, trouble):
+    upstream.run(TWO_ROWS)
+    mirror(tidewell, upstream)
+    upstream.run("UPDATE t SET v = 7")  # The stream describes a table only before its first change.
+    assert_mirrored(tidewell, upstream)
+    upstream.run("INSERT INTO t VALUES (3, 3); ALTER TABLE t ALTER v TYPE numeric USING v / 2.0")
+    assert "is numeric there" in trouble("sources", "failed")
+    assert sorted(tidewell.execute("TABLE app.t")) == [(1, 7), (2, 7)]
+
+
+def test_slot_is_dropped_after_an_outage_and_a_restart(tidewell_server, tidewell, upstream):
+    upstream.run(f"{TWO_ROWS}; CREATE TABLE u (id int PRIMARY KEY)")
+    mirror(tidewell, upstream)
+    tidewell.execute("STOP JOB app")
+    upstream.stop()
+    try:
+        tidewell.execute("DROP SOURCE app")
+        tidewell_server.kill()
+    finally:
+        upstream.server.start()
+    assert len(upstream.slots()) == 1
+    tidewell_server.start()
+    eventually(lambda: (upstream.slots(), upstream.run("TABLE pg_publication")) == ([], []))
+
+
+def test_a_paused_copy_leaves_the_slot_to_its_original(tidewell_server, tidewell, upstream):
+    upstream.run(TWO_ROWS)
+    mirror(tidewell, upstream)
+    (slot,) = upstream.slots()
+    for paused, statement in [(True, "DROP SOURCE app"), (False, "FLUSH")]:
+        tidewell_server.rules["paused"] = paused
+        tidewell_server.restart()
+        with tidewell_server.connect() as db:
+            db.execute(statement)
+    tidewell_server.stop()  # It waits for any clean-up that has begun.
+    assert upstream.slots() == [slot]

@@ -1,6 +1,7 @@
 import json
 import random
 import time
+from itertools import islice
 
 import psycopg
 import pytest
@@ -110,3 +111,21 @@ def test_a_crash_on_either_side_of_the_commit(tidewell_server, tmp_path):
         db.execute("INSERT INTO t VALUES (3)")
         db.execute("FLUSH")
     assert "".join(each.read_text() for each in sorted(out.iterdir())) == "1\n3\n"
+
+
+@pytest.mark.parametrize("profile", ["stressed"])
+@pytest.mark.parametrize("overlap", [True, False])
+def test_unread_files_hold_the_watermark_back(overlap, tidewell, save, tmp_path):
+    times = [f"2027-01-01 00:{minute:02}:00\n" for minute in range(60)]
+    for number in range(12):
+        save(f"in/{number:02}.csv", "".join(times[number::12] if overlap else times[5 * number :][:5]))
+    tidewell.execute(f"""
+        CREATE TABLE s (ts timestamp, WATERMARK FOR ts AS ts) {files(tmp_path / "in")};
+        CREATE MATERIALIZED VIEW v AS SELECT window_start, count(*) FROM TUMBLE(s, ts, '10 min')
+        GROUP BY window_start, window_end EMIT ON WINDOW CLOSE;
+        CREATE SUBSCRIPTION closings FROM v""")
+    assert rows(tidewell, "SELECT count FROM v") == [(10,)] * 6
+    assert rows(tidewell, "TABLE tidewell.errors") == []
+    if not overlap:  # Windows still close along the way.
+        closings = tidewell.cursor().stream("SUBSCRIBE closings")
+        assert len({tick for tick, *_ in islice(closings, 6)}) > 1

@@ -39,6 +39,7 @@ class PostgresCdc(Connector):
         FOLLOWS_COLUMNS,
     )
     reads = True
+    holds_upstream = True
 
     def check(self, table: Table) -> None:
         options = table.options
@@ -79,10 +80,9 @@ class PostgresCdc(Connector):
     def open_source(self, tables: Sequence[Table], positions: Sequence[Position], preview: bool) -> Source:
         return CdcPreview(tables[0]) if preview else CdcSource(tables, positions)
 
-    def forget_source(self, table: Table, others: Sequence[Table]) -> None:
-        if not others:  # They would take it out of the publication themselves.
-            with closing(PostgresClient(address_of(table.options, [POSTGRES]))) as client:
-                Slot(client, slot_name(table)).drop()
+    def forget_source(self, table: Table) -> None:
+        with closing(PostgresClient(address_of(table.options, [POSTGRES]))) as client:
+            Slot(client, slot_name(table)).drop()
 
 
 def _matching(client: PostgresClient, options: Options) -> list[Name]:

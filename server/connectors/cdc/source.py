@@ -20,7 +20,7 @@ from server.connectors.addresses import POSTGRES, address_of
 from server.connectors.base import Delivery, Fatal, Part, Position, Rows, Source, Table, Truncated
 from server.connectors.cdc.slots import Slot, check_server, slot_name
 from server.connectors.cdc.targets import Target
-from server.connectors.cdc.upstream import describe_tables
+from server.connectors.cdc.upstream import definitions_stamp, describe_tables
 from server.connectors.postgres_client import PostgresClient
 from wire import replication
 from wire.kernel.pgoutput import Inbox, Run
@@ -81,6 +81,7 @@ class CdcSource(Source):
         self._sender: PostgresClient | None = None
         self._inbox = Inbox(self._stored)
         self._layouts: dict[int, replication.Layout] = {}
+        self._stamp: object = None  # Of the definitions, from before the last review.
         self._horizon = 0  # No delivery is whole before the stream is here.
         self._wanted = 0  # By `catch_up`.
         self._open = False  # The last delivery was not whole.
@@ -208,7 +209,11 @@ class CdcSource(Source):
             yield None
 
     def _deliver(self, runs: Sequence[Run], *, at_commit: bool) -> Steps:
-        if any(run.tag == "R" for run in runs):
+        # The stream says nothing of an ALTER that no change to that table has followed yet.
+        stamp, tables = self._stamp, (target.upstream for target in self._targets)
+        if runs:
+            self._stamp = definitions_stamp(self._control, tables)
+        if self._stamp != stamp or any(run.tag == "R" for run in runs):
             yield from self._review()
         parts = [part for run in runs for part in self._parts(run)]
         if any(target.shape is None for target in self._targets):

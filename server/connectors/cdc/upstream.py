@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -48,6 +48,11 @@ SELECT json_build_object(
 FROM unnest($1::text[], $2::text[]) wanted(schema, name)
 JOIN pg_namespace n ON n.nspname = wanted.schema
 JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = wanted.name AND c.relkind IN ('r', 'p')
+"""
+
+_VERSIONS = """
+SELECT (SELECT sum(xmin::text::int8) FROM pg_class WHERE oid = ANY($1::oid[])),
+  (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = ANY($1::oid[]) AND attnum > 0)
 """
 
 
@@ -127,6 +132,11 @@ class Upstream(msgspec.Struct, frozen=True):
     @property
     def remedy(self) -> str:
         return f"run ALTER TABLE {self.title} REPLICA IDENTITY FULL"
+
+
+def definitions_stamp(client: PostgresClient, tables: Iterable[Upstream]) -> object:
+    """It changes when one of them is altered, and is much quicker to get than their descriptions."""
+    return client.query(_VERSIONS, f"{{{','.join(str(table.oid) for table in tables)}}}")
 
 
 def describe_tables(

@@ -10,13 +10,15 @@ import hashlib
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import fs
 
 from ivm.types import INT8, TEXT, TIMESTAMPTZ, definition
 from ivm.types.calendar import UNIX_EPOCH
-from ivm.zset import Sizes, repeat
+from ivm.zset import Sizes, ZSet, repeat
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Rows, Source, Table
 from server.connectors.filesystem.location import Location
 from server.connectors.formats.files import BadFile, Chunk, File, file_format
@@ -25,6 +27,7 @@ METADATA = {"file.path": TEXT, "file.name": TEXT, "file.size": INT8, "file.modif
 
 _LEAST_INTERVAL = 0.01
 _GATHERING_SECONDS = 0.25  # Small files share a delivery, and so one write of the position.
+_FILES_AHEAD, _ROWS_AHEAD = 1000, 8  # Those of them that hold the watermark back.
 _CHANGED = "the file has changed since it was read, and is not read again: give new rows a new file"
 
 
@@ -44,6 +47,7 @@ class FileSource(Source):
         self._begun: list[str | int] | None = position.get("begun")  # A path, its size, and a record.
         self._waiting: deque[fs.FileInfo] = deque()  # The first is in hand.
         self._chunks: Iterator[Chunk] | None = None
+        self._fronts: dict[str, Rows | None] = {}  # By path: rows from where a waiting file goes on.
         self._listed: dict[str, tuple[int, int | None]] = {}
         self._has_news = False
         if not self.finished:
@@ -94,18 +98,16 @@ class FileSource(Source):
         return Delivery(parts, {"done": dict(self._done), "begun": self._begun, "finished": self.finished})
 
     def _advance(self) -> list[Part]:
-        file, table = self._waiting[0], self._table
+        file = self._waiting[0]
         begun = self._begun if self._begun and self._begun[0] == file.path else [file.path, file.size, 0]
         try:
             if _mark(file) in self._done or begun[1] != file.size:
                 raise BadFile(_CHANGED)
             if self._chunks is None:
-                opened = File(self._location.system, file.path)
-                self._chunks = self._format.read(opened, table.fields, table.options, table.locale)
+                self._chunks = self._open(file)
             chunk = next(self._chunks, None)
         except (BadFile, pa.ArrowInvalid, OSError) as error:
-            # An OSError without a number is a damaged archive, if no network is involved.
-            if isinstance(error, OSError) and (error.errno or not self._location.is_local):
+            if self._may_pass(error):
                 raise
             if self._interval is None:
                 raise Fatal(f"{file.path}: {error}") from None
@@ -126,18 +128,54 @@ class FileSource(Source):
             if each.number > delivered
         ]
         if len(batch := chunk.batch.filter(chunk.numbers > delivered)):
-            modified = None if file.mtime_ns is None else file.mtime_ns // 1000 + UNIX_EPOCH
-            facts = dict(zip(METADATA, (file.path, file.base_name, file.size, modified), strict=True))
-            for field in self._table.metadata:
-                kind = definition(field.type).kind
-                batch = batch.extend([repeat(facts[field.name], len(batch), kind)], [kind])
-            parts.append(Rows(batch))
+            parts.append(self._rows(batch, file))
+            self._fronts[file.path] = self._rows(batch.take(np.arange(len(batch))[-_ROWS_AHEAD:]), file)
         return parts
+
+    def _rows(self, batch: ZSet, file: fs.FileInfo) -> Rows:
+        modified = None if file.mtime_ns is None else file.mtime_ns // 1000 + UNIX_EPOCH
+        facts = dict(zip(METADATA, (file.path, file.base_name, file.size, modified), strict=True))
+        for field in self._table.metadata:
+            kind = definition(field.type).kind
+            batch = batch.extend([repeat(facts[field.name], len(batch), kind)], [kind])
+        return Rows(batch)
+
+    def _open(self, file: fs.FileInfo) -> Iterator[Chunk]:
+        table, opened = self._table, File(self._location.system, file.path)
+        return self._format.read(opened, table.fields, table.options, table.locale)
+
+    def _may_pass(self, error: Exception) -> bool:
+        """An OSError without a number is a damaged archive, if no network is involved."""
+        return isinstance(error, OSError) and bool(error.errno or not self._location.is_local)
 
     def _end_file(self) -> None:
         file = self._waiting.popleft()
         self._done[_mark(file)] = file.size
+        self._fronts.pop(file.path, None)
         self._begun, self._chunks, self._has_news = None, None, True
+
+    def ahead(self) -> Iterator[Rows | None]:
+        """Files may overlap in time, as when rows were dealt out to them."""
+        until = time.monotonic() + _GATHERING_SECONDS
+        for file in islice(self._waiting, _FILES_AHEAD):
+            if file.path not in self._fronts:
+                if time.monotonic() > until:
+                    yield None
+                    return
+                self._fronts[file.path] = self._first_rows(file)
+            if (rows := self._fronts[file.path]) is not None:
+                yield rows
+
+    def _first_rows(self, file: fs.FileInfo) -> Rows | None:
+        try:
+            chunk = next(self._open(file), None)
+        except (BadFile, pa.ArrowInvalid, OSError) as error:
+            if self._may_pass(error):
+                raise
+            return None  # It is reported in its turn.
+        if chunk is None or not chunk.batch:
+            return None
+        return self._rows(chunk.batch.take(np.arange(min(len(chunk.batch), _ROWS_AHEAD))), file)
 
     def catch_up(self) -> Callable[[], bool]:
         if self._interval is None:
