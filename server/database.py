@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -57,6 +58,7 @@ _HEARTBEAT_SECONDS = 0.1
 _CEILING = "clock"
 _CEILING_LEAD = 3_000_000
 _LEAST_CEILING_LEAD = 100_000
+_runs_of = attrgetter("runs")
 
 
 class Database:
@@ -68,6 +70,7 @@ class Database:
         self.signer = Signer(self.counters)
         catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
         self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, dict(store.traces))
+        self.catalog = catalog  # The published one.
         self.disk = Disk(store, lambda: self.catalog)
         self.pending: Sequence[Changes] = ()  # Accepted, and not yet published.
         self.redefining = False  # Some of those change more than rows.
@@ -116,10 +119,6 @@ class Database:
         self._store.close()
 
     @property
-    def catalog(self) -> Catalog:
-        return self.published.catalog
-
-    @property
     def last_loss(self) -> SqlError:
         """A new one each time: once raised, it would hold on to the refused rows through its frames."""
         return SqlError(self._loss.state, self._loss.message, hint=self._loss.hint)
@@ -143,7 +142,7 @@ class Database:
 
     def accept(self, changes: Changes) -> asyncio.Future[None] | None:
         """The future is done once these changes, and all before them, are published."""
-        if changes.only_rows and not any(trace.runs for trace in changes.added.values()):
+        if (only_rows := changes.only_rows) and not any(map(_runs_of, changes.added.values())):
             if self.counters.version != self._stored_version:
                 return self.sync()
             return self._ticks[-1].new_waiter() if self.pending else None
@@ -152,11 +151,11 @@ class Database:
         self.accepted += 1
         # A change of definitions has a tick to itself, so that all of a tick's rows fit one catalog.
         versioned = dataflow_of(self.catalog).versioned
-        shares = changes.only_rows and (not versioned or versioned.isdisjoint(changes.added))
+        shares = only_rows and (not versioned or versioned.isdisjoint(changes.added))
         tick = self._open_tick() if shares else self._new_tick()
         tick.commits.append(changes)
         tick.changes = changes if tick.changes is NO_CHANGES else tick.changes.plus_rows(changes)
-        tick.open = changes.only_rows
+        tick.open = only_rows
         self._note_pending()
         return self.fills.paced(changes, tick.new_waiter()) if self.fills.brakes else tick.new_waiter()
 
@@ -188,8 +187,12 @@ class Database:
         return self._ticks[-1]
 
     def _note_pending(self) -> None:
-        self.pending = [tick.changes for tick in self._ticks if tick.changes is not NO_CHANGES]
-        self.redefining = False in [changes.only_rows for changes in self.pending]
+        pending, redefining = [], False
+        for tick in self._ticks:
+            if tick.changes is not NO_CHANGES:
+                pending.append(tick.changes)
+                redefining = redefining or not tick.changes.only_rows
+        self.pending, self.redefining = pending, redefining
 
     def _start_tick(self) -> None:
         tick, now = self._ticks[0], self.now()
@@ -198,7 +201,8 @@ class Database:
         if tick.time > (self.counters.get(_CEILING) or 0):
             self.counters.set(_CEILING, max(now + _CEILING_LEAD, tick.time + _LEAST_CEILING_LEAD))
         tick.keeps_rows = self._keeps_rows
-        tick.expiring = [table for table in tick.expiring if not self._keeps_rows(table)]
+        if tick.expiring:
+            tick.expiring = [table for table in tick.expiring if not self._keeps_rows(table)]
         tick.logs = self.changelogs.work_for(tick.before, tick.changes, tick.time, now)
         try:
             computed = self._compute_if_small(tick)
@@ -250,7 +254,7 @@ class Database:
             self._lose_ticks(failure)
             return
         self._ticks.popleft()
-        self.published = tick.after
+        self.published, self.catalog = tick.after, tick.after.catalog
         self._note_pending()
         for merge in tick.merges:
             merge.applied = True
@@ -322,6 +326,8 @@ class Database:
             self._open_tick().expiring = expiring
         if dataflow_of(snapshot.catalog).due(snapshot.traces, max(now, snapshot.time + 1)):
             self._open_tick().timers = True
-        advances = NO_CHANGES if self.redefining else clock_advances(snapshot, self.locks, now)
+        advances = NO_CHANGES
+        with suppress(Damaged):
+            advances = NO_CHANGES if self.redefining else clock_advances(snapshot, self.locks, now)
         if advances.added and (durable := self.accept(advances)) is not None:
             durable.add_done_callback(asyncio.Future.exception)  # A failure has been logged.

@@ -7,11 +7,16 @@ import json
 import os
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import lmdb
+from msgspec.structs import replace
 
+from ivm.catalog import Leftover
+from server.stored_catalog import CATALOG_TRACE, catalog_changes, load_catalog
 from storage.directory import FORMAT_VERSION
+from storage.store import Store
 from tests.support.server import Server
 
 HERE = Path(__file__).parent
@@ -58,6 +63,16 @@ def backlog(connection):
     return {row: diff for row, diff in sorted(sums.items()) if diff}
 
 
+def add_leftover(directory):
+    """SQL only makes one for an upstream database, which a stored directory must not depend on."""
+    with closing(Store(directory)) as store:
+        trace, id = store.traces[CATALOG_TRACE], store.counters["ids"]
+        source = next(each for each in load_catalog(trace).relations.values() if each.name == "generated")
+        leftover = Leftover(id, "dropped", replace(source, id=id + 1, name="dropped"), 0)
+        edited = trace.add(catalog_changes(trace, {id: leftover}))
+        store.commit({CATALOG_TRACE: edited}, {**store.counters, "ids": id + 2})
+
+
 def record(home):
     with Server(home / "live", prepare=find_model) as server:
         with server.connect() as connection:
@@ -66,6 +81,7 @@ def record(home):
             queries = [f"TABLE {name}" for (name,) in connection.execute(RELATIONS)] + OTHER_QUERIES
             before = shown(connection, queries)
         server.stop()
+        add_leftover(server.directory)
         # A compact copy has no free pages, and none of the process's memory in the gaps of the others.
         with lmdb.open(str(server.directory), readonly=True, lock=False, max_dbs=3) as environment:
             environment.copy(str(home / "stored"), compact=True)
