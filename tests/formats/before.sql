@@ -121,11 +121,6 @@ CREATE SOURCE generated (n int) WITH (
 
 STOP JOB waiting
 
-CREATE SOURCE departed (n int PRIMARY KEY) WITH (
-    connector = 'postgres-cdc', hostname = '/nonexistent', 'database-name' = 'd', username = 'u', 'table-name' = 't')
-
-DROP SOURCE departed
-
 INSERT INTO customer VALUES (1, 'Ada', NULL, 'high'), (2, 'Alan', 1, 'low'), (3, 'Grace', 2, NULL), (4, 'Edsger', 1, 'low');
 INSERT INTO sale (customer, amount, weight, tags)
 SELECT 1 + g % 3, g % 7 * 1.5, g / 8.0, ARRAY['a', 't' || g % 2] FROM generate_series(1, 30) g;
