@@ -22,9 +22,11 @@ from ivm.operators.circuit import Circuit
 from ivm.operators.gauges import STEPS, TIME, Meter
 from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile, batches_of
+from ivm.plan.deliveries import keyed_with_numbers
 from ivm.plan.nodes import Lifetime, Passed, Process, Query, Remember, Scan, Windows
 from ivm.plan.time.frontiers import Clock, sources, value_of
 from ivm.plan.time.lookups import lookups_in
+from ivm.plan.time.process import trusted_views
 from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import nodes
 from ivm.watermarks import Stamp, behind, in_order_of_arrival, stamp_commits, watermark_in
@@ -93,8 +95,9 @@ class View:
         self.processes = bool(tables)
         self.remembers = any(isinstance(node, Remember) for node in nodes(maintenance.query.plan))
         # Row numbers tell a process function which commit came first, but not what else happened in between.
+        self.in_order = [each.id for each in keyed_with_numbers(maintenance.query.plan, catalog)]
         self.tells_commits_apart = any(
-            self.watermarks or each.retractions or not each.arrival for each in tables
+            self.watermarks or self.in_order or each.retractions or not each.arrival for each in tables
         )
         self.follows_clock = any(
             isinstance(node, Passed | Lifetime | Process) for node in nodes(maintenance.query.plan)
@@ -261,6 +264,7 @@ class Dataflow:
             for id in (table.indexes[0].id, *(each.trace for each in table.watermarks))
         }
         self.has_watermarks = bool(timed)
+        self.in_order = frozenset(id for view in self._ordered for id in view.in_order)
         self.clocks = [
             (table.id, each.trace) for table in timed for each in table.watermarks if not each.expr
         ]
@@ -276,6 +280,14 @@ class Dataflow:
             id for each in views.values() for id in (each.maintenance.errors, each.maintenance.failure)
         }
         self.by_trace = {each.indexes[0].id: each for each in catalog.relations.values() if each.indexes}
+
+    def unable_to_retract(self, source: int) -> list[int]:
+        """The views downstream of one whose process functions could not take the net change of a new fill."""
+        return [
+            id
+            for id, view in self.views.items()
+            if view.processes and source in trusted_views(view.maintenance.query.plan, self.catalog)
+        ]
 
     def _feeding(self, views: Iterable[int]) -> set[int]:
         """The first indexes of all that is upstream of them."""

@@ -1,4 +1,8 @@
-"""Rows that were just inserted in bulk keep their columns, which spares views the decoding of them."""
+"""Rows that were just inserted in bulk keep their columns, which spares views the decoding of them.
+
+So do all that come to a keyed table whose order of writing a view needs. They have a row number as one more
+column, which is never stored.
+"""
 
 from __future__ import annotations
 
@@ -10,22 +14,23 @@ from storage.kernel.rows import Rows
 from storage.memory import Budget
 from storage.trace import Trace
 
+_MOST_BATCHES = 64
+
 
 class Fresh(Trace):
     """A transaction's writes to a table's first index. Any other change gives a plain trace."""
 
-    __slots__ = ("batches",)
-
-    def __init__(self, trace: Trace, batches: tuple[ZSet, ...]) -> None:
-        super().__init__(trace.runs)
-        self.batches = batches
+    batches: tuple[ZSet, ...] = ()
 
     def plus(self, other: Trace) -> Trace:
         total = super().plus(other)
-        return Fresh(total, self.batches + other.batches) if isinstance(other, Fresh) else total
+        return Fresh(total.runs, self.batches + other.batches) if isinstance(other, Fresh) else total
 
     def __iter__(self) -> Iterator[Rows]:
         return batches_of(self)
+
+    def is_wider_than(self, width: int) -> bool:
+        return all(len(each.columns) > width for each in self.batches)
 
     def columns(self, positions: Sequence[int]) -> Iterator[ZSet]:
         """In batches that are about as large as a scan's."""
@@ -48,4 +53,8 @@ def with_columns(before: Trace, after: Trace, batch: ZSet) -> Trace:
         return after
     if Budget.haste > 1:  # Columns cannot spill.
         return after
-    return Fresh(after, (*getattr(before, "batches", ()), batch))
+    batches = (*getattr(before, "batches", ()), batch)
+    last = batches[-_MOST_BATCHES:]
+    if len(last) == _MOST_BATCHES and all(len(it) <= Sizes.small and it.kinds == batch.kinds for it in last):
+        batches = (*batches[:-_MOST_BATCHES], ZSet.concat(last))
+    return Fresh(after.runs, batches)

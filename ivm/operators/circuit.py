@@ -17,7 +17,7 @@ from ivm.operators.recursion.loop import Invariant, Loop, PreviousRound
 from ivm.operators.recursion.maintained import DistinctRecursion, Recursion
 from ivm.operators.recursion.once import RecursionOnce
 from ivm.operators.remember import Remember, RememberLater
-from ivm.operators.scan import Scan, Seek, Values
+from ivm.operators.scan import Scan, ScanInOrder, Seek, Values
 from ivm.operators.sort import Sort
 from ivm.operators.step import NewTrace, Operator, Step, Timed, positions_of, raise_first
 from ivm.operators.threshold import Threshold
@@ -144,6 +144,8 @@ class Circuit:
         match plan:
             case nodes.Scan(seek=seek):
                 relation = self.catalog.relations[plan.relation]
+                if nodes.ROW_NUMBER in plan.positions and not relation.numbered:
+                    return ScanInOrder(plan, relation)
                 return Scan(plan, relation) if seek is None else Seek(plan, relation, seek)
             case nodes.Values():
                 return Values(plan)

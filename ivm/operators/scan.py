@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
+from msgspec.structs import replace
 
 from ivm.catalog import Relation
 from ivm.errors import SqlError
@@ -14,11 +15,13 @@ from ivm.expr.evaluate_rows import compile_physical, compile_working
 from ivm.expr.nodes import Const, Expr
 from ivm.fresh import Fresh
 from ivm.layout import Key, Layout, index_layout, kinds_of, layout
+from ivm.operators.loops import count_copies
 from ivm.operators.step import Operator, Step, without
 from ivm.plan import nodes
 from ivm.types import SqlType, definition
-from ivm.zset import Sizes, Vector, ZSet, as_array, as_list
+from ivm.zset import Sizes, Vector, ZSet, as_array, as_list, repeat
 from storage.kernel.rows import Rows
+from storage.kinds import Kind
 from storage.trace import Trace, after_prefix
 
 UNIT = ZSet.of((), (), 1)
@@ -67,6 +70,34 @@ class Scan(Operator):
         return chain(inputs.delta(self._index.id, most), filter(None, unchanged))
 
 
+def is_in_order(relation: Relation, step: Step) -> bool:
+    """Whether all of a keyed table's change, if it has any, has row numbers."""
+    found = step.inputs.delta(relation.indexes[0].id, 1)
+    if isinstance(found, Fresh):
+        return found.is_wider_than(len(relation.attributes))
+    return next(iter(found), None) is None
+
+
+class ScanInOrder(Operator):
+    """Of a keyed table, with row numbers. They are zero unless the change is nothing but insertions."""
+
+    def __init__(self, node: nodes.Scan, relation: Relation) -> None:
+        self._relation = relation
+        self._place = node.positions.index(nodes.ROW_NUMBER)
+        self._numbered = Scan(node, relation)
+        stored = tuple(at for at in node.positions if at != nodes.ROW_NUMBER)
+        self._plain = Scan(replace(node, positions=stored), relation)
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        if is_in_order(self._relation, step):
+            yield from self._numbered.changes(step)
+            return
+        for batch in self._plain.changes(step):
+            order = list(range(width := len(batch.columns)))
+            order.insert(self._place, width)
+            yield batch.extend([repeat(0, len(batch), Kind.INT64)], [Kind.INT64]).select(order)
+
+
 class Seek(Scan):
     """Only in one-shot queries, so it reads what the index holds rather than what changed."""
 
@@ -91,7 +122,7 @@ class Seek(Scan):
             return ()
         if self._whole_key:  # The filters then spare most runs a search.
             rows, _ = trace.lookup(key.consolidate(), limit=_FEW)
-            if sum(rows.weights.tolist()) < _FEW:
+            if count_copies(rows.weights) < _FEW:
                 return (rows,) if rows else ()
         _allow_for_cancelled_rows(trace, step)
         start = prefix = key[0][0]
@@ -153,9 +184,11 @@ class _KeyPrefix:
 
     def encode(self, step: Step) -> Rows | None:
         """None if a value is null, since nothing then matches."""
-        values = [[function((), step)] for function in self._functions]
-        if [None] in values:
-            return None
+        values = []
+        for function in self._functions:
+            if (value := function((), step)) is None:
+                return None
+            values.append([value])
         return self._layout.encode_keys(ZSet(values, self._layout.kinds, UNIT.weights))
 
 
@@ -211,7 +244,7 @@ class Values(Operator):
         if not step.first or not self._count:
             return
         step.pace.spend(self._count)
-        columns: list[Vector] = [values[:] for values in self._constants]
+        columns: list[Vector] = list(map(list.copy, self._constants))
         failed: dict[int, SqlError] = {}
         for index, at, function in self._computed:
             try:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
-from ivm.catalog import Catalog
+from ivm.catalog import Catalog, Relation
 from ivm.expr.nodes import Column
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import (
@@ -24,7 +26,7 @@ from ivm.plan.nodes import (
 )
 from ivm.plan.properties import insert_only, is_distinct
 from ivm.plan.scalars import bigint
-from ivm.plan.tree import children, project
+from ivm.plan.tree import children, nodes, project
 from ivm.types import INT8
 
 
@@ -35,23 +37,33 @@ def with_arrival_order(query: Query, catalog: Catalog, ids: ColumnIds) -> Query 
     return None if plan is None else Query(plan, (number, *query.columns))
 
 
-def numbered(plan: Plan, number: Column, catalog: Catalog, ids: ColumnIds) -> Plan | None:
-    """With the number of the table's row that each row comes from. None unless there is always one."""
+def numbered(
+    plan: Plan, number: Column, catalog: Catalog, ids: ColumnIds, keyed: Container[int] = ()
+) -> Plan | None:
+    """With the number of the table's row that each row comes from. None unless there is always one.
+
+    The rows of a `keyed` table have numbers only in the tick that inserts them (see `ivm.fresh`).
+    """
     match plan:
-        case Scan() if catalog.relations[plan.relation].numbered:
+        case Scan() if catalog.relations[plan.relation].numbered or plan.relation in keyed:
             return replace(plan, columns=(*plan.columns, number), positions=(*plan.positions, ROW_NUMBER))
-        case Project() if inner := numbered(plan.input, number, catalog, ids):
+        case Project() if inner := numbered(plan.input, number, catalog, ids, keyed):
             return Project(inner, (*plan.columns, number), (*plan.exprs, number))
-        case Filter() | Expand() | Lifetime() if inner := numbered(plan.input, number, catalog, ids):
+        case Filter() | Expand() | Lifetime() if inner := numbered(plan.input, number, catalog, ids, keyed):
             return replace(plan, input=inner)
         case Union():
             branches = []
             for branch in plan.inputs:
-                if (inner := numbered(branch, own := ids.like(number), catalog, ids)) is None:
+                if (inner := numbered(branch, own := ids.like(number), catalog, ids, keyed)) is None:
                     return None
                 branches.append(project(inner, (*branch.columns, own)))
             return Union(tuple(branches), (*plan.columns, number))
     return None
+
+
+def keyed_with_numbers(plan: Plan, catalog: Catalog) -> list[Relation]:
+    scans = (each for each in nodes(plan) if isinstance(each, Scan) and ROW_NUMBER in each.positions)
+    return [table for each in scans if not (table := catalog.relations[each.relation]).numbered]
 
 
 def one_row_per_key(query: Query, key: list[int]) -> Query:

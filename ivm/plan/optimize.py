@@ -46,7 +46,7 @@ from ivm.plan.rewrites.outer_joins import simplify_outer_joins
 from ivm.plan.rewrites.partitions import join_to_partitions
 from ivm.plan.rewrites.projects import merge_projects
 from ivm.plan.rewrites.prune import prune_columns
-from ivm.plan.rewrites.remembering import call_after_limits, remember_results
+from ivm.plan.rewrites.remembering import call_after_limits, call_before_joins, remember_results
 from ivm.plan.rewrites.rounds import number_rounds
 from ivm.plan.rewrites.seeks import choose_seeks, walk_indexes
 from ivm.plan.rewrites.sharing import inline_single_uses, share_common_subplans
@@ -80,6 +80,7 @@ _PASSES = (
     _Pass(prune_columns, (*_JOINS, Window)),
     _Pass(simplify_outer_joins, _JOINS),
     _Pass(push_filters, (Filter, *_JOINS)),
+    _Pass(call_before_joins, _JOINS),
     _Pass(bound_row_numbers, (Window,)),
     _Pass(order_joins, _JOINS),
     _Pass(simplify_aggregates, (Aggregate, TopN, Apply)),

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ivm.catalog import Catalog, Relation
+from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.plan.nodes import Project
@@ -35,7 +36,7 @@ def refuse_if_linked(relation: Relation) -> None:
 
 class Writer:
     def __init__(self, catalog: Catalog, table: int, changing: Collection[int] | None = None) -> None:
-        self.table = Table(catalog.relations[table])
+        self.table = Table(catalog.relations[table], in_order=table in dataflow_of(catalog).in_order)
         self.links = Links(catalog, table, changing)
         self._replacing = next((key for key in self.table.unique_keys.values() if key.index.replaces), None)
 

@@ -35,8 +35,9 @@ def first_true(flags: Vector) -> int | None:
 class Table:
     """Its methods take *stored* rows: the attributes, then the row number if the table has one."""
 
-    def __init__(self, relation: Relation) -> None:
+    def __init__(self, relation: Relation, *, in_order: bool = False) -> None:
         self.relation = relation
+        self._in_order = in_order
         self.width = len(relation.attributes)
         self.indexes = [
             (UniqueKey if index.unique and index.name else Placement)(relation, index)
@@ -79,11 +80,12 @@ class Table:
         except RowError as error:
             raise self._earliest(edit, batch, error, keys_are_new) from None
         added, first = edit.added, self.first.id
-        before = added[first] if len(batch) > Sizes.small else None
+        before = added[first] if self._in_order or len(batch) > Sizes.small else None
         for trace_id, rows in encoded:
             added.add(trace_id, rows)
         if before is not None:
-            added.changed[first] = with_columns(before, added[first], batch)
+            kept = self.numbered(edit, batch) if self._in_order else batch
+            added.changed[first] = with_columns(before, added[first], kept)
         for trace_id, keys in claimed:
             edit.introduce(trace_id, keys)
 

@@ -19,6 +19,7 @@ from ivm.plan.deliveries import one_row_per_key, updating_operator, with_arrival
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Plan, Query, Scan, Values
 from ivm.plan.optimize import optimize
+from ivm.plan.time.growth import WAITING
 from ivm.plan.tree import extend, transform
 from ivm.plan.views import inlined
 from ivm.sql.jobs import closing
@@ -266,15 +267,17 @@ def _fitted(draft: Draft, query: Query, target: Relation, ids: ColumnIds) -> tup
 
 def _appending(query: Query, catalog: Catalog, target: Relation, updater: str) -> Query:
     """Windows can still be sent, each once it has closed."""
+    hint = "Give the sink a primary key, or set 'changelog.mode' to 'upsert' or 'retract'."
     try:
         if updating_operator(optimize(closing(query), catalog, maintained=True).plan, catalog) is None:
             return closing(query)
-    except SqlError:
-        pass
+    except SqlError as error:
+        if error.hint == WAITING:
+            hint = f"{hint} {WAITING}"
     raise SqlError(
         SqlState.FEATURE_NOT_SUPPORTED,
         f'"{target.name}" can only append, but {updater} updates the rows of the query',
-        hint="Give the sink a primary key, or set 'changelog.mode' to 'upsert' or 'retract'.",
+        hint=hint,
     )
 
 

@@ -61,7 +61,8 @@ def take_over(draft: Draft, old: Relation, new: Relation) -> None:
 
 def outdate_timed_readers(draft: Draft, old: Relation) -> None:
     """Of a view that is filled again: they may have closed, or never kept, what the difference touches."""
-    if old.maintenance is not None and old.maintenance.progress:
+    draft.outdated.update(dataflow_of(draft.original).unable_to_retract(old.id))
+    if old.maintenance is not None and (old.maintenance.progress or old.append_only):
         for id in _readers(draft.original, old):
             reader = dataflow_of(draft.original).views[id]
             if old.append_only or reader.waits_for or not reader.relation.owner:

@@ -16,11 +16,13 @@ from ivm.operators.circuit import Circuit
 from ivm.operators.remember import RememberLater
 from ivm.options import check_known, duration, invalid_option, switch
 from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Query
+from ivm.plan.nodes import Process, Query, Remember
 from ivm.plan.optimize import optimize
 from ivm.plan.properties import insert_only
 from ivm.plan.time.frontiers import NEVER
+from ivm.plan.time.growth import WAITING, windows_over_waiting_rows
 from ivm.plan.time.progress import Watermarked
+from ivm.plan.tree import nodes
 from ivm.plan.views import inlined
 from ivm.sql.statements import CreateView, Refresh
 from ivm.sql.table_statements import Options
@@ -130,13 +132,18 @@ def _running(view: Relation, maintenance: Maintenance, draft: Draft) -> Relation
     known = Watermarked(catalog, maintenance.locale, followed=True)(query.plan)
     progress = tuple(map(known.get, query.columns)) if not known.keys().isdisjoint(query.columns) else ()
     moving = [each for each in progress if each and each.frontier != NEVER]
+    # Other views do not promise it, so that they can be replaced under their jobs.
+    is_stream = bool(moving) or any(
+        isinstance(node, Process) or (isinstance(node, Remember) and node.arguments)
+        for node in nodes(query.plan)
+    )
     has_timed_input = any(
         each.watermarks or (each.maintenance and each.maintenance.progress)
         for each in map(catalog.relations.__getitem__, scanned(query))
     )
     return replace(
         view,
-        append_only=bool(moving) and insert_only(query.plan, catalog, maintained=True),
+        append_only=is_stream and insert_only(query.plan, catalog, maintained=True),
         stragglers=None if all(each.strict for each in moving) else draft.new_id(),
         maintenance=replace(
             maintenance,
@@ -174,6 +181,8 @@ def _materialized(view: Relation, options: Options, draft: Draft) -> Relation:
         if table.retention is not None and table.id in draft.published.catalog.entries:
             detail = "Rows that have already left the table will never be in the view."
             draft.warn(f'table "{table.name}" has a retention', detail)
+    if windows_over_waiting_rows(query.plan, draft.catalog):
+        draft.warn(f'the windows of "{view.name}" never close, so their state is never freed', WAITING)
     view = replace(view, indexes=(Index(draft.new_id(), None, ()),), changelog=draft.new_id())
     view = _running(
         view, Maintenance(query, draft.locale, (), draft.new_id(), draft.new_id(), ttl=ttl), draft
@@ -229,10 +238,12 @@ def refresh(statement: Refresh, draft: Draft) -> str:
     dataflow = dataflow_of(draft.catalog)
     upstream = dataflow.sources([statement.view]).views
     timed: set[int] = set()  # Their readers have closed what the net change would touch.
+    unable: set[int] = set()
     for id, view in dataflow.views.items():
-        if (id in upstream and _is_broken(view.relation, draft)) or timed & view.inputs:
+        if (id in upstream and _is_broken(view.relation, draft)) or timed & view.inputs or id in unable:
             _refill(draft, view.relation)
-            timed.update([id] if view.maintenance.progress else [])
+            timed.update([id] if view.maintenance.progress or view.relation.append_only else [])
+            unable.update(dataflow.unable_to_retract(id))
         elif id in upstream:
             repeat_failed_calls(id, draft)
     return "REFRESH MATERIALIZED VIEW"

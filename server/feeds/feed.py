@@ -8,18 +8,20 @@ from itertools import groupby
 from operator import itemgetter
 
 from ivm.catalog import Catalog
-from ivm.errors import SqlError, SqlState
+from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.analysis import calls_users_code
 from ivm.expr.evaluate import evaluate_constant
+from ivm.expr.registry import display_name
 from ivm.layout import keys_at, layout
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs, Pace, Step, raise_first
 from ivm.pile import Pile
-from ivm.plan.nodes import Filter, Plan, Project, Query, Scan
+from ivm.plan.nodes import Filter, Plan, Project, Query, Remember, Scan, Windows
 from ivm.plan.optimize import optimize
-from ivm.plan.properties import Analysis
+from ivm.plan.properties import Analysis, insert_only
 from ivm.plan.restrictions import restriction
 from ivm.plan.scalars import operands
+from ivm.plan.tree import nodes
 from ivm.sql.statements import Subscribe
 from ivm.types import definition
 from ivm.zset import Sizes, ZSet
@@ -90,6 +92,7 @@ class Feed:
         self._catalog = catalog
         query = optimize(statement.query, catalog, maintained=True, use_indexes=False)
         self._chain = _chain(query.plan)
+        self.has_windows = any(isinstance(node, Windows) for node in nodes(query.plan))
         self._keyed: Query | None = None  # Set where the envelope takes the key's uniqueness on trust.
         self._circuit = Circuit(query, catalog, maintained=True)
         self.relations = [catalog.relations[id] for id in self._circuit.relations]
@@ -118,6 +121,17 @@ class Feed:
             each.append_only and each.maintenance and each.query != catalog.relations[each.id].query
             for each in self.relations
         )
+
+    def check_resumable(self) -> None:
+        """The results of calls went with the earlier subscriber, so what it was sent cannot be retracted."""
+        plan = self._chain[0]
+        for node in nodes(plan):
+            if isinstance(node, Remember) and not insert_only(plan, self._catalog, maintained=True):
+                raise unsupported(
+                    f"resuming a subscription that calls {display_name(node.call.function)}()",
+                    hint="If its result depends only on its arguments, declare it IMMUTABLE."
+                    " Otherwise subscribe to a materialized view of the query.",
+                )
 
     def route(self, invocation: Invocation) -> Route | None:
         """The values that the rows must have, if it only filters and projects one relation."""

@@ -59,6 +59,8 @@ class CompiledSubscribe(Compiled):
             _time(statement.after, "AFTER", invocation),
             _time(statement.up_to, "UP TO", invocation),
         )
+        if after is not None:
+            feed.check_resumable()
         max_lag = self._named.max_lag if self._named else statement.max_lag
         reader = Reader(logs, needs, feed.fits, feed.route(invocation), max_lag)
         subscriber = Subscriber(database, feed, reader, invocation, statement.progress, up_to)
@@ -81,6 +83,10 @@ class CompiledSubscribe(Compiled):
         except BaseException:
             subscriber.close()
             raise
+        if feed.has_windows:
+            message = "windows never close in a subscription to a query, so late rows count, as in a SELECT"
+            hint = "To have the watermark close them, subscribe to a materialized view of it."
+            invocation.notify("NOTICE", SqlError(SqlState.SUCCESSFUL_COMPLETION, message, hint=hint))
         return Outcome("SUBSCRIBE", subscriber)
 
     def _position(self, database: Database, subscription: Subscription) -> int:

@@ -184,3 +184,25 @@ def test_changed_options_apply_to_the_rows_that_wait(tidewell, service, create_m
     tidewell.execute("FLUSH")
     assert labels(tidewell) == [(1, "A"), (2, "B")]
     assert (service.requests[-1].body["model"], service.texts) == ("large", ["a", "b", "b"])
+
+
+def test_windows_over_predictions_are_known_never_to_close(tidewell, create_model):
+    create_model(tidewell)
+    tidewell.execute(f"CREATE TABLE t (body text, ts timestamp, WATERMARK FOR ts AS ts); {VIEW}")
+    counts = "SELECT window_start, window_end, count(*) FROM TUMBLE(v, ts, '1 hour') GROUP BY 1, 2"
+    warnings = []
+    tidewell.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    tidewell.execute(f"CREATE MATERIALIZED VIEW open AS {counts}")
+    assert warnings == ['the windows of "open" never close, so their state is never freed']
+    append = "WITH (connector = 'blackhole', 'changelog.mode' = 'append')"
+    for refused in (f"MATERIALIZED VIEW w AS {counts} EMIT ON WINDOW CLOSE", f"SINK k AS {counts} {append}"):
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="watermark does not pass a model"):
+            tidewell.execute(f"CREATE {refused}")
+    tidewell.execute(f"""
+        CREATE TABLE labelled (label text, ts timestamp, WATERMARK FOR ts AS ts - interval '5 min');
+        CREATE JOB j AS INSERT INTO labelled SELECT label, ts FROM v;
+        CREATE MATERIALIZED VIEW w AS {counts.replace("(v,", "(labelled,")} EMIT ON WINDOW CLOSE""")
+    for time in ("00:10", "02:00"):
+        tidewell.execute(f"INSERT INTO t VALUES ('a', '2027-01-01 {time}')")
+        tidewell.execute("FLUSH")
+    assert tidewell.execute("SELECT count FROM w").fetchall() == [(1,)]

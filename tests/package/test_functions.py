@@ -2,12 +2,14 @@ import linecache
 import os.path
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from math import floor as rounded_down
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
@@ -143,3 +145,30 @@ def test_what_cannot_be_sent_is_refused(db):
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
             db.create_function(code)
+
+
+@dataclass
+class Part:
+    text: str
+    size: int
+
+
+def test_a_decorator_takes_options_and_every_kind_of_annotation(db):
+    notes = db.create_table("notes", {"n": [1, 2], "body": ["ebb flow", None]})
+
+    @db.create_function(immutable=True)
+    @tidewell.vectorized
+    def doubled(n: pa.Int64Array) -> pa.Int64Array:
+        return pc.multiply(n, 2)
+
+    @db.create_function(strict=True, concurrency=2, timeout=timedelta(minutes=1), retry_delay="1 ms")
+    async def parts(body: str) -> AsyncIterator[Part]:
+        for each in body.split():
+            yield Part(each, len(each))
+
+    found = notes.expand(parts(notes.body)).select("text", "size", n=doubled(notes.n))
+    assert values(found) == [("ebb", 3, 2), ("flow", 4, 2)]
+    ((text,),) = db.execute("SELECT pg_get_functiondef('parts'::regproc)")
+    assert re.search(r"concurrency\W+(TO\W+)?2", text)
+    with pytest.raises(TypeError, match="inmutable"):
+        db.create_function(inmutable=True)

@@ -64,17 +64,60 @@ def test_the_order_passes_through_views_unions_and_added_columns(sql):
     assert trails(sql, "v") == {1: [9, 0, 8, 7, 5, 0, 4]}
 
 
-def test_without_row_numbers_a_commit_goes_by_time_and_then_by_argument(sql):
+def test_rows_that_a_keyed_table_already_holds_go_by_time_and_then_by_argument(sql):
     keyed = "(v int PRIMARY KEY, k int, ts timestamp, WATERMARK FOR ts AS ts) WITH (append_only = true)"
     sql(f"CREATE TABLE a {keyed}; CREATE TABLE b {TIMED}")
     sql.define(SIGNATURE, TRAIL)
-    sql(f"CREATE MATERIALIZED VIEW v AS SELECT * FROM {CALL.replace(')', ', DESCRIPTOR(ts))')}")
+    timed = CALL.replace(")", ", DESCRIPTOR(ts))")
+    sql(f"CREATE MATERIALIZED VIEW v AS SELECT * FROM {timed}")
     sql(
         "INSERT INTO b VALUES (9, 1, '2027-01-02'), (8, 1, '2027-01-02');"
         "INSERT INTO a VALUES (1, 1, '2027-01-03'), (2, 1, '2027-01-01'), (3, 1, '2027-01-02')"
     )
+    sql(f"CREATE MATERIALIZED VIEW later AS SELECT * FROM {timed}")
     sql("INSERT INTO a VALUES (0, 1, '2026-01-01')")
-    assert trails(sql, "v") == {1: [2, 3, 9, 8, 1, 0]}
+    assert trails(sql, "v") == {1: [9, 8, 1, 2, 3, 0]}
+    assert trails(sql, "later") == {1: [2, 3, 9, 8, 1, 0]}
+
+
+@pytest.mark.parametrize("kind", ["", "WITH RETRACTIONS"])
+def test_insertions_into_keyed_tables_keep_their_order(sql, kind):
+    columns = f"(v int PRIMARY KEY, k int, other int) WITH (append_only = {not kind})"
+    sql(f"CREATE TABLE a {columns}; CREATE TABLE b {columns}")
+    sql.define(
+        SIGNATURE.replace("TABLE,", f"TABLE {kind},").replace("TABLE)", f"TABLE {kind})"),
+        TRAIL + "    retract = eval",
+    )
+    sql(f"CREATE MATERIALIZED VIEW v AS SELECT * FROM {CALL.replace('TABLE a', 'TABLE(SELECT v, k FROM a)')}")
+    values = random.Random(3).sample(range(1000), 140)
+    with sql.connection.transaction():
+        for at, v in enumerate(values[:100]):
+            sql(f"INSERT INTO {'a' if at % 9 else 'b'} VALUES (%s, 1)", v)
+        sql("INSERT INTO b SELECT unnest(%s::int[]), 1", values[100:137])
+    sql("INSERT INTO a VALUES (%s, 1), (%s, 1), (%s, 1)", *values[137:])
+    if kind:
+        sql("UPDATE a SET other = 1")  # It changes nothing that the function sees.
+    assert trails(sql, "v") == {1: values}
+
+
+def test_it_takes_materialized_views_that_only_grow(sql):
+    sql(f"CREATE TABLE t {APPENDED}; CREATE TABLE b {APPENDED}; INSERT INTO t VALUES (1, 1), (2, 1)")
+    sql("CREATE MATERIALIZED VIEW base AS SELECT v, k FROM t; CREATE MATERIALIZED VIEW a AS TABLE base")
+    sql.define(SIGNATURE, TRAIL)
+    sql(f"CREATE MATERIALIZED VIEW first AS SELECT * FROM {CALL}")
+    sql(f"CREATE MATERIALIZED VIEW second AS SELECT * FROM {CALL.replace('TABLE a', 'TABLE first')}")
+    sql("INSERT INTO t VALUES (3, 1)")
+    assert trails(sql, "second") == {1: [1, 2, 3]}
+    sql("CREATE OR REPLACE MATERIALIZED VIEW base AS SELECT v, k FROM t WHERE v > 1")
+    sql("INSERT INTO t VALUES (4, 1)")
+    assert trails(sql, "first") == trails(sql, "second") == {1: [2, 3, 4]}
+    for change in (
+        "CREATE OR REPLACE MATERIALIZED VIEW base AS SELECT max(v) AS v, k FROM t GROUP BY k",
+        "ALTER TABLE t SET (append_only = false)",
+    ):
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="takes no retractions"):
+            sql(change)
+    sql("CREATE SINK k FROM second WITH (connector = 'blackhole', 'changelog.mode' = 'append')")
 
 
 @pytest.mark.parametrize("key", ["", "PRIMARY KEY"])

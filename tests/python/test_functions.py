@@ -65,8 +65,12 @@ QUERIES = [
     "SELECT id, upto(b), boxes(a) FROM t",
     "SELECT id, box FROM t, boxes(a)",
     "SELECT id, a FROM t ORDER BY or_zero(a), id LIMIT 5",
+    "SELECT x.id, y.id AS other FROM t x LEFT JOIN t y ON twice(x.a) = y.id AND or_zero(y.b) <= x.b",
+    "SELECT x.id, y.id AS other FROM t x LEFT JOIN t y ON x.a = y.id AND x.b <> 0 AND ratio(x.a, x.b) > 0",
+    "SELECT x.id, y.id AS other FROM t x FULL JOIN t y ON x.id = twice(y.id)",
+    "SELECT id FROM t x WHERE NOT EXISTS (SELECT FROM t y WHERE y.id = x.a AND twice(y.b) > 2)",
 ]
-OUTER_JOIN = "SELECT x.id, y.id AS other FROM t x LEFT JOIN t y ON twice(x.a) = y.id AND or_zero(y.b) <= x.b"
+OUTER_JOIN = "SELECT x.id, y.id AS other FROM t x LEFT JOIN t y ON x.a = y.id AND twice(x.b + y.b) > 2"
 
 
 def random_rows(chance, ids):
@@ -283,3 +287,16 @@ def test_only_a_superuser_creates_one_and_others_call_it_by_grant(db, define):
             define("g() RETURNS int", "def g(): return 1")
         db.execute("RESET ROLE; REVOKE EXECUTE ON FUNCTION f FROM PUBLIC; SET ROLE ann")
         assert outcome(db, "SELECT f()").sqlstate == "42501"
+
+
+def test_a_subscription_retracts_what_it_sent_and_cannot_resume(db, define, shared_server):
+    define("drawn(n int) RETURNS float8", "import random\ndef drawn(n): return n + random.random()")
+    db.execute("CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1)")
+    subscribe = "SUBSCRIBE (SELECT drawn(n) FROM t)"
+    with shared_server.connect() as reader, reader.transaction():
+        reader.execute(f"DECLARE c CURSOR FOR {subscribe}")
+        ((time, _, sent),) = reader.execute("FETCH 1 c")
+        db.execute("DELETE FROM t")
+        assert reader.execute("FETCH 1 c").fetchone()[1:] == (-1, sent)
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="declare it IMMUTABLE"):
+        db.execute(f"{subscribe} AFTER {time} UP TO {time}")

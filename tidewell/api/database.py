@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack, overload
 
 import psycopg
 from psycopg import generators
@@ -19,7 +19,7 @@ from tidewell.address import DEFAULT_HOST, DEFAULT_PORT, url
 from tidewell.api.embedded import serving
 from tidewell.api.expressions import Column, operand, several
 from tidewell.api.feed import Connection, Feed
-from tidewell.api.functions import Function, definition
+from tidewell.api.functions import Code, Function, FunctionOptions, definition
 from tidewell.api.query import Query
 from tidewell.api.table import Partitions, Table
 from tidewell.api.text import Sql, listed, quoted, with_options
@@ -120,21 +120,25 @@ class Database:
             copy_in(cursor, relation, batches)
             return self.table(name, schema=schema)
 
+    @overload
+    def create_function(self, code: Code, /, **options: Unpack[FunctionOptions]) -> Function: ...
+
+    @overload
+    def create_function(self, /, **options: Unpack[FunctionOptions]) -> Callable[[Code], Function]: ...
+
     def create_function(
-        self,
-        code: Callable[..., object],
-        *,
-        name: str | None = None,
-        schema: str | None = None,
-        args: Mapping[str, str] | None = None,
-        returns: str | Mapping[str, str] | None = None,
-        immutable: bool = False,
-        replace: bool = False,
-    ) -> Function:
-        """Sends the source of a function or class. `args` and `returns` stand in for its annotations."""
-        function = Function(name or code.__name__.lower(), schema)
-        self.execute(definition(function, code, args or {}, returns, immutable, replace))
-        return function
+        self, code: Code | None = None, /, **options: Unpack[FunctionOptions]
+    ) -> Function | Callable[[Code], Function]:
+        """Sends the source of a function or class. It is also a decorator, with or without options."""
+        if unknown := options.keys() - FunctionOptions.__optional_keys__:
+            raise TypeError(f"create_function() got an unexpected keyword argument {min(unknown)!r}")
+
+        def create(code: Code) -> Function:
+            function = Function(options.get("name") or code.__name__.lower(), options.get("schema"))
+            self.execute(definition(function, code, options))
+            return function
+
+        return create if code is None else create(code)
 
     def process(
         self, function: Function | str, /, *, on_time: Column | Iterable[Column] = (), **args: object

@@ -6,11 +6,11 @@ import inspect
 import typing
 from collections import abc
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import NoneType, UnionType
-from typing import Any
+from typing import Any, TypeAlias, TypedDict
 from uuid import UUID
 
 from tidewell.api.expressions import Expr, lit
@@ -31,7 +31,29 @@ _SQL_TYPES: Mapping[object, str] = {
     UUID: "uuid",
     dict: "jsonb",
 }
-_STREAMS = (abc.Iterator, abc.Iterable, abc.Generator)
+_ARRAY_TYPES = {
+    "BooleanArray": "boolean",
+    "Int16Array": "smallint",
+    "Int32Array": "integer",
+    "Int64Array": "bigint",
+    "FloatArray": "real",
+    "DoubleArray": "double precision",
+    "Decimal128Array": "numeric",
+    "StringArray": "text",
+    "BinaryArray": "bytea",
+    "Date32Array": "date",
+}
+_STREAMS = (
+    abc.Iterator,
+    abc.Iterable,
+    abc.Generator,
+    abc.AsyncIterator,
+    abc.AsyncIterable,
+    abc.AsyncGenerator,
+)
+_SETTINGS = ("timeout", "concurrency", "max_retries", "retry_delay")
+
+Code: TypeAlias = Callable[..., object]
 
 
 @dataclass(frozen=True)
@@ -46,26 +68,40 @@ class Function:
         return Expr(Sql(quoted(self.schema, self.name), "(", arguments, ")"), self.name)
 
 
-def definition(
-    function: Function,
-    code: Any,
-    args: Mapping[str, str],
-    returns: str | Mapping[str, str] | None,
-    immutable: bool,
-    replace: bool,
-) -> str:
-    body = module_text(code, function.name)
+class FunctionOptions(TypedDict, total=False):
+    name: str | None
+    schema: str | None
+    args: Mapping[str, str]  # SQL types. These two stand in for annotations.
+    returns: str | Mapping[str, str]
+    immutable: bool
+    strict: bool
+    replace: bool
+    timeout: timedelta | str
+    concurrency: int
+    max_retries: int
+    retry_delay: timedelta | str
+
+
+def definition(function: Function, code: Any, options: FunctionOptions) -> str:
+    body, args = module_text(code, function.name), options.get("args") or {}
     takes, gives, skipped = _methods(code)
     parameters = list(inspect.signature(takes).parameters.values())[skipped:]
     if unknown := args.keys() - {each.name for each in parameters}:
         raise TypeError(f'{code.__name__} has no parameter "{min(unknown)}"')
     table = ("TABLE" + " WITH RETRACTIONS" * hasattr(code, "retract")) if hasattr(code, "eval") else None
     declared = ", ".join(_parameters(parameters, _annotations(takes), args, table))
+    verb = "CREATE OR REPLACE" if options.get("replace") else "CREATE"
+    clauses = [f" {each.upper()}" for each in ("immutable", "strict") if options.get(each)]
+    clauses += (f" SET {each} = {_setting(options.get(each))}" for each in _SETTINGS if each in options)
     return (
-        f"CREATE {'OR REPLACE ' * replace}FUNCTION {quoted(function.schema, function.name)}({declared})"
-        f" RETURNS {_result(gives, returns, table is not None)}{' IMMUTABLE' * immutable}"
+        f"{verb} FUNCTION {quoted(function.schema, function.name)}({declared})"
+        f" RETURNS {_result(gives, options.get('returns'), table is not None)}{''.join(clauses)}"
         f" LANGUAGE python AS {literal(body)}"
     )
+
+
+def _setting(value: object) -> str:
+    return literal(f"{value // timedelta(milliseconds=1)} ms" if isinstance(value, timedelta) else str(value))
 
 
 def _methods(code: Any) -> tuple[Callable[..., object], Callable[..., object], int]:
@@ -108,12 +144,13 @@ def _parameters(
 
 
 def _result(function: Callable[..., object], given: str | Mapping[str, str] | None, is_process: bool) -> str:
-    many = is_process or inspect.isgeneratorfunction(inspect.unwrap(function))
+    bare = inspect.unwrap(function)
+    many = is_process or inspect.isgeneratorfunction(bare) or inspect.isasyncgenfunction(bare)
     if given is None:
         hint = _annotations(function)("return")
         if many and typing.get_origin(hint) in _STREAMS:
             hint = typing.get_args(hint)[0]
-        if many and (hasattr(hint, "_fields") or typing.is_typeddict(hint)):
+        if many and (hasattr(hint, "_fields") or typing.is_typeddict(hint) or is_dataclass(hint)):
             given = {name: _sql_type(each) or "" for name, each in typing.get_type_hints(hint).items()}
         else:
             given = _sql_type(hint)
@@ -130,4 +167,6 @@ def _sql_type(hint: object) -> str | None:
         return _sql_type(parts[0]) if len(parts) == 1 else None
     if origin is list and parts:
         return (element := _sql_type(parts[0])) and f"{element}[]"
+    if isinstance(hint, type) and hint.__module__ == "pyarrow.lib":
+        return _ARRAY_TYPES.get(hint.__name__)
     return _SQL_TYPES.get(origin or hint)

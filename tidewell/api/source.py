@@ -119,7 +119,8 @@ class _Module:
 
 
 def _registers(decorator: ast.expr) -> bool:
-    return isinstance(decorator, ast.Attribute) and decorator.attr == "create_function"
+    called = decorator.func if isinstance(decorator, ast.Call) else decorator
+    return isinstance(called, ast.Attribute) and called.attr == "create_function"
 
 
 def _free_names(table: symtable.SymbolTable) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """The rows of a step's table arguments, as one stream in their order of arrival.
 
-Row numbers come from one counter for all tables, so they give that order if every argument has them.
+Row numbers come from one counter for all tables, so they give that order if all of a step's rows have them.
 Otherwise each commit has a step to itself, and within it rows go by time, and then by argument.
 """
 
@@ -9,10 +9,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from ivm.catalog import Catalog
 from ivm.layout import keys_at, layout
+from ivm.operators.scan import is_in_order
 from ivm.operators.step import Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, times_of
 from ivm.plan import nodes
+from ivm.plan.deliveries import keyed_with_numbers
 from ivm.types import INT8
 from ivm.zset import Ints, Sizes, Vector, ZSet, as_ints, from_numbers, nulls
 
@@ -23,11 +26,14 @@ _TABLE, _TIME, _KEYS = 1, 4, 5  # Positions in its batches.
 class Intake:
     """Its batches have what they are sorted by, the time, the key, and the columns of every table."""
 
-    def __init__(self, node: nodes.Process, inputs: Sequence[Operator], insert_only: Sequence[bool]) -> None:
+    def __init__(
+        self, node: nodes.Process, inputs: Sequence[Operator], insert_only: Sequence[bool], catalog: Catalog
+    ) -> None:
         self._node = node
         self._inputs = inputs
         self._insert_only = insert_only
         self._all_numbered = all(each.arrival for each in node.tables)
+        self._keyed = keyed_with_numbers(node, catalog)
         stored = [*node.keys, *(column for each in node.tables for column in each.columns)]
         self._layout = layout((INT8,) * _KEYS + tuple(each.type for each in stored), keys_at(range(_TIME)))
         ends = accumulate((len(each.columns) for each in node.tables), initial=_KEYS + len(node.keys))
@@ -51,11 +57,12 @@ class Intake:
     def batches(self, step: Step) -> Iterator[ZSet]:
         """Retractions come first. Every weight is +1 or -1."""
         pile = step.pile()
+        by_number = self._all_numbered and all(is_in_order(each, step) for each in self._keyed)
         for table, input in enumerate(self._inputs):
             count = 0
             for batch in input.changes(step):
                 if batch := self._timed(step, table, batch):
-                    pile.add(self._layout.encode(self._widened(table, batch, count)))
+                    pile.add(self._layout.encode(self._widened(table, batch, count, by_number)))
                     count += len(batch)
         most = min(_MOST_ROWS, Sizes.batch_rows)
         for sign in (+1,) if all(self._insert_only) else (-1, +1):
@@ -77,7 +84,7 @@ class Intake:
         step.reject(shown.filter(~real), argument.columns, NO_TIME)
         return batch.filter(real)
 
-    def _widened(self, table: int, batch: ZSet, earlier: int) -> ZSet:
+    def _widened(self, table: int, batch: ZSet, earlier: int, by_number: bool) -> ZSet:
         argument, columns, count = self._node.tables[table], self._node.inputs[table].columns, len(batch)
         zeros = from_numbers(np.zeros(count, np.int64))
         time, number = (
@@ -86,7 +93,7 @@ class Intake:
         )
         # A place of its own would keep a row from cancelling against its retraction.
         place = from_numbers(np.arange(earlier, earlier + count)) if self._insert_only[table] else zeros
-        first = number if self._all_numbered else time
+        first = number if by_number else time
         vectors = [first, from_numbers(np.full(count, table)), number, place, time]
         vectors += batch.select(positions_of(argument.keys, columns)).columns
         for other, span in enumerate(self._spans):

@@ -49,7 +49,7 @@ class Process(Timed):
         self._catalog = catalog
         self._maintained = maintained
         only_grows = [insert_only(each, catalog, maintained=maintained) for each in node.inputs]
-        self._intake = Intake(node, inputs, only_grows)
+        self._intake = Intake(node, inputs, only_grows, catalog)
         self._memories = Memories(node, new_trace)
         self._refusals = {
             at: Refusals(each.columns, new_trace) for at, each in enumerate(node.tables) if each.retractions

@@ -31,7 +31,18 @@ from ivm.plan.nodes import (
 )
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.projects import merge_projects
-from ivm.plan.scalars import TRUE, connect, filtered, is_null, negate, not_true, null, operands
+from ivm.plan.scalars import (
+    TRUE,
+    comparison,
+    connect,
+    filtered,
+    is_null,
+    is_volatile,
+    negate,
+    not_true,
+    null,
+    operands,
+)
 from ivm.plan.tree import expressions, extend, nodes, project, rename, transform
 from ivm.types import BOOL
 
@@ -46,12 +57,48 @@ def remember_results(plan: Plan, context: Context) -> Plan:
                     raise _refusal(part.call, "the recursive term of a view's query")
         if (call := _first_call(expressions(node))) is None:
             return node
-        if not context.use_indexes:
-            raise _refusal(call, "a subscription's query", "Subscribe to a materialized view of the query.")
         return _lift(node, call, context.ids)
 
     result = transform(plan, lifted)
+    for node in () if context.use_indexes or result is plan else nodes(result):
+        if isinstance(node, Remember) and node.arguments:
+            raise _refusal(node.call, "a subscription's query", "Subscribe to a materialized view of it.")
     return plan if result is plan else merge_projects(result, context)
+
+
+def call_before_joins(plan: Plan, context: Context) -> Plan:
+    """ON l.a = f(r.b) => ON l.a = c, with c = f(r.b) computed below, once for each row of that side.
+
+    An inner join's other conditions are left for the pairs that match.
+    """
+
+    def moved(join: Plan) -> Plan:
+        if not isinstance(join, Join) or not _first_call(expressions(join)):
+            return join
+        sides, done = [join.left, join.right], list[Expr]()
+
+        def below(expr: Expr) -> Expr:
+            if isinstance(expr, Column | Const | Param) or not _first_call([expr]):
+                return expr
+            for at, side in enumerate(sides):
+                if (read := columns_in(expr)) and read <= (own := set(side.columns)):
+                    guard = connect(it for it in done if columns_in(it) <= own and not is_volatile(it))
+                    value = expr if guard is None else Case(expr.type, (guard, expr, null(expr.type)))
+                    sides[at] = extend(side, {(column := context.ids.new("key", expr.type)): value})
+                    return column
+            return replace(expr, args=tuple(map(below, expr.args))) if isinstance(expr, Call) else expr
+
+        for each in operands(join.condition):
+            found = comparison(each)
+            is_key = found is not None and found.is_equality and len(_sides_read(each, sides)) == 2
+            done.append(below(each) if is_key or join.kind is not JoinKind.INNER else each)
+        return project(replace(join, left=sides[0], right=sides[1], condition=connect(done)), join.columns)
+
+    return transform(plan, moved) if context.maintained else plan
+
+
+def _sides_read(expr: Expr, sides: Iterable[Plan]) -> list[Plan]:
+    return [side for side in sides if not columns_in(expr).isdisjoint(side.columns)]
 
 
 def call_after_limits(plan: Plan, context: Context) -> Plan:
@@ -85,7 +132,7 @@ def _first_call(exprs: Iterable[Expr]) -> Call | None:
 
 def _refusal(call: Call, place: str, hint: str | None = None) -> SqlError:
     if implementation_of(call).outside is Outside.NOW:
-        hint = f"Declare it IMMUTABLE, if it is. {hint or ''}".rstrip()
+        hint = f"If its result depends only on its arguments, declare it IMMUTABLE. {hint or ''}".rstrip()
     return unsupported(
         f"{display_name(call.function)}(), whose results have to be stored, in {place}", hint=hint
     )
@@ -112,7 +159,8 @@ def _lift(plan: Plan, first: Call, ids: ColumnIds) -> Plan:
             return _filter(replace(plan, condition=connect(conjuncts[:at])), conjuncts[at:], ids)
         case Join() | TemporalJoin():
             hint = "Call it in the select list of a subquery in FROM, and join that."
-            raise _refusal(first, "the condition of an outer join or of a correlated subquery", hint)
+            place = "a condition on both sides of an outer join or of a correlated subquery"
+            raise _refusal(first, place, hint)
     raise _refusal(first, "this part of a view's query")
 
 

@@ -6,6 +6,12 @@ from ivm.plan.nodes import JoinKind, Plan
 from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.time.shapes import WindowKind
 from ivm.plan.tree import children
+from ivm.plan.tree import nodes as walk
+
+WAITING = (
+    "A watermark does not pass a model, an async function or a lookup. Close the windows first and then call,"
+    " or have a job write the results to a table with a watermark of its own."
+)
 
 
 def _is_endless(plan: Plan, catalog: Catalog) -> bool:
@@ -47,3 +53,18 @@ def grows_without_bound(plan: Plan, catalog: Catalog) -> bool:
         case _ if not isinstance(plan, nodes.Aggregate | nodes.TopN | nodes.Window | nodes.Recursive):
             return False
     return any(_is_endless(child, catalog) for child in kept)
+
+
+def windows_over_waiting_rows(plan: Plan, catalog: Catalog) -> bool:
+    """Whether it has windows that never close because something outside the tick holds their rows up."""
+    stuck = (each for each in walk(plan) if isinstance(each, nodes.Windows) and each.frontier is None)
+    return any(_waits(each.input, catalog) for each in stuck)
+
+
+def _waits(plan: Plan, catalog: Catalog) -> bool:
+    match plan:
+        case nodes.Remember(arguments=(_, *_)) | nodes.TemporalJoin(lookup=nodes.KeyLookup()):
+            return True
+        case nodes.Scan() if maintenance := catalog.relations[plan.relation].maintenance:
+            return _waits(maintenance.query.plan, catalog)
+    return any(_waits(child, catalog) for child in children(plan))

@@ -12,6 +12,7 @@ from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.rewrites.context import Context
 from ivm.plan.scalars import connect, operands, operate
 from ivm.plan.time.frontiers import NEVER, Frontier, least
+from ivm.plan.time.growth import WAITING, windows_over_waiting_rows
 from ivm.plan.time.lifetimes import assign_lifetimes
 from ivm.plan.time.now import TimeReader, reads_time
 from ivm.plan.time.offsets import bounds_in, constant_interval, extent
@@ -53,9 +54,12 @@ class _Lowering:
     def lower(self, plan: Plan) -> Plan:
         if isinstance(plan, nodes.Recursive) and any(_is_timed(node) for node in walk(plan.step)):
             raise unsupported("event time or now() in the recursive term of a query")
-        if self.followed and reads_time(plan):
+        if self._context.maintained and reads_time(plan):
             plan = self._read_time(plan)
+            self._require_view("a filter on the present time")
         match plan:
+            case nodes.Lifetime() if self._context.maintained:
+                self._require_view("the STATE_TTL hint")
             case nodes.Windows():
                 return self._windows(plan)
             case nodes.Aggregate():
@@ -72,6 +76,12 @@ class _Lowering:
             case nodes.Process():
                 return lower_process(plan, self._context)
         return plan
+
+    def _require_view(self, construct: str) -> None:
+        if not self.followed:
+            raise unsupported(
+                f"{construct} in a subscription", hint="Subscribe to a materialized view of it."
+            )
 
     def _only_grows(self, plan: Plan) -> bool:
         return insert_only(plan, self._context.catalog, maintained=self._context.maintained)
@@ -211,6 +221,10 @@ class _Lowering:
             return Hold(plan, time, self._known.frontier(plan, time))
         if isinstance(plan, nodes.Filter | nodes.Project | nodes.Expand | nodes.Union | nodes.Shared):
             return map_children(plan, self.settled)
+        if windows_over_waiting_rows(plan, self._context.catalog):
+            raise no_watermark(
+                "EMIT ON WINDOW CLOSE cannot close windows over rows that wait for a call", WAITING
+            )
         if any(isinstance(node, nodes.Windows) and node.frontier is None for node in walk(plan)):
             raise no_watermark(
                 "EMIT ON WINDOW CLOSE needs append-only input with a watermark, to close its windows",

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
+from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import Column
 from ivm.plan.deliveries import numbered, updating_operator
@@ -27,12 +30,51 @@ def number_arrivals(plan: Plan, context: Context) -> Plan:
         inputs, tables = [], []
         for input, table in zip(node.inputs, node.tables, strict=True):
             number = context.ids.new("arrival", INT8)
-            found = numbered(input, number, context.catalog, context.ids)
+            found = numbered(input, number, context.catalog, context.ids, _keyed(input, context))
             inputs.append(found or input)
             tables.append(replace(table, arrival=found and number))
         return replace(node, inputs=tuple(inputs), tables=tuple(tables))
 
     return transform(plan, rule)
+
+
+def _keyed(plan: Plan, context: Context) -> set[int]:
+    """A retraction has no number, so nothing on its way may store a row, or fail on one."""
+    if not context.maintained:
+        return set()
+    is_bare = all(
+        isinstance(each, Scan) or (isinstance(each, Project) and all(type(it) is Column for it in each.exprs))
+        for each in nodes(plan)
+    )
+    read = (context.catalog.relations[each.relation] for each in nodes(plan) if isinstance(each, Scan))
+    return {each.id for each in read if not each.maintenance and (is_bare or each.append_only)}
+
+
+def _updater(plan: Plan, catalog: Catalog) -> str | None:
+    """It looks into materialized views, so the caller must be built again whenever one of those is."""
+    read = (catalog.relations[each.relation] for each in nodes(plan) if isinstance(each, Scan))
+    growing = {
+        each.id: replace(each, append_only=True)
+        for each in read
+        if each.maintenance and not _updater(each.maintenance.query.plan, catalog)
+    }
+    return updating_operator(plan, Catalog({**catalog.entries, **growing}.values()) if growing else catalog)
+
+
+def trusted_views(plan: Plan, catalog: Catalog) -> Iterator[int]:
+    """Those that its process functions take as append-only, although they do not promise to stay so."""
+    calls = (each for each in nodes(plan) if isinstance(each, Process))
+    pending = [
+        it
+        for each in calls
+        for it, table in zip(each.inputs, each.tables, strict=True)
+        if not table.retractions
+    ]
+    for input in pending:
+        for view in (catalog.relations[each.relation] for each in nodes(input) if isinstance(each, Scan)):
+            if view.maintenance and not view.append_only:
+                pending.append(view.maintenance.query.plan)
+                yield view.id
 
 
 def lower_process(plan: Process, context: Context) -> Plan:
@@ -42,11 +84,7 @@ def lower_process(plan: Process, context: Context) -> Plan:
     known, frontiers = Watermarked(context.catalog, context.locale, followed=True), []
     for input, table in zip(plan.inputs, plan.tables, strict=True):
         subject = f'argument "{table.parameter}" of {plan.code.name}()'
-        if (
-            context.maintained
-            and not table.retractions
-            and (updater := updating_operator(input, context.catalog))
-        ):
+        if context.maintained and not table.retractions and (updater := _updater(input, context.catalog)):
             raise SqlError(
                 SqlState.FEATURE_NOT_SUPPORTED,
                 f"{subject} takes no retractions, but {updater} updates or deletes its rows",
