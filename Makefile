@@ -62,12 +62,12 @@ asan: .venv/tools.stamp postgres
 	bash .ci/asan $(ARGS)
 
 # The parsers on damaged input, under the sanitizers: ARGS="--seconds 60 --seed 7 text sql"
-fuzz: .venv/tools.stamp .venv/fuzz.stamp
-	bash .ci/sanitized -m tests.fuzz.run --findings $(CURDIR)/build/findings $(ARGS)
+fuzz: .venv/tools.stamp .venv/libfuzzer.so
+	FUZZER=$(CURDIR)/.venv/libfuzzer.so bash .ci/sanitized -m tests.fuzz.run --findings $(CURDIR)/build/findings $(ARGS)
 
 # Every feature at once under kill -9, against PostgreSQL: ARGS="--seconds 600 --seed 7"
 soak: .venv/kernels.stamp .venv/tools.stamp postgres
-	$(BIN)/python -m tests.soak.run $(ARGS)
+	$(BIN)/python -m tests.soak $(ARGS)
 
 # The reference that tests and benchmarks compare with.
 postgres: .venv/package.stamp
@@ -110,9 +110,11 @@ $(BIN)/python:
 	$(PIP) install --requirement $<
 	@touch $@
 
-.venv/fuzz.stamp: tests/fuzz/requirements.txt | .venv/package.stamp
+# atheris comes with libFuzzer as an archive, for use with sanitizers other than Clang's.
+.venv/libfuzzer.so: tests/fuzz/requirements.txt | .venv/package.stamp
 	$(PIP) install --requirement $<
-	@touch $@
+	gcc -shared -o $@ -Wl,--whole-archive .venv/lib/*/site-packages/libclang_rt.fuzzer_no_main.a \
+		-Wl,--no-whole-archive -l:libstdc++.so.6 -lm
 
 # PyFlink needs an older pyarrow than Tidewell does, so it has an environment of its own.
 $(FLINK_ENV)/stamp: | $(BIN)/python

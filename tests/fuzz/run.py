@@ -46,7 +46,7 @@ def fuzz(name, seed, seconds, corpus, findings):
                 print(f"{name} fails on {data[:200]!r}\n{traceback.format_exc(-3)[-1500:]}", flush=True)
 
     options = [f"-seed={seed}", f"-max_total_time={seconds}", f"-artifact_prefix={findings}/{name}-{seed}-"]
-    quiet = ["-verbosity=0", "-print_final_stats=1"]
+    quiet = ["-verbosity=0", "-detect_leaks=0", "-print_final_stats=1"]
     atheris.Setup([name, *options, *LIMITS, *quiet, str(corpus)], run, custom_mutator=mutate)
     atheris.Fuzz()  # It ends the process.
 

@@ -31,7 +31,6 @@ class Client:
             if error.sqlstate is not None:
                 raise
             self.close()
-            assert not self.server.given_up, error
             time.sleep(0.01)
             return None
 

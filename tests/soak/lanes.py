@@ -41,7 +41,9 @@ def random_views(db, steps=60):
         tables = {name: scenario.columns_of(name) for name in scenario.TABLES}
         g = Generator(db.chance, tables, *db.chance.choice(list(FAMILIES.values())))
         db.start_over()
-        db.change(scenario.SCHEMA, *(scenario.draw_insert(g, table) for table in ("bag", "log", "log")))
+        assert db.change(
+            scenario.SCHEMA, *(scenario.draw_insert(g, table) for table in ("bag", "log", "log"))
+        )
         views, followers = {}, {}
         for _ in range(steps):
             if len(views) < 2 or g.chance(0.3):
@@ -157,13 +159,16 @@ class Bank:
         CREATE MATERIALIZED VIEW visits AS
             SELECT a.id, owner, balance, count(*), count(DISTINCT serial) AS different, max(serial)
             FROM visit JOIN account a ON a.id = account LEFT JOIN card ON card.id = a.id GROUP BY 1, 2, 3"""
-    COMPARED = ("account", "entry", "visit", "card", "totals", "extremes", "richest", "visits")
+    LATEST = """CREATE MATERIALIZED VIEW latest AS
+        SELECT account, max(serial), (SELECT sum(amount) FROM entry WHERE account = v.account)
+        FROM visit v GROUP BY 1"""
+    COMPARED = ("account", "entry", "visit", "card", "totals", "extremes", "richest", "visits", "latest")
 
     def __init__(self, db, kafka, cluster, directory):
         self.db, self.kafka, self.files = db, kafka, directory / "totals"
         self.visits, self.balances = kafka.topic(), kafka.topic()
         db.start_over()
-        db.change(self.TABLES)
+        assert db.change(self.TABLES)
         db.postgres.execute("""
             CREATE TABLE visit (serial int, account int);
             CREATE TABLE card (id int PRIMARY KEY, owner text);
@@ -175,7 +180,7 @@ class Bank:
                 WITH (connector = 'postgres-cdc', url = '{cluster.dsn}', 'table-name' = '{db.schema}.card');
             CREATE FUNCTION band(n int) RETURNS int IMMUTABLE LANGUAGE python
                 AS 'def band(n): return n % 5'""")
-        db.change(self.VIEWS)
+        assert db.change(self.VIEWS, self.LATEST)
         keyed = "'key.format' = 'json', 'value.format' = 'json'"
         db.define(f"""
             CREATE SINK balances FROM account {kafka.options(self.balances, keyed, "upsert-kafka")};
@@ -217,9 +222,16 @@ class Bank:
             *(f"CREATE OR REPLACE MATERIALIZED VIEW totals AS {query}" for query in self.TOTALS),
             "CREATE INDEX IF NOT EXISTS by_amount ON entry (amount)",
             "DROP INDEX IF EXISTS by_amount",
+            "ALTER TABLE entry ADD COLUMN IF NOT EXISTS spare int DEFAULT 3",
+            "ALTER TABLE entry DROP COLUMN IF EXISTS spare",
+            f"DROP MATERIALIZED VIEW latest; {self.LATEST}",
         ]
         for serial in itertools.count(step=20):
             assert db.change(db.chance.choice(changes))
+            if db.chance.random() < 0.2:
+                job = db.chance.choice(["balances", "report", "files"])
+                db.define(f"STOP JOB {job}")
+                db.define(f"START JOB {job}")
             sent = [
                 (serial + n, db.chance.randint(1, self.ACCOUNTS)) for n in range(db.chance.randint(1, 20))
             ]

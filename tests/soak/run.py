@@ -1,25 +1,19 @@
-"""Every feature at once, under kill -9, against PostgreSQL: python -m tests.soak.run [--seconds N] [--seed N]
+"""Every feature at once, under kill -9, against PostgreSQL."""
 
-The seed fixes what each lane does. How the lanes interleave, and where a kill lands, is up to the machine.
-"""
-
-import argparse
 import random
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import suppress
-from pathlib import Path
 
 from tests.soak import lanes
 from tests.soak.clients import RECEIPTS, Mirror
 from tests.support.kafka import Kafka
 from tests.support.postgres import Postgres
-from tests.support.server import PROFILES, Server
+from tests.support.server import Server
 from tests.support.waiting import in_background
 
 ROUND_SECONDS = 15
@@ -28,7 +22,25 @@ COMPLAINT = re.compile(r"Traceback|internal error|has failed|Fatal Python")
 
 
 class Victim(Server):
-    given_up = False  # Its clients then stop reconnecting.
+    """Its clients connect only while it is up, since another process may get the port that it had."""
+
+    def __init__(self, directory, profile):
+        super().__init__(directory, profile)
+        self.up, self.given_up = threading.Event(), False
+
+    def start(self):
+        super().start()
+        self.up.set()
+
+    def kill(self):
+        self.up.clear()
+        super().kill()
+
+    def connect(self, **options):
+        while not (self.up.wait(0.1) or self.given_up):
+            pass
+        assert not self.given_up, "the soak has ended"
+        return super().connect(**options)
 
 
 class Lane:
@@ -118,16 +130,3 @@ def soak(seed, seconds, profile, directory, events=60):
     checked = subprocess.run(command, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout + checked.stderr
     return steps
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=300)
-    parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as directory:
-        soak(given.seed, given.seconds, PROFILES[given.seed % 2], Path(directory))
-
-
-if __name__ == "__main__":
-    main()
