@@ -61,10 +61,12 @@ def test_running_again_changes_only_what_has_changed(command, save, tidewell):
     assert run(3, 0, "--no-start") == made
     assert {line.split()[0] for line in run()} == {"unchanged"}
     assert tidewell.execute("SELECT name, state FROM tidewell.jobs").fetchall() == [("nowhere", "stopped")]
+    tidewell.execute("CREATE MATERIALIZED VIEW doubled AS SELECT 2 * n FROM total")
     assert run(4, 10)[2:] == ["replaced view total", "replaced job nowhere"]
     tidewell.execute("FLUSH")
     assert tidewell.execute("SELECT name, delivered_rows FROM tidewell.jobs").fetchall() == [("nowhere", 5)]
     assert tidewell.execute("TABLE total").fetchall() == [(11,)]
+    assert tidewell.execute("TABLE doubled").fetchall() == [(22,)]
     tidewell.execute("DROP TABLE seeds CASCADE; DROP JOB nowhere")
     assert run() == made
     save(

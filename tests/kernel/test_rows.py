@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from storage.kernel.rows import Rows
+from storage.trace import EMPTY
 from tests.support.traces import RowMaker, ints, listed, negated, pairs_of, rows_of, summed
 
 COUNTS = [0, 1, 2, 24, 25, 200, 3000]
@@ -77,3 +78,13 @@ def test_bad_arguments_are_refused():
         rows.take(np.zeros(1, np.int32))
     with pytest.raises(TypeError, match="contiguous"):
         rows.take(np.zeros(4, np.int64)[::2])
+
+
+def test_detached_rows_are_copied_only_out_of_a_much_larger_batch():
+    rows = EMPTY.add(Rows.of([(b"%04d" % n + b"x" * 1000, 4, n + 1) for n in range(100)])).rows()
+    keys = rows.keys()
+    copied = keys.detached()
+    assert rows.detached() is rows and copied is not keys and copied.detached() is copied
+    assert copied.consolidated and [copied[n] for n in range(100)] == [
+        (b"%04d" % n, 4, 1) for n in range(100)
+    ]
