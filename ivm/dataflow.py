@@ -143,7 +143,7 @@ class View:
             step.clock, step.late = clock, late
             if meter is not None:
                 tally = meter.attach(step, self.tally_key, self.circuit.tally_size)
-                started = meter.clock()
+                started = meter.clock() if meter.clock else 0
             for batch in self.circuit.changes(step):
                 output.add(rows := self._layouts[0].encode(batch))
                 if stamp is not None and self.relation.stragglers:
@@ -154,7 +154,7 @@ class View:
                 state.add(self.maintenance.errors, rows)
             if meter is not None:
                 tally[STEPS] += 1
-                tally[TIME] += meter.clock() - started
+                tally[TIME] += meter.clock() - started if meter.clock else 0
         if late and self.maintenance.late:
             note_late(state, self.maintenance.late, late, now)
         return output

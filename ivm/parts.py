@@ -27,6 +27,20 @@ def row_bytes(batch: ZSet) -> Ints:
     return sizes
 
 
+def _total_bytes(batch: ZSet) -> int:
+    """The sum of `row_bytes`."""
+    total = 8 * len(batch.columns) * len(batch)
+    for vector, kind in zip(batch.columns, batch.kinds, strict=True):
+        if kind not in _VARYING or not len(vector):
+            continue
+        if isinstance(vector, list):
+            total += sum(map(len, filter(None, vector)))
+        elif not pa.types.is_decimal(vector.type):
+            offsets = np.frombuffer(vector.buffers()[1], np.int64, len(vector) + 1, 8 * vector.offset)
+            total += offsets.item(-1) - offsets.item(0)
+    return total
+
+
 def _stretches(sizes: Ints) -> Iterator[slice]:
     """Each has a batch's bytes at most, or one row."""
     ends, start = sizes.cumsum(), 0
@@ -38,9 +52,9 @@ def _stretches(sizes: Ints) -> Iterator[slice]:
 
 
 def in_parts(batch: ZSet) -> Sequence[ZSet]:
-    if (sizes := row_bytes(batch)).sum() <= Sizes.batch_bytes:
+    if _total_bytes(batch) <= Sizes.batch_bytes:
         return (batch,) if batch else ()
-    return [batch.slice(each.start, each.stop) for each in _stretches(sizes)]
+    return [batch.slice(each.start, each.stop) for each in _stretches(row_bytes(batch))]
 
 
 def gathered(batches: Iterable[ZSet]) -> Iterator[ZSet]:
@@ -48,11 +62,11 @@ def gathered(batches: Iterable[ZSet]) -> Iterator[ZSet]:
     held: list[ZSet] = []
     size = 0
     for batch in batches:
-        if len(batch) <= Sizes.small and not held:
+        if len(batch.weights) <= Sizes.small and not held:
             yield batch
             continue
         held.append(batch)
-        size += int(row_bytes(batch).sum()) + _WORKING_BYTES * len(batch)
+        size += _total_bytes(batch) + _WORKING_BYTES * len(batch)
         if size > Sizes.batch_bytes or len(held) == _MOST_GATHERED:
             yield ZSet.concat(held)
             held, size = [], 0
@@ -63,6 +77,8 @@ def gathered(batches: Iterable[ZSet]) -> Iterator[ZSet]:
 def taken_in_parts(*sides: tuple[ZSet, Ints]) -> Sequence[slice]:
     """How to cut equally long lists of places, so that the rows at them fit a batch side by side."""
     if (count := len(sides[0][1])) <= Sizes.small:
+        return _WHOLE
+    if count * sum(_total_bytes(batch) for batch, _ in sides) <= Sizes.batch_bytes:
         return _WHOLE
     widths = [row_bytes(batch) for batch, _ in sides]
     if count * sum(int(each.max(initial=0)) for each in widths) <= Sizes.batch_bytes:

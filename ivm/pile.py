@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from ivm.zset import Sizes
 from storage.kernel.rows import Rows
 from storage.memory import afford
@@ -43,14 +45,11 @@ def _key(rows: Rows, index: int) -> bytes:
     return data[:key_size]
 
 
-class Pile:
-    __slots__ = ("_loose", "_loose_bytes", "_sorted", "_spill")
-
-    def __init__(self, spill: Spill | None) -> None:
-        self._spill = spill
-        self._loose: list[Rows] = []
-        self._loose_bytes = 0
-        self._sorted: Workspace | None = None
+class Pile(Struct, eq=False):
+    _spill: Spill | None
+    _loose: list[Rows] = []
+    _loose_bytes: int = 0
+    _sorted: Workspace | None = None
 
     def add(self, rows: Rows) -> None:
         if not rows:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from ivm.vector_loops import take_values, true_values
@@ -68,6 +69,10 @@ def present(vector: Vector) -> Mask | None:
     return is_true(vector.is_valid()) if vector.null_count else None
 
 
+def all_null(vector: Vector) -> bool:
+    return (vector.count(None) if isinstance(vector, list) else vector.null_count) == len(vector)
+
+
 def nulls(count: int, kind: Kind) -> Vector:
     return [None] * count if count <= Sizes.small else pa.nulls(count, ARROW_TYPES[kind])
 
@@ -84,7 +89,7 @@ def repeat(value: Any, count: int, kind: Kind) -> Vector:
 
 def take(vector: Vector, indices: Ints, kind: Kind) -> Vector:
     if isinstance(vector, list) and len(indices) <= Sizes.small:
-        return [vector[index] for index in indices.tolist()]
+        return list(map(vector.__getitem__, indices.tolist()))
     if len(indices) <= _TAKEN_WITHOUT_ARROW:
         return take_values(vector, kind, indices, False)
     return as_array(vector, kind).take(indices)
@@ -115,15 +120,12 @@ _ONE = np.ones(1, np.int64)
 _ONE.flags.writeable = False
 
 
-class ZSet:
+class ZSet(Struct, eq=False):
     """Never changed once made. The same row may appear more than once."""
 
-    __slots__ = ("columns", "kinds", "weights")
-
-    def __init__(self, columns: Sequence[Vector], kinds: Sequence[Kind], weights: Ints) -> None:
-        self.columns = columns
-        self.kinds = kinds
-        self.weights = weights
+    columns: Sequence[Vector]
+    kinds: Sequence[Kind]
+    weights: Ints
 
     @staticmethod
     def of(columns: Sequence[Vector], kinds: Sequence[Kind], count: int) -> ZSet:
@@ -145,8 +147,11 @@ class ZSet:
         return ZSet(self.columns, self.kinds, weights)
 
     def select(self, positions: Sequence[int]) -> ZSet:
-        columns, kinds = self.columns, self.kinds
-        return ZSet([columns[at] for at in positions], [kinds[at] for at in positions], self.weights)
+        columns, kinds = [], []
+        for at in positions:
+            columns.append(self.columns[at])
+            kinds.append(self.kinds[at])
+        return ZSet(columns, kinds, self.weights)
 
     def extend(self, columns: Sequence[Vector], kinds: Sequence[Kind]) -> ZSet:
         return ZSet([*self.columns, *columns], [*self.kinds, *kinds], self.weights)

@@ -151,10 +151,11 @@ class Channel(asyncio.Protocol):
             await self._socket_event(None)
         raise Disconnected
 
-    async def receive(self, interrupt: Interrupt | None = None) -> None:
+    @types.coroutine
+    def receive(self, interrupt: Interrupt | None = None) -> Generator[object, None, None]:
         """Waits until the reader has a message ready."""
         while not self.ended:
-            found = self.reader.fill()
+            found = self.reader.backlog and self.reader.fill()
             if self._reading_paused and self.reader.backlog < MAX_BACKLOG_BYTES // 2:
                 self._reading_paused = False
                 if not self._transport.is_closing():
@@ -164,7 +165,10 @@ class Channel(asyncio.Protocol):
                 return
             if self.reader.awaited > _LARGE_MESSAGE_BYTES and not self._afforded:
                 self._afford_message()
-            await self._socket_event(interrupt)
+            if interrupt is None:
+                yield _SOCKET_EVENT
+            else:
+                yield from self._socket_event(interrupt)
         raise Disconnected
 
     def _afford_message(self) -> None:

@@ -22,6 +22,7 @@ from ivm.catalog import FIRST_ID, Catalog
 from ivm.changes import NO_CHANGES, Changes, Layers
 from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
+from ivm.operators.gauges import Meter
 from ivm.operators.step import Allowance, Pace, TooMuchWork
 from ivm.python.host import Python
 from server.compaction import Compactor, Merge
@@ -218,13 +219,12 @@ class Database:
         """A new index or view must not be built from rows that then leave without its hearing of it."""
         return self.locks.is_exclusive(table) or bool(self.locks.holders(filling_from(table)))
 
-    @staticmethod
-    def _compute_if_small(tick: Tick) -> bool:
+    def _compute_if_small(self, tick: Tick) -> bool:
         """Here it needs no turns at the GIL, each of which would take longer than the work."""
         if not tick.looks_small:
             return False
         try:
-            tick.compute(Allowance(_INLINE_TICK_ROWS), None)
+            tick.compute(Allowance(_INLINE_TICK_ROWS), self.statistics.meter_for_small(tick), None)
         except TooMuchWork:
             return False
         return True
@@ -237,7 +237,7 @@ class Database:
                 purpose = purpose_of(tick)
                 if not computed:
                     spill = partial(self._store.spill, purpose=purpose)
-                    tick.compute(Pace(), spill, self._store.room(Purpose.GROWTH))
+                    tick.compute(Pace(), Meter(time.perf_counter_ns), spill, self._store.room(Purpose.GROWTH))
                 if self.counters.version == self._stored_version:
                     self._store.commit(tick.written, None, purpose)
                 else:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from ivm.environment import Environment
 from ivm.errors import SqlError
@@ -30,8 +31,7 @@ class Interrupt:
             raise self.error
 
 
-@dataclass(slots=True)
-class Invocation:
+class Invocation(Struct):
     """One run of a statement."""
 
     params: Sequence[Any]  # Working values.
@@ -52,7 +52,6 @@ class RowStream(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     tag: str  # The whole command tag. For SELECT and SUBSCRIBE the session adds the count of rows sent.
     rows: RowStream | None = None

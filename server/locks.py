@@ -9,6 +9,8 @@ import math
 import time
 from collections.abc import Hashable
 
+from msgspec import Struct, field
+
 from ivm.errors import SqlError, SqlState
 from ivm.writes.claims import Claims
 from server.execution import Invocation
@@ -18,19 +20,16 @@ NO_CLAIMS = Claims({}, {})
 _RECHECK_SECONDS = 1.0
 
 
-class Owner:
+class Owner(Struct, eq=False):
     """A transaction, to the extent that others can see it."""
 
-    __slots__ = ("awaited", "began", "claims", "gives_way", "resources", "signal", "waiters")
-
-    def __init__(self, began: int = 0) -> None:
-        self.began = began  # Microseconds since 1970. It has written nothing earlier.
-        self.claims = NO_CLAIMS  # Replaced whole, because workers read it.
-        self.resources: dict[Hashable, bool] = {}  # True where it is exclusive.
-        self.awaited: Owner | None = None
-        self.gives_way = False  # It waits only to let the other go first.
-        self.waiters: list[Owner] = []
-        self.signal = Signal()
+    began: int = 0  # Microseconds since 1970. It has written nothing earlier.
+    claims: Claims = NO_CLAIMS  # Replaced whole, because workers read it.
+    resources: dict[Hashable, bool] = {}  # True where it is exclusive.
+    awaited: Owner | None = None
+    gives_way: bool = False  # It waits only to let the other go first.
+    waiters: list[Owner] = []
+    signal: Signal = field(default_factory=Signal)
 
     def wake_waiters(self) -> None:
         waiters, self.waiters = self.waiters, []

@@ -132,6 +132,11 @@ class ReadyRows:
         batches.reverse()
         self._batches = batches
 
+    def all_at_once(self) -> ZSet | None:
+        """Its rows, if they are one small batch."""
+        batches = self._batches
+        return batches[0] if len(batches) == 1 and len(batches[0].weights) <= INLINE_ROWS else None
+
     async def next(self, interrupt: Interrupt, timeout: float | None = None) -> ZSet | None:
         return self._batches.pop() if self._batches else None
 

@@ -122,10 +122,10 @@ class RowReader:
 
     __slots__ = ("_rest", "_stream", "endless")
 
-    def __init__(self, stream: RowStream) -> None:
-        self._stream: RowStream | None = stream
+    def __init__(self, stream: RowStream | None) -> None:
+        self._stream = stream
         self._rest: ZSet | None = None
-        self.endless = stream.endless
+        self.endless = stream is not None and stream.endless
 
     async def read(self, interrupt: Interrupt, most: int | None, timeout: float | None = None) -> ZSet | None:
         batch, self._rest = self._rest, None
@@ -144,6 +144,9 @@ class RowReader:
         stream, self._stream, self._rest = self._stream, None, None
         if stream is not None:
             stream.close()
+
+
+EXHAUSTED = RowReader(None)
 
 
 async def send_rows(

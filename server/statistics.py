@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection
 from operator import add
-from time import perf_counter
+from time import perf_counter, perf_counter_ns
 from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from server.tick import Tick
 
 TICK_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 60.0)
+_STREAK = 64  # Small ticks that follow closely on one another, after which only a sample is timed.
+_CLOSELY_MICROSECONDS = 10_000
+_ONE_IN = 7  # A prime, so that a round of a few different statements has each one sampled.
+
+
+def _magnified_clock() -> int:
+    return _ONE_IN * perf_counter_ns()
 
 
 class Statistics:
@@ -30,6 +37,14 @@ class Statistics:
         self.errors: Counter[str] = Counter()  # Those that clients were sent, by SQLSTATE.
         self.rows_written: dict[int, int] = {}  # By a table's first index.
         self._tallies: dict[Key, Tally] = {}
+        self._streak = 0
+
+    def meter_for_small(self, tick: Tick) -> Meter:
+        """Rows are always counted. Timing costs a twentieth of such a tick, so a flood is only sampled."""
+        self._streak = self._streak + 1 if tick.time - tick.before.time < _CLOSELY_MICROSECONDS else 0
+        if self._streak < _STREAK:
+            return Meter(perf_counter_ns)
+        return Meter(None if self._streak % _ONE_IN else _magnified_clock)
 
     def tally_of(self, view: View) -> Tally:
         return self._tallies.get(view.tally_key) or [0] * view.circuit.tally_size

@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from time import perf_counter, perf_counter_ns
+from time import perf_counter
 
 from ivm.changes import NO_CHANGES, Changes
 from ivm.dataflow import Deltas, View, dataflow_of
@@ -64,12 +64,16 @@ class Tick:
         changes = self.changes
         if not changes.only_rows or self.expiring:
             return False
-        return sum(run.size for trace in changes.added.values() for run in trace.runs) <= _SMALL_BYTES
+        size = 0
+        for trace in changes.added.values():
+            for run in trace.runs:
+                size += run.size
+        return size <= _SMALL_BYTES
 
-    def compute(self, pace: Pace, spill: Spill | None, room: int | None = None) -> None:
+    def compute(self, pace: Pace, meter: Meter, spill: Spill | None, room: int | None = None) -> None:
         """`room` is how many more bytes the disk could take."""
         before, changes = self.before, self.changes
-        self.started, self.meter = perf_counter(), Meter(perf_counter_ns)
+        self.started, self.meter = perf_counter(), meter
         catalog = before.catalog.edited(changes.entries)
         dataflow, passing = dataflow_of(catalog), catalog.passing
         state, deltas = dataflow.advance(
@@ -81,7 +85,7 @@ class Tick:
             commits=self.commits,
             timers=self.timers,
             passing=()
-            if changes.fills
+            if changes.fills or not passing
             else [id for id in changes.added if id in passing and not self.keeps_rows(passing[id])],
             on_failure=_failure,
             meter=self.meter,

@@ -133,6 +133,11 @@ class Transaction:
     def has_written(self) -> bool:
         return self._lost_ticks is not None
 
+    @property
+    def has_effects(self) -> bool:
+        """Whether its commit has anything to store or to release."""
+        return self._owner is not None or self._lost_ticks is not None or self.has_counted
+
     async def settled(self, compiled: Compiled | None) -> None:
         """Waits out any accepted change to the catalog, since the rows after it only fit the new one."""
         database = self.database
@@ -179,9 +184,10 @@ class Transaction:
         may_be_small: bool = True,
     ) -> T:
         """Does the work until it neither meets a lock nor relies on a row that has changed."""
-        for table in tables:
-            await self.lock(table, invocation)
         database, owner = self.database, self.owner
+        for table in tables:
+            if self._snapshot is not None or not database.locks.try_share(owner, table):
+                await self.lock(table, invocation)
         started, hurried = 0.0, False
         last: Blocked | None = None
         while True:
@@ -303,7 +309,7 @@ class Transaction:
 
     def commit(self) -> asyncio.Future[None] | None:
         """Others may build on its writes at once. The future is done once they are durable and in views."""
-        if self._owner is None and self._lost_ticks is None and not self.has_counted:
+        if not self.has_effects:
             return None
         self._check_nothing_lost()
         changes = self.changes

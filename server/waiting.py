@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import asyncio
 
+from msgspec import Struct
+
 from server.execution import Interrupt
 
 
-class Signal:
+class Signal(Struct, eq=False):
     """Wakes the one statement that waits on it. Being woken proves nothing: look again."""
 
-    __slots__ = ("_future",)
-
-    def __init__(self) -> None:
-        self._future: asyncio.Future[bool] | None = None
+    _future: asyncio.Future[bool] | None = None
 
     def wake(self, in_time: bool = True) -> None:
         if self._future is not None and not self._future.done():

@@ -63,7 +63,7 @@ class CompiledWrite(Compiled):
         if self._carried:
             source, returning = self._split(source, returned), None
         for batch in self._writer.write(edit, source):
-            count += len(batch)
+            count += len(batch.weights)
             if returning is not None:
                 returned.append(ZSet(returning(batch, edit), returning.kinds, batch.weights))
         if (edit.departures or edit.new_doubts) and not edit.has_several_parts:

@@ -21,8 +21,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -62,15 +61,14 @@ class Usage(NamedTuple):
     limit: int | None
 
 
-@dataclass(slots=True)
-class _Write:
+class _Write(msgspec.Struct):
     """One LMDB transaction, and what must be noted in memory if it commits."""
 
     txn: Any = None
     pages: int = 0
-    extents: dict[Segment, Extent] = field(default_factory=dict)
-    listed: list[tuple[int, Segment, bytes]] = field(default_factory=list)
-    unlisted: list[tuple[int, Segment]] = field(default_factory=list)
+    extents: dict[Segment, Extent] = {}
+    listed: list[tuple[int, Segment, bytes]] = []
+    unlisted: list[tuple[int, Segment]] = []
 
 
 class Store:
@@ -319,14 +317,19 @@ class Store:
         return total
 
     def _write_trace(self, write: _Write, trace_id: int, trace: Trace) -> None:
-        old_runs, runs = self.traces.get(trace_id, EMPTY).runs, trace.runs
-        added = [run for run in runs if run not in old_runs]
-        dropped = {segment for run in old_runs if run not in runs for segment in run.segments}
+        old_runs = set(self.traces.get(trace_id, EMPTY).runs)
+        added = list(filterfalse(old_runs.__contains__, trace.runs))
+        dropped: set[Segment] = set()
+        for run in old_runs.difference(trace.runs):
+            dropped.update(run.segments)
         for run in added:
             dropped.difference_update(run.segments)
         # Each call to LMDB hands the GIL over, and writing over a listing saves the call that deletes it.
-        spare_keys = sorted(self._keys[trace_id, segment] for segment in dropped)
-        write.unlisted += [(trace_id, segment) for segment in dropped]
+        spare_keys = []
+        for segment in dropped:
+            spare_keys.append(self._keys[trace_id, segment])
+            write.unlisted.append((trace_id, segment))
+        spare_keys.sort()
         for run in added:
             run_id = 0
             for segment in run.segments:

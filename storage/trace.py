@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextvars import ContextVar
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from storage.errors import Damaged
@@ -37,11 +38,8 @@ class Sizes:
 fineness = ContextVar("fineness", default=1)  # This thread's segments are so many times smaller.
 
 
-class Trace:
-    __slots__ = ("runs",)
-
-    def __init__(self, runs: tuple[Run, ...] = ()) -> None:
-        self.runs = runs  # Oldest first.
+class Trace(Struct, eq=False):
+    runs: tuple[Run, ...] = ()  # Oldest first.
 
     @staticmethod
     def of_segments(segments: Iterable[Segment]) -> Trace:

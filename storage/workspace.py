@@ -3,6 +3,8 @@
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
+from msgspec import Struct
+
 from storage.errors import Damaged, DiskFull
 from storage.kernel.rows import Rows
 from storage.kernel.segment import Segment
@@ -22,41 +24,39 @@ def giving_way() -> Iterator[None]:
         fineness.reset(token)
 
 
-class Workspace:
+class Workspace(Struct, eq=False):
     """Reads through to `base`, and never changes it.
 
     With `spill`, it writes rows out to pages as they mount up, and does the large merges of any trace that
     has more than `max_runs` runs. Without, it never touches the disk.
     """
 
-    __slots__ = ("base", "changed", "max_runs", "passing", "spill", "unspilled")
-
-    def __init__(self, base: Mapping[int, Trace], spill: Spill | None = None, max_runs: int = 8) -> None:
-        self.base = base
-        self.changed: dict[int, Trace] = {}
-        self.spill = spill
-        self.max_runs = max_runs
-        self.unspilled = 0
-        self.passing: Container[int] = ()  # Traces that will not be kept, and so are slow to spill.
+    base: Mapping[int, Trace]
+    spill: Spill | None = None
+    max_runs: int = 8
+    passing: Container[int] = ()  # Traces that will not be kept, and so are slow to spill.
+    unspilled: int = 0
+    changed: dict[int, Trace] = {}
 
     def __getitem__(self, trace_id: int) -> Trace:
         return self.changed.get(trace_id) or self.base.get(trace_id, EMPTY)
 
     def add(self, trace_id: int, rows: Rows) -> None:
         if rows:
-            self._grow(trace_id, self[trace_id].add(rows), rows.size)
+            self.changed[trace_id] = self[trace_id].add(rows)
+            self.unspilled += rows.size
+            if self.spill is not None:
+                self._tend(trace_id, self.spill)
 
     def add_trace(self, trace_id: int, other: Trace) -> None:
         """Whoever made the other has spilled it, if it is large."""
-        self._grow(trace_id, self[trace_id].plus(other), 0)
+        self.changed[trace_id] = self[trace_id].plus(other)
+        if self.spill is not None:
+            self._tend(trace_id, self.spill)
 
-    def _grow(self, trace_id: int, trace: Trace, unspilled: int) -> None:
-        self.changed[trace_id] = trace
-        self.unspilled += unspilled
-        if self.spill is None:
-            return
-        if len(trace.runs) > self.max_runs:
-            self._merge(trace_id, self.spill)
+    def _tend(self, trace_id: int, spill: Spill) -> None:
+        if len(self.changed[trace_id].runs) > self.max_runs:
+            self._merge(trace_id, spill)
         if self.unspilled * Budget.haste > Sizes.spill_bytes:
             self.flush()
 

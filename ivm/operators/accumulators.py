@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from ivm.errors import SqlError, SqlState, error_text
 from ivm.expr.evaluate_arrays import physical_values, working_values
 from ivm.expr.registry import implementation
 from ivm.layout import Key, has_equal_forms, keys_at, layout
-from ivm.operators.loops import add_floats, add_weights, count_values, first_values
+from ivm.operators.loops import add_floats, add_weights, first_values, keys_found, new_counts
 from ivm.operators.numeric_sum import add_numerics, float_total_text
 from ivm.operators.step import NewTrace, Step, layout_of, positions_of
 from ivm.pile import afford_rows
@@ -37,7 +38,7 @@ from storage.kernel.rows import Rows
 from storage.kinds import Kind
 
 
-class Change(NamedTuple):
+class Change(Struct):
     """A batch of an aggregate's input. Groups are numbered by their place in `keys`."""
 
     batch: ZSet
@@ -110,12 +111,8 @@ class Accumulator:
 
     def _counts(self, change: Change, rows: ZSet, groups: Ints, old: Vector) -> Ints:
         """Of the rows in which no argument is null."""
-        counts = np.zeros(len(change.keys), np.int64)
-        counts[change.old_groups] = as_ints(old)
-        count_values(
-            counts, groups, rows.weights, rows.columns[self._first_arg :], rows.kinds[self._first_arg :]
-        )
-        return counts
+        args, kinds = rows.columns[self._first_arg :], rows.kinds[self._first_arg :]
+        return new_counts(len(change.keys), old, change.old_groups, groups, rows.weights, args, kinds)
 
 
 class Count(Accumulator):
@@ -222,7 +219,7 @@ class Extreme(Accumulator):
         (values,) = self._layout.decode(found, [self._first_arg]).columns
         if len(found) == len(change.keys):
             return [values]
-        return [spread(values, np.diff(starts).nonzero()[0], len(change.keys), rows.kinds[-1])]
+        return [spread(values, keys_found(starts), len(change.keys), rows.kinds[-1])]
 
     def holds_anything(self, columns: Sequence[Vector]) -> bool:
         return False  # It is read from its trace each time.

@@ -13,14 +13,14 @@ import numpy as np
 
 from ivm.layout import has_equal_forms, keys_at, layout
 from ivm.operators.accumulators import Change, Collect, accumulator_for
-from ivm.operators.loops import add_weights
+from ivm.operators.loops import has_zero, keys_found, new_counts
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
 from ivm.operators.user_aggregate import UserAggregate
 from ivm.parts import gathered
 from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, Sizes, Vector, ZSet, as_ints, from_numbers, nulls, present, spread, take
+from ivm.zset import Ints, Sizes, Vector, ZSet, from_numbers, nulls, present, spread
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY
 from storage.workspace import Workspace
@@ -33,6 +33,7 @@ class Aggregate(Operator):
         self, node: nodes.Aggregate, input: Operator, new_trace: NewTrace, *, insert_only: bool
     ) -> None:
         self._node = node
+        self._width = len(node.columns)
         self._input = input
         self._insert_only = insert_only
         self.trace = new_trace()
@@ -75,7 +76,7 @@ class Aggregate(Operator):
         for rows in output:
             step.pace.spend(len(rows))
             batch = self._output_layout.decode(rows)
-            if batch := without_failed(step, batch, len(self._node.columns), self._node.keys):
+            if batch := without_failed(step, batch, self._width, self._node.keys):
                 yield batch
 
     def absorb(self, step: Step, batch: ZSet, output: Pile | None) -> None:
@@ -85,7 +86,7 @@ class Aggregate(Operator):
         """The output for some rows of its trace."""
         for rows in stored:
             batch = self._layout.decode(rows, self._shown)
-            if batch := without_failed(step, batch, len(self._node.columns), self._node.keys):
+            if batch := without_failed(step, batch, self._width, self._node.keys):
                 yield batch
 
     def afresh(self, step: Step, batches: Iterable[ZSet]) -> Iterator[ZSet]:
@@ -97,10 +98,7 @@ class Aggregate(Operator):
         return self.shown(step, batches_of(apart.state[self.trace]))
 
     def rows_of(self, step: Step, keys: Rows) -> Iterator[ZSet]:
-        batch, width = (
-            self._layout.decode(step.state[self.trace].lookup(keys)[0], self._shown),
-            len(self._node.columns),
-        )
+        batch, width = self._layout.decode(step.state[self.trace].lookup(keys)[0], self._shown), self._width
         for failures in batch.columns[width:]:
             if (failed := present(failures)) is None or failed.any():
                 batch = batch.with_weights(batch.weights * (False if failed is None else ~failed))
@@ -133,16 +131,14 @@ class Aggregate(Operator):
     ) -> None:
         count = len(keys)
         old_rows, starts = step.state[self.trace].lookup(keys)
-        old, old_groups = self._layout.decode(old_rows), (starts[1:] != starts[:-1]).nonzero()[0]
+        old, old_groups = self._layout.decode(old_rows), keys_found(starts)
         change = Change(batch, groups, keys, old_groups)
         columns = self._group_keys(step, change, firsts, old)
         for accumulator, span in zip(self._accumulators, self._spans, strict=True):
             columns += accumulator.update(step, change, old.columns[span])
-        sizes = np.zeros(count, np.int64)
-        sizes[old_groups] = as_ints(old.columns[-1])
-        add_weights(sizes, groups, batch.weights)
+        sizes = new_counts(count, old.columns[-1], old_groups, groups, batch.weights, (), ())
         new = ZSet.of([*columns, from_numbers(sizes)], self._layout.kinds, count)
-        if self._keys and np.count_nonzero(sizes) < count:
+        if self._keys and has_zero(sizes):
             # While an update is only half seen, a group with no rows may still have something in its sums.
             alive = sizes != 0
             for accumulator, span in zip(self._accumulators, self._spans, strict=True):
@@ -151,14 +147,13 @@ class Aggregate(Operator):
         step.state.add(self.trace, Rows.concat([old_rows.negated(), self._layout.encode(new)]))
         if output is None:
             return
-        if old:
+        if old_rows:
             output.add(self._output_layout.encode(old.select(self._shown)).negated())
         output.add(self._output_layout.encode(new.select(self._shown)))
 
     def _group_keys(self, step: Step, change: Change, firsts: Ints, old: ZSet) -> list[Vector]:
         if not self._keys_vary:
-            batch = change.batch
-            return [take(batch.columns[at], firsts, batch.kinds[at]) for at in self._keys]
+            return list(change.batch.select(self._keys).take(firsts).columns)
         given = change.batch.select(self._keys)
         newest = given.take(firsts)
         if self._key_forms is None:
@@ -166,7 +161,7 @@ class Aggregate(Operator):
         else:
             step.state.add(self._key_forms, self._key_layout.encode(given))
             rows, starts = step.state[self._key_forms].lookup(change.keys, limit=1)
-            shown, groups = self._key_layout.decode(rows), np.diff(starts).nonzero()[0]
+            shown, groups = self._key_layout.decode(rows), keys_found(starts)
         return [
             spread(vector, groups, len(newest), kind, otherwise)
             for vector, kind, otherwise in zip(shown.columns, shown.kinds, newest.columns, strict=True)

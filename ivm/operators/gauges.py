@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from ivm.operators.loops import count_copies
 from ivm.operators.step import Operator, Step
 from ivm.zset import ZSet
 
@@ -14,7 +15,6 @@ Key = tuple[int, int]  # A view's id, and a hash of its plan.
 Tally = list[int]
 # Its first places. Each gauge then has two: its rows, and its time. Times are in nanoseconds.
 STEPS, TIME, _ACCOUNTED, FIRST_GAUGE = range(4)
-_FEW = 32  # Rows. For fewer, numpy costs more than it saves.
 
 
 class Meter:
@@ -22,8 +22,8 @@ class Meter:
 
     __slots__ = ("clock", "tallies")
 
-    def __init__(self, clock: Callable[[], int]) -> None:
-        self.clock = clock
+    def __init__(self, clock: Callable[[], int] | None) -> None:
+        self.clock = clock  # Without one, only rows are counted.
         self.tallies: dict[Key, Tally] = {}
 
     def attach(self, step: Step, key: Key, size: int) -> Tally:
@@ -44,13 +44,14 @@ class Gauge(Operator):
             yield from self.operator.changes(step)
             return
         clock, place = step.stopwatch, self._place
+        if clock is None:
+            for batch in self.operator.changes(step):
+                tally[place] += count_copies(batch.weights)
+                yield batch
+            return
         started = clock() - tally[_ACCOUNTED]
         for batch in self.operator.changes(step):
-            if len(weights := batch.weights) < _FEW:
-                for weight in weights.tolist():
-                    tally[place] += abs(weight)
-            else:
-                tally[place] += int(abs(weights).sum())
+            tally[place] += count_copies(batch.weights)
             accounted = clock() - started
             tally[place + 1] += accounted - tally[_ACCOUNTED]
             tally[_ACCOUNTED] = accounted

@@ -26,6 +26,8 @@ from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import Trace
 
+_UNCOUNTED = np.empty(0, np.int64)
+
 
 class _Side:
     def __init__(
@@ -126,7 +128,7 @@ class Join(Operator):
                             this, lost := batch.filter(~comparable), np.zeros(len(lost), bool)
                         )
                     batch = batch.filter(comparable)
-            matches = np.zeros(len(batch), np.int64)
+            matches = np.zeros(len(batch), np.int64) if this.judged else _UNCOUNTED
             if keeps or others.runs:
                 rows = this.layout.encode(batch) if keeps else this.layout.encode_keys(batch)
             if others.runs:
@@ -190,7 +192,7 @@ class Join(Operator):
         self, step: Step, this: _Side, batch: ZSet, groups: Ints, found: ZSet, first_key: int, starts: Ints
     ) -> Iterator[tuple[Ints, Ints]]:
         """Places in the batch and in what was found, of pairs with the same key that are worth a test."""
-        if len(batch) * len(found) <= Sizes.small:
+        if len(groups) * len(found.weights) <= Sizes.small:
             return pair_up(groups, first_key, starts, step.pace.rows_allowed())
         if self._sieve and self._sieve.pays(len(batch) * len(found), len(batch) + len(found)):
             sizes = np.diff(starts)

@@ -12,6 +12,24 @@ def count_values(
 ) -> None:
     """As `add_weights`, for the rows in which no column is null."""
 
+def new_counts(
+    count: int,
+    old: Vector,
+    old_groups: Ints,
+    groups: Ints,
+    weights: Ints,
+    columns: Sequence[Vector],
+    kinds: Sequence[Kind],
+) -> Ints:
+    """As `count_values`, starting from the bigints that the old groups had."""
+
+def keys_found(starts: Ints) -> Ints:
+    """The places of the keys under which a lookup found rows."""
+
+def count_copies(weights: Ints) -> int:
+    """How many rows are inserted or retracted."""
+
+def has_zero(numbers: Ints) -> bool: ...
 def pair_up(groups: Ints, first_key: int, starts: Ints, limit: int) -> Iterator[tuple[Ints, Ints]]:
     """Each row's index beside each index found under its key, at most `limit` pairs at a time.
 

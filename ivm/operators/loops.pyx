@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 
 from storage.kernel.buffer cimport compare, drop_gil, take_gil
 from storage.kernel.columns cimport (
-    BYTES, FLOAT64, FREE, NUMERIC, Builder, Reader, Value, builder, read, reader, write
+    BYTES, FLOAT64, FREE, INT64, NUMERIC, Builder, Reader, Value, builder, read, reader, write
 )
 from storage.kernel.rows cimport Row, Rows, ints_of, new_ints
 
@@ -62,6 +62,55 @@ def count_values(cnp.ndarray totals, cnp.ndarray groups, cnp.ndarray weights, co
             weight[at] *= not value.null
     for at in range(count):
         total[group[at]] += weight[at]
+
+
+def new_counts(
+    Py_ssize_t count, old, cnp.ndarray old_groups, cnp.ndarray groups, cnp.ndarray weights, columns, kinds
+):
+    cdef cnp.ndarray totals = filled_ints(count, 0)
+    cdef int64_t* total = ints_of(totals)
+    cdef Reader earlier = reader(old, INT64)
+    cdef const int64_t* group = groups_of(old_groups, earlier.count, count)
+    cdef Value value
+    cdef Py_ssize_t at
+    for at in range(earlier.count):
+        read(&earlier.source, at, &value)
+        total[group[at]] = 0 if value.null else value.integer
+    count_values(totals, groups, weights, columns, kinds)
+    return totals
+
+
+def keys_found(cnp.ndarray starts):
+    cdef const int64_t* start = ints_of(starts)
+    cdef Py_ssize_t at, count = 0
+    for at in range(len(starts) - 1):
+        count += start[at] != start[at + 1]
+    cdef cnp.ndarray places = new_ints(count)
+    cdef int64_t* place = ints_of(places)
+    for at in range(len(starts) - 1):
+        if start[at] != start[at + 1]:
+            place[0] = at
+            place += 1
+    return places
+
+
+def count_copies(cnp.ndarray weights):
+    cdef cnp.ndarray packed = cnp.PyArray_FROM_OTF(weights, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
+    cdef const int64_t* weight = ints_of(packed)
+    cdef uint64_t total = 0
+    cdef Py_ssize_t at
+    for at in range(len(packed)):
+        total += -<uint64_t>weight[at] if weight[at] < 0 else <uint64_t>weight[at]
+    return total
+
+
+def has_zero(cnp.ndarray numbers):
+    cdef const int64_t* number = ints_of(numbers)
+    cdef Py_ssize_t at
+    for at in range(len(numbers)):
+        if not number[at]:
+            return True
+    return False
 
 
 def pair_up(cnp.ndarray groups, int64_t first_key, cnp.ndarray starts, int64_t limit):

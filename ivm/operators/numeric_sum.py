@@ -10,11 +10,10 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 import msgspec
-import numpy as np
 
 from ivm.operators.loops import add_scaled, exact_total
 from ivm.types.numeric import EXACT, ZERO, rescale, scale_of, to_text
-from ivm.zset import Ints, Sizes, Vector, ZSet, as_ints, as_list, nulls, present
+from ivm.zset import Ints, Sizes, Vector, ZSet, all_null, as_ints, as_list, nulls
 from storage.kinds import Kind
 
 _TALLY = msgspec.json.Decoder(tuple[str, dict[str, int]])
@@ -26,8 +25,7 @@ def add_numerics(
 ) -> tuple[Vector, Vector]:
     """Each group's total, of this kind, and tally. `old` has the totals, counts and tallies from before."""
     count = len(counts)
-    tallied = present(old[2]) if len(old_groups) else False
-    if tallied is False or (tallied is not None and not np.count_nonzero(tallied)):
+    if all_null(old[2]):
         values = (rows.columns[0], rows.kinds[0], rows.weights, groups)
         totals = add_scaled(*values, old[0], kind, old_groups, counts, count <= Sizes.small)
         if totals is not None:

@@ -107,7 +107,7 @@ class Step:
     surplus_pairs = 0
     late: list[tuple[str, str]] | None = None  # Where such a view gathers why each row was late, and the row.
     tally: list[int] | None = None  # Where gauges count, if anyone wants to know.
-    stopwatch: Callable[[], int]  # With a tally.
+    stopwatch: Callable[[], int] | None  # With a tally.
 
     def __init__(
         self,

@@ -212,7 +212,9 @@ class ArrayType(TypeDefinition):
         return b"".join((*map(self._part_key, items), bytes((0, len(dims))), *map(integer_key, dims + lower)))
 
     def parse(self, text: str, locale: Locale) -> Array:
-        return _read(text).map(partial(self._form.parse, locale=locale))
+        array, parse = _read(text), self._form.parse
+        items = [None if item is None else parse(item, locale) for item in array.items]
+        return Array(items, array.dims, array.lower)
 
     def parse_at(self, text: str, locale: Locale, now: int) -> Array:
         return _read(text).map(partial(self._form.parse_at, locale=locale, now=now))

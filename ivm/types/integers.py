@@ -34,8 +34,6 @@ class Integer(FixedWidth):
         raise self.overflow()
 
     def parse(self, text: str, locale: Locale) -> int:
-        if len(text) < _MOST_DIGITS and text.isascii() and text.isdigit() and int(text) <= self.greatest:
-            return int(text)
         if len(text) < 20 and text.isdigit() and text.isascii() and (value := int(text)) <= self.greatest:
             return value
         stripped = text.strip(SPACE)

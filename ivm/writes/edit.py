@@ -44,8 +44,7 @@ class Edit:
     ) -> None:
         """`latest` has every accepted commit, and `own` the transaction's earlier writes."""
         self.latest = latest
-        self.added = Workspace(own.added, spill)
-        self.added.passing = catalog.passing
+        self.added = Workspace(own.added, spill, passing=catalog.passing)
         self.held = Workspace(held, spill)
         self.pace = pace
         self.catalog = catalog

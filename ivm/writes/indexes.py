@@ -112,7 +112,7 @@ class UniqueKey(Placement):
             places, keys, _ = self.groups(edit, batch)
             count = len(places)
         else:
-            keys, count = rows.keys(), len(batch)
+            keys, count = rows.keys(), len(batch.weights)
         taken, starts = edit.current(self.id).lookup(keys, limit=1)
         if not taken and len(keys) == count:
             return keys

@@ -71,7 +71,9 @@ class CopyDecoder:
                     error = self._bad_field(rows.fields(count), rows.line(count)) or failure
             vectors.append(vector)
         kinds = [form.kind for form in self._forms]
-        batch = ZSet.of([vector[:count] for vector in vectors], kinds, count)
+        if count < rows.split.count:
+            vectors = [vector[:count] for vector in vectors]
+        batch = ZSet.of(vectors, kinds, count)
         return Decoded(batch if count else None, rows, error)
 
     def _whole_column(

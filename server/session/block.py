@@ -5,7 +5,7 @@ Settings, portals and notifications belong to it too, and are kept or undone tog
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -115,6 +115,15 @@ class Block:
             self.open(now)
             self.begin(mode)
         return "COMMIT" if commit else "ROLLBACK"
+
+    def end_implicit(self) -> Awaitable[None] | None:
+        """As `commit`. One that has only read has nothing to wait for."""
+        if self.transaction is not None:
+            if self.transaction.has_effects or self._settings.values.lasting:
+                return self.commit()
+            self.transaction = None
+        self._finish(committed=True)
+        return None
 
     async def commit(self) -> None:
         """Returns once the writes are on disk. If it raises, everything has been rolled back."""

@@ -12,8 +12,9 @@ from ivm.sql.statements import Fetch
 from ivm.types import INTERVAL
 from server.channel import Channel, Disconnected
 from server.execution import Interrupt
+from server.queries import ReadyRows
 from server.reports import as_sql_error, report
-from server.results import RowReader, row_encoder, send_rows
+from server.results import EXHAUSTED, RowReader, row_encoder, send_rows
 from server.security.privileges import conceal
 from server.session.block import in_failed_block
 from server.session.dispatch import start
@@ -307,7 +308,7 @@ class Conversation:
         self._send(backend.CLOSE_COMPLETE)
 
     def _sync(self, body: bytes) -> Awaitable[None] | None:
-        return None if self._block.explicit else self._block.commit()
+        return None if self._block.explicit else self._block.end_implicit()
 
     def _function_call(self, body: bytes) -> None:
         raise unsupported("the FunctionCall message")
@@ -326,17 +327,24 @@ class Conversation:
         if seconds := session.settings.values.statement_timeout:
             timer = asyncio.get_running_loop().call_later(seconds, session.cancel, "statement timeout")
         try:
+            batch = None
             if plan is not None:
                 outcome = await start(session, plan, portal.params, portal.columns)
-                portal.tag = outcome.tag
-                portal.rows = None if outcome.rows is None else RowReader(outcome.rows)
+                portal.tag, rows = outcome.tag, outcome.rows
+                if limit is None and type(rows) is ReadyRows and (batch := rows.all_at_once()) is not None:
+                    portal.rows = EXHAUSTED
+                elif rows is not None:
+                    portal.rows = RowReader(rows)
             tag = portal.tag
             assert tag is not None
             if portal.rows is None or portal.encoder is None:
                 return backend.command_complete(tag)
             if describe:
                 self._send(portal.encoder.description)
-            count = await send_rows(self._channel, portal.rows, portal.encoder, session.interrupt, limit)
+            if batch is not None:
+                self._send(portal.encoder.encode(batch, count := len(batch.weights)))
+            else:
+                count = await send_rows(self._channel, portal.rows, portal.encoder, session.interrupt, limit)
             if count == limit:
                 return backend.PORTAL_SUSPENDED
             return backend.command_complete(f"{tag} {count}" if tag in _COUNTED_TAGS else tag)

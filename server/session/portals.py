@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from ivm.errors import SqlError, SqlState
 from ivm.plan.nodes import Columns
@@ -16,8 +17,7 @@ from server.session.prepared import Prepared
 from wire.text import decode_text
 
 
-@dataclass(slots=True, eq=False)
-class Portal:
+class Portal(Struct, eq=False):
     prepared: Prepared | None  # None for an empty query, and for a cursor, which starts when it is declared.
     params: Sequence[Any]
     columns: Columns | None

@@ -45,6 +45,36 @@ def test_counts(seed):
 
 
 @seeds
+def test_new_counts(seed):
+    random = Random(seed)
+    groups, weights = groups_and_weights(random, 3 * seed)
+    old = {group: random.randint(-9, 9) for group in sorted(random.sample(range(GROUPS), seed))}
+    column = column_of(Kind.TEXT, random, 3 * seed)
+    wanted = [
+        old.get(at, 0) + sum(row[0] for row in rows)
+        for at, rows in enumerate(by_group(groups, weights, column))
+    ]
+    for counts in (list(old.values()), *arrays_of(Kind.INT64, list(old.values()))):
+        found = loops.new_counts(GROUPS, counts, ints(old), groups, weights, [column], [Kind.TEXT])
+        assert found.tolist() == wanted
+    with pytest.raises(IndexError):
+        loops.new_counts(GROUPS, [1], ints([GROUPS]), groups, weights, (), ())
+
+
+@seeds
+def test_loops_over_integers(seed):
+    random = Random(seed)
+    numbers = random.choices(range(-3, 9), k=seed)
+    starts = [0, *sorted(map(abs, numbers))]
+    assert loops.count_copies(ints(numbers)) == sum(map(abs, numbers))
+    assert loops.count_copies(ints(numbers)[::2]) == sum(map(abs, numbers[::2]))
+    assert loops.has_zero(ints(numbers)) == (0 in numbers)
+    assert loops.keys_found(ints(starts)).tolist() == [
+        at for at in range(seed) if starts[at] < starts[at + 1]
+    ]
+
+
+@seeds
 def test_pair_up(seed):
     random = Random(seed)
     groups, _ = groups_and_weights(random, 5 * seed)
