@@ -263,6 +263,7 @@ _RULES: tuple[Callable[[Rewrite], None], ...] = (
     query_syntax.system_time,
     query_syntax.emit,
     query_syntax.expressions,
+    query_syntax.drop_temporary,
     query_syntax.statement_set,
 )
 

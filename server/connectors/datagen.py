@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from ivm import types
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.types import definition, describe
+from ivm.types import definition, describe, parts
+from ivm.types.array_columns import Elements
 from ivm.types.calendar import DAY, UNIX_EPOCH
 from ivm.types.zones import session_zone
-from ivm.zset import Sizes, ZSet
+from ivm.zset import Sizes, ZSet, as_array, as_list
 from server.connectors.base import Connector, Delivery, Field, Position, Rows, Source, Table
+from server.connectors.formats.cells import Cells, fitted
 from storage.kernel.columns import ARROW_TYPES
 from storage.kinds import Kind
 
@@ -54,12 +56,24 @@ class _Column:
     """Making one checks its options."""
 
     def __init__(self, table: Table, field: Field) -> None:
+        self.names = {field.name.lower()}  # With those of its parts.
         prefixes = (name.rpartition(".")[0] for name in table.options.names())
         prefix = next((each for each in prefixes if each.lower() == f"fields.{field.name.lower()}"), None)
         options = self._options = table.options.within(f"{prefix or 'fields.' + field.name}.")
         self._type, self._kind, self._locale = field.type, definition(field.type).kind, table.locale
         self.rows: float = math.inf
         self.width = 8
+        element = definition(field.type).element
+        inner = (
+            [("element", element)]
+            if element
+            else [(each.name, each.type) for each in field.type.fields or ()]
+        )
+        self._parts = [_Column(table, Field(f"{field.name}.{name}", type)) for name, type in inner]
+        for part in self._parts:
+            self.names |= part.names
+            if part._start is not None:
+                raise unsupported("a datagen sequence within an array or a row")
         self._null_rate = options.number("null-rate", 0)
         if not 0 <= self._null_rate <= 1:
             raise options.invalid("null-rate", "from 0 to 1")
@@ -94,6 +108,8 @@ class _Column:
 
     def _random(self, noise: Noise) -> pa.Array:
         oid = self._type.oid
+        if self._parts:
+            return self._arrays(noise) if definition(self._type).element else self._records(noise)
         if oid in _INTEGER_BITS:
             limit = 1 << (_INTEGER_BITS[oid] - 1)
             return pa.array(_between(noise, *self._range("min", "max", -limit, limit - 1)))
@@ -106,6 +122,26 @@ class _Column:
         if oid == types.BOOL.oid:
             return pa.array(noise % np.uint64(2) == 1)
         raise unsupported(f"a datagen column of type {describe(self._type)}", hint="Compute it from others.")
+
+    def _as_part(self, noise: Noise) -> pa.Array:
+        """The runtime fits only whole columns to their types' modifiers."""
+        cells, typmod = Cells(self.values(0, noise), {}), self._type.typmod
+        return (fitted(cells, definition(self._type), typmod) if typmod >= 0 else cells).values
+
+    def _records(self, noise: Noise) -> pa.Array:
+        columns = [
+            as_list(part._as_part(_mixed(noise + np.uint64(place))), part._kind)
+            for place, part in enumerate(self._parts, 1)
+        ]
+        self.width = sum(part.width for part in self._parts)
+        return as_array(list(map(parts.encode, zip(*columns, strict=True))), Kind.BYTES)
+
+    def _arrays(self, noise: Noise) -> pa.Array:
+        (element,) = self._parts
+        length = self._options.integer("length", 3, least=1, most=max(MAX_LENGTH // element.width, 3))
+        self.width = length * element.width
+        items = element._as_part(_mixed(noise[:, None] + np.arange(1, length + 1, dtype=np.uint64)).ravel())
+        return Elements(np.arange(len(noise) + 1) * length, items, pa.array(noise)).arrays(element._kind)
 
     def _numbers(self, noise: Noise) -> pa.Array:
         modifier = self._type.typmod - 4
@@ -201,7 +237,7 @@ class Datagen(Connector):
     reads = True
 
     def check(self, table: Table) -> None:
-        names = {field.name.lower() for field in table.fields}
+        names = {name for field in table.fields for name in _Column(table, field).names}
         for name in table.options.within("fields.").names():
             if (column := name.rpartition(".")[0]).lower() not in names:
                 raise SqlError(

@@ -16,8 +16,15 @@ from server.connectors.registry import connector_for
 
 DIFF = Field("tw_diff", INT8, not_null=True)
 IDLE_TIMEOUT = "scan.watermark.idle-timeout"
-PARALLELISM = ("scan.parallelism", "sink.parallelism")
-_COMMON_OPTIONS = ("connector", "changelog.mode", IDLE_TIMEOUT, *PARALLELISM)
+# Flink's ways to tune a connector, and what applies instead.
+WITHOUT_EFFECT = {
+    **dict.fromkeys(("scan.parallelism", "sink.parallelism"), "one thread serves each source and each sink"),
+    **dict.fromkeys(
+        ("sink.buffer-flush.max-rows", "sink.buffer-flush.interval"), "a sink sends all the ticks that wait"
+    ),
+    **dict.fromkeys(("sink.max-retries", "lookup.max-retries"), "what fails is retried until it succeeds"),
+}
+_COMMON_OPTIONS = ("connector", "changelog.mode", IDLE_TIMEOUT, *WITHOUT_EFFECT)
 
 
 class Site(NamedTuple):

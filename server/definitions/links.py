@@ -18,7 +18,7 @@ from ivm.writes.replay import identifying
 from server.connectors.base import Mode
 from server.connectors.intake import Intake
 from server.connectors.preview import Preview
-from server.connectors.tables import PARALLELISM, Linked, explained
+from server.connectors.tables import WITHOUT_EFFECT, Linked, explained
 from server.definitions.draft import Draft, Workshop
 from server.definitions.indexes import add_index
 from server.definitions.names import free_name
@@ -39,8 +39,8 @@ def with_link(table: Relation, options: Options, read_only: bool, draft: Draft) 
     require_superuser(draft, "create a connector table")
     table = _with_access(replace(table, link=Link(tuple(options.items()), draft.locale, read_only)), draft)
     appends = linked(draft, table).mode is Mode.APPEND and table.numbered
-    for name in filter(options.__contains__, PARALLELISM):
-        draft.notice(f"{name} has no effect: one thread serves each source and each sink")
+    for name in filter(options.__contains__, WITHOUT_EFFECT):
+        draft.notice(f"{name} has no effect: {WITHOUT_EFFECT[name]}")
     return replace(table, append_only=table.append_only or appends)
 
 

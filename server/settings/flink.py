@@ -27,7 +27,13 @@ _WITHOUT_EFFECT = {
     "pipeline.jars": "Connectors are built in, and no Java runs.",
     "pipeline.name": "A job is named by CREATE JOB, or after its target.",
     "execution.runtime-mode": "A SELECT runs once, and a materialized view or a job runs continuously.",
+    "table.exec.resource.default-parallelism": _ONE_PROCESS,
+    "table.dynamic-table-options.": "Options are given when a table is made, or by ALTER TABLE.",
     "sql-client.": "The client decides how results are shown.",
+}
+_ELSEWHERE = {
+    "table.exec.source.idle-timeout": "Give each source the option 'scan.watermark.idle-timeout'.",
+    "table.exec.sink.upsert-materialize": "Leave it out: a job keeps the rows where its sink needs that.",
 }
 
 
@@ -44,4 +50,4 @@ def instead_of(name: str) -> str | None:
 def refuse_others(name: str) -> None:
     """These would change results in Flink, so they cannot pass for an application's own."""
     if name.startswith("table.exec."):
-        raise unsupported(f'Flink\'s setting "{name}"')
+        raise unsupported(f'Flink\'s setting "{name}"', hint=_ELSEWHERE.get(name))

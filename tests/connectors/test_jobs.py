@@ -58,6 +58,20 @@ def test_a_seed_fixes_the_rows_however_they_are_batched(tidewell):
     assert rows(tidewell, summary) == [(-3, 3, 5, True, True)]
 
 
+def test_rows_and_arrays_are_generated(tidewell):
+    tidewell.execute("""
+        CREATE TABLE t (buyer ROW<name STRING, paid DECIMAL(4, 2), `in` ROW<n INT>>, tags ARRAY<INT>) WITH (
+            'connector' = 'datagen', 'number-of-rows' = '50', 'seed' = '1',
+            'fields.buyer.name.length' = '4',
+            'fields.buyer.in.n.min' = '7', 'fields.buyer.in.n.max' = '7', 'fields.buyer.paid.max' = '9',
+            'fields.tags.length' = '2', 'fields.tags.element.min' = '1', 'fields.tags.element.max' = '2')""")
+    buyers = "SELECT DISTINCT length(buyer.name), buyer.paid <= 9, scale(buyer.paid), (buyer).in.n FROM t"
+    assert rows(tidewell, buyers) == [(4, True, 2, 7)]
+    assert rows(tidewell, "SELECT DISTINCT tags FROM t ORDER BY 1") == [
+        ([a, b],) for a in (1, 2) for b in (1, 2)
+    ]
+
+
 def test_a_script_of_temporary_tables_outlives_its_session_and_crashes(tidewell_server):
     with tidewell_server.connect() as db:
         notices = notices_of(db)

@@ -49,3 +49,29 @@ def test_explain_marks_state_that_nothing_frees(view, grows, tidewell):
     plan = "\n".join(outcome(tidewell, f"EXPLAIN CREATE MATERIALIZED VIEW v {view}"))
     assert "Scan t" in plan
     assert ("Growth: unbounded" in plan) == grows, plan
+
+
+WINDOWS = "SELECT count(*) FROM TUMBLE(t, ts, '1s') GROUP BY window_end"
+
+
+@pytest.mark.parametrize(
+    ("statement", "construct"),
+    [
+        (f"SUBSCRIBE ({WINDOWS} EMIT ON WINDOW CLOSE)", "EMIT ON WINDOW CLOSE"),
+        (f"DECLARE c CURSOR FOR SUBSCRIBE ({WINDOWS} EMIT ON WINDOW CLOSE)", "EMIT ON WINDOW CLOSE"),
+        ("SUBSCRIBE (SELECT k FROM t WHERE ts > now() - interval '1h')", "the present time"),
+        ("SUBSCRIBE (SELECT /*+ STATE_TTL('t' = '1 h') */ count(*) FROM t GROUP BY k)", "STATE_TTL hint"),
+    ],
+)
+def test_a_subscription_refuses_what_needs_a_watermark_or_a_clock(statement, construct, tidewell):
+    tidewell.execute("CREATE TABLE t (k int, ts timestamptz, WATERMARK FOR ts AS ts)")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=f"{construct} in a subscription"):
+        tidewell.execute(statement)
+
+
+def test_a_subscription_says_that_its_windows_never_close(tidewell):
+    notices = []
+    tidewell.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    tidewell.execute("CREATE TABLE t (ts timestamptz, WATERMARK FOR ts AS ts); INSERT INTO t VALUES (now())")
+    assert next(tidewell.cursor().stream(f"SUBSCRIBE ({WINDOWS})"))[1:] == (1, 1)
+    assert "windows never close" in notices[0]

@@ -1,10 +1,14 @@
 import json
+import os
 import random
 import time
 from itertools import islice
 
 import psycopg
 import pytest
+
+from tests.support.object_store import object_store
+from tests.support.server import Server
 
 COLUMNS = """
 id int, big bigint, ok boolean, ratio float8, price numeric(6, 2), free numeric, note text, data bytea,
@@ -129,3 +133,25 @@ def test_unread_files_hold_the_watermark_back(overlap, tidewell, save, tmp_path)
     if not overlap:  # Windows still close along the way.
         closings = tidewell.cursor().stream("SUBSCRIBE closings")
         assert len({tick for tick, *_ in islice(closings, 6)}) > 1
+
+
+def without_cloud_metadata():
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def test_an_object_store_is_read_and_written(tmp_path):
+    with object_store() as (objects, uri), Server(tmp_path, prepare=without_cloud_metadata) as server:
+        objects.update({"in/a.csv": b"n\n1\n2\n", "in/notes.txt": b"9\n"})
+        watched = files(uri.format("in/*.csv"), more=", 'source.monitor-interval' = '1 h'")
+        with server.connect() as db:
+            db.execute(f"CREATE SOURCE s (n int) {watched}")
+            db.execute(f"CREATE SINK k FROM s {files(uri.format('out'), 'parquet')}")
+            db.execute("FLUSH")
+        server.restart(kill=True)
+        objects["in/b.csv"] = b"n\n3\n"
+        with server.connect() as db:
+            db.execute(f"CREATE TABLE written (n int) {files(uri.format('out'), 'parquet')}")
+            assert rows(db, "TABLE written") == [(1,), (2,), (3,)]
+            assert "hunter2" not in str(rows(db, "SELECT reloptions FROM pg_class")) + server.output
+            db.execute("DROP SINK k")
+        assert [key for key in objects if key.startswith("out/.")] == []

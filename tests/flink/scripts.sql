@@ -378,6 +378,13 @@ SET 'execution.checkpointing.min-pause' = '1 s'
   NOTICE Every commit
 SET 'table.exec.sink.not-null-enforcer' = 'DROP'
   ! 0A000 table.exec.sink.not-null-enforcer
+SET 'table.dynamic-table-options.enabled' = 'true'
+  NOTICE ALTER TABLE
+CREATE TABLE tuned (n INT) WITH ('connector' = 'blackhole', 'sink.buffer-flush.max-rows' = '100')
+  NOTICE has no effect
+DROP TEMPORARY TABLE tuned
+  ! 3F000 pg_temp
+CREATE TEMPORARY VIEW `tuned` AS SELECT 1; DROP TEMPORARY VIEW IF EXISTS `tuned`; DROP TABLE tuned
 CREATE TABLE t (n INT) WITH ('append_only' = 'true', 'history' = '10 min')
 CREATE TABLE u (n INT) WITH ('a.key.that.is.a.good.deal.longer.than.the.names.that.postgres.keeps.whole' = '1')
   ! 22023 keeps.whole"

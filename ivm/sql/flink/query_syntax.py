@@ -116,9 +116,12 @@ def emit(rewrite: Rewrite) -> None:
     tokens = rewrite.tokens
     for index in tokens.places("emit"):
         if tokens.match(index, "emit on window close"):
+            if "subscribe" in tokens.words[:index] and tokens.word(0) not in ("create", "insert", "select"):
+                hint, position = "Subscribe to a materialized view of it.", tokens[index].start + 1
+                raise unsupported("EMIT ON WINDOW CLOSE in a subscription", hint=hint, position=position)
             is_view = index + 4 == len(tokens) and tokens.find("materialized") < tokens.find("as")
             if not is_view and rewrite.extension.jobs.command not in ("create sink", "create job"):
-                message = "EMIT ON WINDOW CLOSE may only end the definition of a materialized view"
+                message = "EMIT ON WINDOW CLOSE may only end a materialized view, a sink or a job"
                 raise SqlError(SqlState.SYNTAX_ERROR, message, position=tokens[index].start + 1)
             rewrite.replace(index, index + 4)
             rewrite.extension.emit_on_close = True
@@ -139,6 +142,16 @@ def expressions(rewrite: Rewrite) -> None:
         if "as" in words if casts else "," in words if name == "map" else tokens.word(end) == "[":
             rewrite.replace(index, index + 2, f"({name}(" + "CAST(" * casts)
             rewrite.replace(end - 1, end, "))" + ")" * casts)
+
+
+def drop_temporary(rewrite: Rewrite) -> None:
+    """DROP TEMPORARY TABLE t => DROP TABLE pg_temp.t"""
+    tokens = rewrite.tokens
+    if tokens.match(0, "drop temporary") and tokens.word(2) in ("table", "view"):
+        name = 3 + 2 * tokens.match(3, "if exists")
+        if name == len(tokens) - 1:
+            rewrite.replace(1, 2)
+            rewrite.append(name, "pg_temp.")
 
 
 def statement_set(rewrite: Rewrite) -> None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ivm.environment import Locale
 from ivm.errors import SqlError
-from ivm.types import TypeDefinition
+from ivm.types import TypeDefinition, parts
 from ivm.types.buffers import string_parts, try_cast
 from ivm.zset import Mask, Vector, ZSet, as_array, as_list, concat, is_true
 from server.connectors.base import Field
@@ -126,3 +126,16 @@ def surviving(batch: ZSet, failures: Mapping[int, str]) -> Decoded:
         return Decoded(batch, None, {})
     origins = (~mask_of(failures, len(batch))).nonzero()[0]
     return Decoded(batch.take(origins), origins, failures)
+
+
+def fitted(cells: Cells, form: TypeDefinition, typmod: int) -> Cells:
+    if (whole := form.fit_column(cells.values, typmod, False)) is not None:
+        return Cells(whole, cells.failures)
+    values, failures = working(cells.values, form), dict(cells.failures)
+    for place, value in enumerate(values):
+        try:
+            if value is not None:
+                values[place] = parts.unless_null(form.pack, form.fit(value, typmod, False))
+        except SqlError as error:
+            values[place], failures[place] = None, error.message
+    return Cells(as_array(values, form.kind), failures)

@@ -27,10 +27,10 @@ from server.connectors.formats.cells import (
     Cells,
     as_texts,
     field_failures,
+    fitted,
     mask_of,
     parsed,
     without,
-    working,
 )
 from server.connectors.formats.epochs import TEMPORAL, read_moments
 from server.connectors.formats.names import Names
@@ -124,7 +124,7 @@ def value_reader(type: SqlType, rules: Rules, *, nested: bool = False) -> Read:
         texts = as_texts(data)
         cells = _scalars(texts.values, form, rules)
         if nested and type.typmod >= 0:
-            cells = _fitted(cells, form, type.typmod)
+            cells = fitted(cells, form, type.typmod)
         return Cells(cells.values, {**cells.failures, **texts.failures})
 
     return read
@@ -161,19 +161,6 @@ def _binaries(texts: pa.Array, form: TypeDefinition, locale: Locale) -> Cells:
         except (binascii.Error, ValueError, SqlError):
             failures[place] = f'"{text}" is not base64'
     return Cells(as_array(values, Kind.BYTES), failures)
-
-
-def _fitted(cells: Cells, form: TypeDefinition, typmod: int) -> Cells:
-    if (whole := form.fit_column(cells.values, typmod, False)) is not None:
-        return Cells(whole, cells.failures)
-    values, failures = working(cells.values, form), dict(cells.failures)
-    for place, value in enumerate(values):
-        try:
-            if value is not None:
-                values[place] = parts.unless_null(form.pack, form.fit(value, typmod, False))
-        except SqlError as error:
-            values[place], failures[place] = None, error.message
-    return Cells(as_array(values, form.kind), failures)
 
 
 def _arrays(data: pa.Array, element: SqlType, read: Read) -> Cells:
