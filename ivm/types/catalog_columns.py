@@ -5,6 +5,7 @@ from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types.arrays import Array, ArrayType
 from ivm.types.base import SqlType, TypeDefinition
 from ivm.types.integers import OID, SMALLINT, Oid
+from ivm.types.parts import bad_binary
 from ivm.types.strings import Text
 
 
@@ -24,6 +25,12 @@ class Vector(ArrayType):
 
     def format(self, value: Array, locale: Locale) -> str:
         return " ".join(str(item or 0) for item in value.items)
+
+    def receive(self, data: bytes) -> Array:
+        value = super().receive(data)
+        if value.lower not in ((), (0,)) or None in value.items:
+            raise bad_binary(f"invalid {self.name} data")
+        return value
 
     def parse_column(self, texts: object, locale: Locale) -> None:
         return None

@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from ivm import types
+from ivm.errors import SqlError
+from ivm.types.arrays import Array
 from tests.fuzz import values
 from tests.fuzz.mutation import mutated
 from tests.fuzz.targets import TARGETS
@@ -44,3 +47,12 @@ def test_a_replication_message_that_is_cut_short_is_refused(decode, whole):
 @pytest.mark.parametrize(("type", "text"), [("int2vector", "1 2"), ("oidvector", "{1}")])
 def test_texts_that_once_failed(type, text):
     values.text_values(values.marked(type, text.encode()))
+
+
+@pytest.mark.parametrize(
+    "array", [Array.of([1], lower=1), Array.of([None], lower=0), Array([1], (1, 1), (0, 0))]
+)
+def test_an_array_of_another_shape_is_no_vector(array):
+    form = types.definition(types.type_named("oidvector"))
+    with pytest.raises(SqlError, match="invalid oidvector data"):
+        form.receive(form.send(array))
