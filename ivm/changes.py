@@ -79,7 +79,8 @@ class Layers(Mapping[int, Trace]):
     def get(self, trace_id: int, default: Any = EMPTY) -> Trace:
         trace = self._base.get(trace_id, EMPTY)
         for changes in self._layers:
-            trace = changes.beneath(trace_id, trace)
+            if changes.emptied or changes.bases:
+                trace = changes.beneath(trace_id, trace)
             if (added := changes.added.get(trace_id)) is not None:
                 trace = Trace(trace.runs + added.runs)
         return trace

@@ -147,11 +147,8 @@ class ZSet(Struct, eq=False):
         return ZSet(self.columns, self.kinds, weights)
 
     def select(self, positions: Sequence[int]) -> ZSet:
-        columns, kinds = [], []
-        for at in positions:
-            columns.append(self.columns[at])
-            kinds.append(self.kinds[at])
-        return ZSet(columns, kinds, self.weights)
+        column, kind = self.columns.__getitem__, self.kinds.__getitem__
+        return ZSet([*map(column, positions)], [*map(kind, positions)], self.weights)
 
     def extend(self, columns: Sequence[Vector], kinds: Sequence[Kind]) -> ZSet:
         return ZSet([*self.columns, *columns], [*self.kinds, *kinds], self.weights)
@@ -161,8 +158,8 @@ class ZSet(Struct, eq=False):
         if wanted == [0] and len(self.weights) == 1:
             return self
         columns = [
-            [column[at] for at in wanted] if wanted and type(column) is list else take(column, indices, kind)
-            for column, kind in zip(self.columns, self.kinds, strict=True)
+            [*map(each.__getitem__, wanted)] if wanted and type(each) is list else take(each, indices, kind)
+            for each, kind in zip(self.columns, self.kinds, strict=True)
         ]
         return ZSet(columns, self.kinds, self.weights[indices])
 

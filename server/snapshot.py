@@ -33,6 +33,12 @@ class Instant(NamedTuple):
 
     def open(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
         """The traces to read, unless one of the views is in error."""
+        if self.own is NO_CHANGES and not self.pending:
+            for trace_id, _ in sources.alarms:
+                if trace_id in self.traces:
+                    break
+            else:
+                return Workspace(self.traces)
         if self.own is not NO_CHANGES and sources.processing:
             dataflow_of(self.catalog).refuse_uncommitted(sources.processing, self.own)
         traces = self.unchecked(sources, pace, spill)

@@ -18,7 +18,7 @@ class _Evaluating(Operator):
         for batch in self._input.changes(step):
             if len(batch.weights) > Sizes.small:
                 yield from self._bounded(step, batch)
-            elif output := self._output(step, batch):
+            elif len((output := self._output(step, batch)).weights):
                 yield output
 
     def _bounded(self, step: Step, batch: ZSet) -> Iterable[ZSet]:

@@ -80,7 +80,7 @@ class Table:
         except RowError as error:
             raise self._earliest(edit, batch, error, keys_are_new) from None
         added, first = edit.added, self.first.id
-        before = added[first] if self._in_order or len(batch) > Sizes.small else None
+        before = added[first] if self._in_order or len(batch.weights) > Sizes.small else None
         for trace_id, rows in encoded:
             added.add(trace_id, rows)
         if before is not None:

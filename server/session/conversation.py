@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from time import time
 from typing import Any
 
 from ivm.errors import SqlError, SqlState, unsupported
@@ -130,6 +131,7 @@ class Conversation:
                 self._mailbox.deliver()
             self._send(backend.READY_IDLE)
         block.in_script, self._session.resting = False, True
+        self._session.ready_at = time()
         self._channel.flush()
         if seconds := values.idle_in_transaction_timeout if block.explicit else values.idle_timeout:
             farewell = _idle_too_long(block.explicit)

@@ -81,6 +81,7 @@ class Session:
         self.server_start_time = shared.start_time
         self.latest: Prepared | None = None  # The statement that is running, or ran last.
         self.resting = False  # It has said that it is ready, and nothing has come since.
+        self.ready_at = 0.0  # When it last said so, in Unix time, which is the cheapest to read.
         self.settings = settings
         self.statements: dict[bytes, Prepared | None] = {}  # None is an empty query.
         self.portals = Portals()
@@ -88,6 +89,7 @@ class Session:
         self.block = Block(shared.database, settings, self.portals, self.mailbox, self.warn, self.invocation)
         self.sequences = SessionSequences(self)
         self._namespace: tuple[Values, Namespace] | None = None
+        self._last_current: tuple[Plan | None, Values | None] = None, None  # Spares the next check.
         self.interrupt = Interrupt()  # Replaced once it has fired, since workers may still be looking at it.
         self._environment = Environment(settings.values.locale, self)
 
@@ -143,9 +145,17 @@ class Session:
 
     def current_plan(self, prepared: Prepared) -> Plan | None:
         """None if it must be planned again. Raises if it may not run now."""
-        if self.block.failed and not prepared.parsed.ends_transaction:
+        block, values = self.block, self.settings.values
+        if block.failed and not prepared.parsed.ends_transaction:
             raise in_failed_block()
-        return prepared.current_plan(self.namespace, self.settings.values.locale)
+        plan, under = self._last_current
+        if plan is prepared.plan and under is values and plan is not None:
+            catalog = (block.transaction or self.shared.database).catalog
+            if plan.catalog is catalog and not plan.uses_clock:
+                return plan
+        plan = prepared.current_plan(self.namespace, values.locale)
+        self._last_current = plan, values
+        return plan
 
     async def replan(self, prepared: Prepared, *, overtaken: bool = False) -> Plan:
         """One that a definition has overtaken is planned on the event loop, where no other can."""
