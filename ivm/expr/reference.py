@@ -14,7 +14,8 @@ _INTRODUCTION = """# Functions and operators
 
 These behave as in PostgreSQL 15, whose manual has the details; [types.md](types.md) lists the differences.
 Those [from Flink](#from-flink) behave as in Flink 2.3; [flink.md](flink.md) has its other forms.
-A PostgreSQL function that is not here fails with `0A000`. Window functions are in [sql.md](sql.md).
+A PostgreSQL function that is not here fails with `0A000`.
+Window functions have [a page of their own](windows-and-recursion.md).
 
 Types go by their short names (`int4` is `integer`, `bpchar` is `char(n)`). Special syntax, such as
 `trim(BOTH 'x' FROM s)` or `t AT TIME ZONE z`, is listed under the function that it calls. Where only
