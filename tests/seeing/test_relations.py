@@ -4,11 +4,13 @@ import random
 import re
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from server.statistics import Statistics
 from tests.support.http import basic, request
 from tests.support.waiting import eventually, in_background
 
@@ -75,6 +77,27 @@ def test_operators_count_the_fill_and_each_commit_once(tidewell):
         name: (each["rows_in"], each["rows_out"], each.get("state_rows", 0))
         for name, each in analyzed.items()
     } == after
+
+
+def test_a_flood_of_small_ticks_is_counted_in_full(tidewell):
+    tidewell.execute(SALES)
+    for id in range(100, 250):
+        tidewell.execute("INSERT INTO sales VALUES (%s, 1, 50)", (id,))
+    counted = operators(tidewell)
+    assert (counted["Scan"], counted["Aggregate"]) == ((160, 160, 0), (156, 303, 3))
+
+
+def test_the_timed_sample_of_a_flood_stands_for_all_of_it(monkeypatch):
+    def weights(count, gap):
+        tick = SimpleNamespace(time=gap, before=SimpleNamespace(time=0))
+        meters = [counts.meter_for_small(tick) for _ in range(count)]
+        return [meter.clock() if meter.clock else 0 for meter in meters]
+
+    monkeypatch.setattr("server.statistics.perf_counter_ns", lambda: 1)
+    counts = Statistics()
+    flood = weights(700, 1000)
+    assert sum(flood) == 700 and flood.count(0) > 500
+    assert weights(100, 50_000) == [1] * 100
 
 
 def test_a_tick_that_starts_again_on_the_writer_counts_once(tidewell):
@@ -207,6 +230,15 @@ def test_activity_shows_who_waits_for_a_lock(open_server, db):
         eventually(lambda: rows(db, waiting) == [(other.info.backend_pid,)])
         db.execute(f"SELECT pg_cancel_backend(pid) FROM ({waiting}) w")
         assert blocked.exception(60).sqlstate == "57014"
+
+
+def test_activity_says_since_when_a_session_is_in_its_state(open_server, db):
+    since = "SELECT state, state_change - query_start FROM pg_stat_activity WHERE pid = "
+    with open_server.connect() as other:
+        other.execute("SELECT pg_sleep(0.02)")
+        ((state, later),) = rows(db, f"{since} {other.info.backend_pid}")
+        assert state == "idle" and timedelta(milliseconds=15) < later < timedelta(minutes=1)
+    assert rows(db, f"{since} pg_backend_pid()") == [("active", timedelta(0))]
 
 
 def test_metrics_follow_the_relations_and_are_all_documented(locked_server, admin):
