@@ -14,6 +14,7 @@ from ivm.catalog.base import (
     Member,
 )
 from ivm.catalog.relations import Relation
+from ivm.catalog.wording import Wording
 from ivm.expr.nodes import Expr
 from ivm.python.code import Code, Shape
 from ivm.types import SqlType, describe, record_of
@@ -122,6 +123,7 @@ class Routine(Member, frozen=True):
     volatility: str = "volatile"  # As declared.
     code: Code | None = None  # In LANGUAGE python.
     depends_on: tuple[int, ...] = ()
+    wording: Wording = Wording()  # Of a standard body. One in a string goes by the names of the day.
 
     @property
     def is_aggregate(self) -> bool:

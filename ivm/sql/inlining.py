@@ -22,6 +22,7 @@ from ivm.sql.binder import Binder, Invocation, type_name
 from ivm.sql.containers import is_record, spread
 from ivm.sql.parser import parse
 from ivm.sql.python_calls import python_value
+from ivm.sql.respelling import body_text
 from ivm.sql.scope import Level, Scope
 from ivm.sql.selection import ONE_ROW, Output, Selection, all_of, any_of
 from ivm.sql.subquery import array_of_rows
@@ -172,7 +173,7 @@ def _statement(body: str, standard: bool) -> Node | None:
 def _bind_statement(binder: Binder, routine: Routine, args: Sequence[Expr]) -> Selection:
     if any(each.routine.id == routine.id for each in binder.invocations):
         raise unsupported(f'recursion in function "{routine.name}"', hint="Use WITH RECURSIVE.")
-    statement = _statement(routine.body, routine.standard_body)
+    statement = _statement(body_text(routine, binder.namespace), routine.standard_body)
     if statement is None:
         raise _mismatch(routine.result, "Function's final statement must be SELECT.")
     binder.expand(len(routine.body) // limits.CHARACTERS_IN_A_NODE)

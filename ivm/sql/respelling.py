@@ -29,6 +29,21 @@ def query_text(view: Relation, namespace: Namespace) -> str | None:
     return view.sql and respelled(view.sql, view.wording, namespace)
 
 
+def body_text(routine: Routine, namespace: Namespace) -> str:
+    body, wording = routine.body, routine.wording
+    if all(_is_as_it_was(each, namespace) for each in wording.named):
+        return body
+    tokens = Tokens(tokenize(body))
+    if tokens.word(0) == "return":
+        query = respelled(f"SELECT {body[tokens[1].start :]}", wording, namespace)
+        return "RETURN" + (query.removeprefix("SELECT") if query.startswith("SELECT") else f" ({query})")
+    inner = [at for at in range(2, len(tokens) - 1) if tokens.word(at) != ";"]  # Within BEGIN ATOMIC ... END.
+    if not inner or tokens.word(inner[0]) == "return" or inner[-1] - inner[0] >= len(inner):
+        return body  # It is not one query, so it cannot be called.
+    start, end = tokens[inner[0]].start, tokens[inner[-1]].end
+    return body[:start] + respelled(body[start:end], wording, namespace) + body[end:]
+
+
 def respelled(sql: str, wording: Wording, namespace: Namespace) -> str:
     if all(_is_as_it_was(each, namespace) for each in wording.named):
         return sql

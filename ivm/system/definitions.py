@@ -20,6 +20,7 @@ from ivm.expr.functions.interpolation import quote_literal
 from ivm.expr.nodes import Call, Coalesce
 from ivm.identifiers import quoted
 from ivm.namespace import Namespace
+from ivm.sql.respelling import body_text
 from ivm.system.deparse import Deparser, is_cast, without_casts
 from ivm.system.directories import Classes, Types, in_schema
 
@@ -141,6 +142,8 @@ class Definitions:
                 f" SET {quoted(name)} TO {quote_literal(value)}"
                 for name, value in (routine.code.settings if routine.code else ())
             ),
-            routine.body if routine.standard_body else f"AS {quote}${routine.body}{quote}$",
+            body_text(routine, self._namespace)
+            if routine.standard_body
+            else f"AS {quote}${routine.body}{quote}$",
         ]
         return "\n".join(lines) + "\n"

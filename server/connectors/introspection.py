@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ivm.catalog import Catalog, Job, Relation
 from ivm.dataflow import scanned
+from ivm.namespace import Namespace
+from ivm.sql.respelling import query_text
 from ivm.system.rows import Row
 from ivm.types import Interval
 from ivm.types.calendar import UNIX_EPOCH
@@ -58,7 +60,8 @@ def jobs(database: Database) -> Iterator[Row]:
             "delivered_rows": runner.rows if isinstance(runner, Deliverer) else 0,
             "position": position,
             "lag": lag,
-            "definition": job.sql or None,
+            "definition": query_text(snapshot.catalog.relations[job.relation], Namespace(snapshot.catalog))
+            or None,
             **health,
         }
 

@@ -42,7 +42,7 @@ def _environment(work: str) -> dict[str, str]:
 
 
 def _clean_up(child: subprocess.Popen[bytes], work: tempfile.TemporaryDirectory[str]) -> None:
-    """A closed socket interrupts the child, but a callback may swallow that. Its server ends when it does."""
+    """A closed socket interrupts the child. If it has to be killed, its server still ends when it does."""
     with suppress(subprocess.TimeoutExpired):
         child.wait(_STOP_SECONDS)
     child.kill()

@@ -5,12 +5,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from ivm.catalog import Job, Relation, Routine
+from ivm.catalog.wording import Wording
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
+from ivm.sql.respelling import body_text
 from ivm.sql.statements import CreateFunction
 from ivm.sql.table_statements import Place
 from server.definitions.draft import Draft, run_draft
 from server.definitions.names import settled
+from server.definitions.wording import wording_of
 from server.execution import Invocation, Outcome
 from server.python.creation import examined
 from server.transaction import Compiled, Transaction
@@ -43,13 +46,15 @@ def _create(routine: Routine, replaces: bool, draft: Draft) -> str:
                 raise unsupported("an aggregate and another kind of function under one name")
             if replaces:
                 raise SqlError(SqlState.WRONG_OBJECT_TYPE, "cannot change routine kind")
-    if old is None:
+    if routine.standard_body:
+        routine = replace(routine, wording=Wording(wording_of(routine.depends_on, draft).named))
+    if not isinstance(old, Routine):
         schema, _ = settled(draft, Place(routine.schema, routine.name))
         draft.put(replace(routine, id=draft.new_id(), schema=schema))
     elif not replaces:
         message = f'function "{routine.name}" already exists with same argument types'
         raise SqlError(SqlState.DUPLICATE_FUNCTION, message)
-    elif routine != old:
+    elif routine != replace(old, body=body_text(old, draft.namespace), wording=routine.wording):
         # They hold its old body, and a view's rows came from it.
         dependants = draft.catalog.dependants.get(old.id, ())
         users = [each for each in dependants if isinstance(each, Relation | Job)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
-from ivm.catalog import Member, Relation, RelationKind
+from ivm.catalog import Member, Relation, RelationKind, Routine
 from ivm.catalog.wording import Named, Wording
 from server.definitions.draft import Draft
 
@@ -46,3 +46,6 @@ def follow_columns(draft: Draft, relation: int, moved: Callable[[int], int]) -> 
     for view in draft.catalog.relations.values():
         if (wording := changed(view.wording, change)) != view.wording:
             draft.put(replace(view, wording=wording))
+    for routine in draft.catalog.of_type(Routine).values():
+        if (wording := changed(routine.wording, change)) != routine.wording:
+            draft.put(replace(routine, wording=wording))

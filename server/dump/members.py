@@ -23,12 +23,13 @@ from ivm.catalog import (
     SequenceGenerator,
     UserType,
 )
+from ivm.catalog.wording import Wording
 from ivm.dataflow import scanned
 from ivm.environment import Locale
 from ivm.errors import unsupported
 from ivm.identifiers import quoted, quoted_text
 from ivm.namespace import Namespace, SearchPath
-from ivm.sql.respelling import query_text
+from ivm.sql.respelling import body_text, query_text
 from server.dump.steps import (
     Caveat,
     Speller,
@@ -53,9 +54,9 @@ def create(member: Member, speller: Speller) -> Iterator[Step]:
             yield from _renamed_function(member, code.name, speller)
         case Routine():
             path = _path(member.depends_on, speller) if member.standard_body else SearchPath()
-            yield from under(
-                _settings(Locale(), path, speller), speller.definitions.function(member).rstrip()
-            )
+            body = body_text(member, Namespace(speller.catalog, path))
+            text = speller.definitions.function(replace(member, body=body, wording=Wording()))
+            yield from under(_settings(Locale(), path, speller), text.rstrip())
         case Model():
             inputs, outputs = (_columns(each, speller) for each in (member.inputs, member.outputs))
             yield from hidden_options(f"model {name}", member.options)

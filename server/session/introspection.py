@@ -15,7 +15,7 @@ from ivm.system.rows.database import database_row
 from ivm.system.viewpoint import namespace_of
 from ivm.types import Interval
 from ivm.types.arrays import Array
-from ivm.types.calendar import DAY
+from ivm.types.calendar import DAY, SECOND, UNIX_EPOCH
 from ivm.types.object_names import ObjectName
 from ivm.types.zones import database_names, find_zone
 from server.connectors import introspection as connectors
@@ -111,6 +111,7 @@ def _activity(viewer: Session) -> Iterator[Row]:
                 "backend_start": session.start_time,
                 "xact_start": session.block.transaction and session.block.start_time,
                 "query_start": session.statement_time,
+                "state_change": max(session.statement_time, int(session.ready_at * SECOND) + UNIX_EPOCH),
                 "state": session_state(session),
                 **dict(zip(("wait_event_type", "wait_event"), _wait(session), strict=True)),
                 "query": _shown(latest.parsed)[:_LONGEST_QUERY] if latest else "",

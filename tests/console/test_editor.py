@@ -164,3 +164,4 @@ def test_a_debug_run_admits_no_one_and_leaves_nothing_when_its_reader_hangs_up(t
     eventually(lambda: has_ended(throwaway))
     eventually(lambda: not children(tidewell_server.pid))
     assert requests.post(address, json={"sql": script, "seconds": 601}).status_code == 400
+    assert "Traceback" not in tidewell_server.output

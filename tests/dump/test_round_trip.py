@@ -154,6 +154,36 @@ def test_sources_and_jobs_go_on_where_they_were(tidewell_server, tidewell, resto
     assert [line.rpartition(",")[2] for line in sent] == ["1", "9"]
 
 
+def test_functions_and_jobs_follow_renames(tidewell_server, tidewell, restored):
+    tidewell.execute("""
+        CREATE TABLE t (unused int, a int); INSERT INTO t VALUES (0, 1); CREATE TABLE copy (a int);
+        CREATE FUNCTION one(n int) RETURNS int RETURN n + (SELECT max(a) FROM t);
+        CREATE FUNCTION two() RETURNS SETOF int BEGIN ATOMIC SELECT one(a) FROM t; END;
+        CREATE FUNCTION three() RETURNS int RETURN one(2);
+        ALTER TABLE t DROP unused; ALTER TABLE t ADD c int DEFAULT 50; ALTER TABLE t ADD n int DEFAULT 60;
+        CREATE JOB j AS INSERT INTO copy SELECT a FROM t;
+        ALTER TABLE t RENAME a TO b; ALTER TABLE t RENAME TO u; ALTER TABLE u RENAME c TO a;
+        CREATE TABLE t (a int); ALTER FUNCTION one RENAME TO uno""")
+    (text,) = tidewell.execute("SELECT definition FROM tidewell.jobs").fetchone()
+    assert tidewell.execute(text.removeprefix("INSERT INTO copy ")).fetchall() == [(1,)]
+    psql(restored, dump(tidewell_server).stdout)
+    for server in (tidewell_server, restored):
+        with server.connect(options="-c search_path=pg_catalog") as connection:
+            calls = "SELECT public.uno(0), public.two(), public.three()"
+            assert connection.execute(calls).fetchall() == [(1, 2, 3)]
+
+
+def test_a_job_that_owes_too_much_fails_the_dump_until_it_catches_up(tidewell_server, tidewell):
+    tidewell.execute("CREATE TABLE t (a text); CREATE TABLE hole (a text) WITH (connector = 'blackhole')")
+    tidewell.execute("CREATE JOB j AS INSERT INTO hole SELECT repeat(a, 4000) FROM t; STOP JOB j")
+    tidewell.execute("INSERT INTO t SELECT md5(n::text) FROM generate_series(1, 140) n")
+    refused = CliRunner().invoke(main, ["dump", "--dsn", tidewell_server.dsn])
+    assert refused.exit_code == 1 and "job j has more undelivered changes" in refused.stderr
+    assert "COMMIT" not in refused.stdout
+    psql(tidewell_server, "START JOB j; FLUSH")
+    assert "CREATE JOB j" in dump(tidewell_server).stdout
+
+
 def test_a_dump_is_of_one_instant(tidewell_server, tidewell, monkeypatch):
     tidewell.execute("CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 2 AS n")
     before, copy = dump(tidewell_server).stdout, psycopg.Cursor.copy

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import signal
 import tempfile
 import time
 from collections import Counter
@@ -30,6 +29,7 @@ from storage.kinds import Kind
 from tidewell.child import ChildServer
 from tidewell.commands.client import Connection, Input, connected, described, stored_fields, value_of
 from tidewell.commands.deploy import blamed
+from tidewell.commands.interrupts import interruptible
 from tidewell.commands.mocking import Outside, outside_tables, rewritten
 from tidewell.commands.report import Report, Row, shown
 from tidewell.commands.script import Statement, folded, read_script, statements_of
@@ -51,8 +51,8 @@ WHERE state NOT IN ('finished', 'failed') AND connector <> 'jdbc' AND name <> AL
 
 @contextmanager
 def _throwaway() -> Iterator[tuple[Connection, Path]]:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
+        interruptible(),
         tempfile.TemporaryDirectory(prefix="tidewell-debug-") as work,
         ChildServer(Path(work, "data")) as server,
         connected(server.dsn) as connection,

@@ -31,8 +31,9 @@ _FLAGS_IN_THE_PAGE = {"with --option NAME=VALUE": 'under "How to read the files"
 
 def _write(data: bytes) -> None:
     """Without a buffer, which Python would try again, and complain of, after the server has hung up."""
-    while data:
-        data = data[os.write(sys.stdout.fileno(), data) :]
+    with suppress(ConnectionError):  # The end of our input stops the run, and must be alone in doing so.
+        while data:
+            data = data[os.write(sys.stdout.fileno(), data) :]
 
 
 def _send(type: str, **fields: object) -> None:
@@ -88,9 +89,9 @@ def _answer(action: str, trial: Trial, work: Path) -> None:
 
 
 def main(action: str, parent: str) -> None:
-    with suppress(KeyboardInterrupt, ConnectionError):  # The server has hung up.
+    with suppress(SystemExit, ConnectionError):  # The server has hung up.
         if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
-            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
             follow_parent()
             with tempfile.TemporaryDirectory(dir=parent) as work:
                 _answer(action, msgspec.json.decode(line, type=Trial), Path(work))

@@ -16,7 +16,7 @@ from ivm.expr.functions.object_names import catalog_function, family
 from ivm.expr.functions.session import STABLE, VOLATILE, session_of
 from ivm.expr.registry import Family, Form
 from ivm.namespace import Namespace
-from ivm.sql.respelling import query_text
+from ivm.sql.respelling import body_text, query_text
 from ivm.sql.tokens import keywords
 from ivm.system import relations
 from ivm.system.definitions import Definitions
@@ -175,7 +175,7 @@ def pg_get_viewdef(namespace: Namespace, view: int | str, layout: int = 0) -> st
 def pg_get_function_sqlbody(namespace: Namespace, oid: int) -> str | None:
     """A function's body, unless it was given as a string."""
     found = Functions(namespace).get(oid)
-    return found.body if found and found.standard_body else None
+    return body_text(found, namespace) if found and found.standard_body else None
 
 
 @catalog_function("pg_get_userbyid(oid) -> name", can_raise=False)
