@@ -141,7 +141,7 @@ class Source:
         """All up to this position is durable, so the other side may forget it. Some may be skipped."""
 
     def partitions(self) -> Mapping[int, bool]:
-        """Those that have not ended, each with whether it has unread input. Called after each `read`.
+        """Those that have not ended, each with whether it has unread input. Asked after each `read`.
 
         The table's watermark is the least of theirs. One with nothing unread is left out of that once it has
         been silent for `scan.watermark.idle-timeout`. Without any, all rows count as one partition.

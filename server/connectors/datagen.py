@@ -78,7 +78,7 @@ class _Column:
         if not 0 <= self._null_rate <= 1:
             raise options.invalid("null-rate", "from 0 to 1")
         is_sequence = options.choice("kind", ("random", "sequence"), "random") == "sequence"
-        self._start = self._sequence() if is_sequence else None
+        self._start: int | None = self._sequence() if is_sequence else None
         self.values(0, np.zeros(1, np.uint64))
 
     def _range(self, low: str, high: str, least: int, most: int, required: bool = False) -> tuple[int, int]:
@@ -140,7 +140,8 @@ class _Column:
         (element,) = self._parts
         length = self._options.integer("length", 3, least=1, most=max(MAX_LENGTH // element.width, 3))
         self.width = length * element.width
-        items = element._as_part(_mixed(noise[:, None] + np.arange(1, length + 1, dtype=np.uint64)).ravel())
+        seeds = noise[:, None] + np.arange(1, length + 1, dtype=np.uint64) * _GOLDEN
+        items = element._as_part(_mixed(seeds).ravel())
         return Elements(np.arange(len(noise) + 1) * length, items, pa.array(noise)).arrays(element._kind)
 
     def _numbers(self, noise: Noise) -> pa.Array:

@@ -121,7 +121,7 @@ def emit(rewrite: Rewrite) -> None:
                 raise unsupported("EMIT ON WINDOW CLOSE in a subscription", hint=hint, position=position)
             is_view = index + 4 == len(tokens) and tokens.find("materialized") < tokens.find("as")
             if not is_view and rewrite.extension.jobs.command not in ("create sink", "create job"):
-                message = "EMIT ON WINDOW CLOSE may only end a materialized view, a sink or a job"
+                message = "EMIT ON WINDOW CLOSE may only end CREATE MATERIALIZED VIEW, SINK or JOB"
                 raise SqlError(SqlState.SYNTAX_ERROR, message, position=tokens[index].start + 1)
             rewrite.replace(index, index + 4)
             rewrite.extension.emit_on_close = True
