@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog, Relation, RelationKind
-from ivm.dataflow import View, dataflow_of
+from ivm.dataflow import View, dataflow_of, scanned
 from ivm.namespace import Namespace
 from ivm.operators.gauges import STEPS, TIME
 from ivm.profile import rows_given, rows_read
@@ -111,7 +111,18 @@ def _edges(catalog: Catalog) -> Iterator[tuple[int, int]]:
 
 
 def dependencies(database: Database, role: int) -> Iterator[Row]:
-    catalog = database.published.catalog
+    """A new view has its inputs while it fills."""
+    fills, catalog = database.fills.current(), database.published.catalog
+    yield from _dependencies(catalog, _edges(catalog), role)
+    for fill in fills:
+        view = fill.view
+        if view.maintenance and not view.owner and view.id not in catalog.relations:
+            inputs = sorted(scanned(view.maintenance.query) & catalog.relations.keys())
+            if view.id in fill.catalog.relations:
+                yield from _dependencies(fill.catalog, ((view.id, input) for input in inputs), role)
+
+
+def _dependencies(catalog: Catalog, edges: Iterable[tuple[int, int]], role: int) -> Iterator[Row]:
     guard, is_superuser = Guard(catalog, role), catalog.access.is_superuser(role)
 
     def described(id: int) -> tuple[str, str] | None:
@@ -120,7 +131,7 @@ def dependencies(database: Database, role: int) -> Iterator[Row]:
         is_visible = is_superuser if relation.owner else guard.may_read(id)
         return (relation.name, str(relation.kind)) if is_visible else None
 
-    for id, input_id in _edges(catalog):
+    for id, input_id in edges:
         if (reader := described(id)) and (input := described(input_id)):
             columns = ("oid", "name", "kind", "input_oid", "input", "input_kind")
             yield dict(zip(columns, (id, *reader, input_id, *input), strict=True))

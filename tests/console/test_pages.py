@@ -35,6 +35,20 @@ def test_an_empty_server_offers_an_example_that_works(page, visit):
     expect(page.locator(".bars rect")).to_have_count(6)
 
 
+def test_a_new_view_shows_its_progress_and_inputs_until_it_is_ready(page, visit, tidewell):
+    tidewell.execute(SALES)
+    visit()
+    with tidewell.transaction():
+        tidewell.execute("CREATE MATERIALIZED VIEW best AS SELECT max(total) FROM totals")
+        expect(node(page, "best")).to_contain_text("filling 100%")
+        node(page, "best").click()
+        expect(page.locator("progress")).to_have_attribute("value", "1")
+        expect(page.locator(".neighbours")).to_have_text("Fromtotals")
+        expect(button(page, "Preview")).to_have_count(0)
+    expect_cells(page, (10,))
+    expect(page.locator("progress")).to_have_count(0)
+
+
 def test_a_view_by_keyboard_alone(page, visit, tidewell):
     tidewell.execute(SALES)
     visit()

@@ -30,6 +30,7 @@ function heading(object) {
     startOrStop(object),
     sqlName &&
       kind !== "sink" &&
+      (isStored || kind !== "view") &&
       h("button", { onclick: query, "data-target": sqlName }, isStored ? "Query" : "Preview"),
   ];
 }
@@ -37,10 +38,13 @@ function heading(object) {
 function figures(object) {
   const { kind, rows, count } = object;
   const note = kind === "view" ? `${rate(object.rateIn)} in` : `${whole(count ?? 0)} so far`;
+  const filled =
+    object.state === "filling" &&
+    stat("Filled", `${Math.floor(100 * object.progress)}%`, h("progress", { value: object.progress }));
+  if (filled && !object.isStored) return filled;
   return [
     stat(RATES[kind], rate(object.rate), note, sparkline(object.history)),
-    object.state === "filling" &&
-      stat("Filled", `${Math.floor(100 * object.progress)}%`, h("progress", { value: object.progress })),
+    filled,
     rows != null && stat("Rows", whole(rows), bytes(object.bytes)),
     kind === "view" && stat("State", bytes(object.stateBytes), "kept by its operators"),
     kind === "view" &&

@@ -29,7 +29,7 @@ function contents(object) {
       "div",
       null,
       h("span", null, summary(object)),
-      object.rate > 0 ? h("span.rate", null, rate(object.rate)) : "idle",
+      object.rate > 0 ? h("span.rate", null, rate(object.rate)) : object.state !== "filling" && "idle",
     ),
     sparkline(object.history.slice(-40)),
   ];
