@@ -29,7 +29,11 @@ _PART = re.compile(r'\s*+(?:"((?:[^"]|"")++)"|([^\s."]++))\s*+(\.|\Z)')
 def quoted(name: str) -> str:
     """In quotes only if it needs them."""
     bare = _BARE_NAME.fullmatch(name) and name not in _KEYWORDS
-    return name if bare else '"' + name.replace('"', '""') + '"'
+    return name if bare else always_quoted(name)
+
+
+def always_quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def quoted_text(text: str) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.identifiers import quoted
+from ivm.identifiers import always_quoted, quoted
 from ivm.secrets import SECRET_MARK
 from ivm.sql import job_syntax, model_syntax, process_syntax
 from ivm.sql.flink import interval_syntax, query_syntax, table_syntax, type_syntax
@@ -123,7 +123,7 @@ class Rewrite:
             if len(name.encode()) > MAX_NAME_BYTES:
                 self.long_names[stand_in := f"$name{index}"] = name
                 name = stand_in
-            self.replace(index, end, '"' + name.replace('"', '""') + '"')
+            self.replace(index, end, always_quoted(name))
 
 
 def _explained(tokens: Tokens) -> int:

@@ -14,7 +14,7 @@ from ivm.sql.tree import error_at
 from ivm.types import BOOL, INT8, definition
 
 ONE_ROW = Values((), ((),))
-TRUE, FALSE, NULL_BOOL = Const(BOOL, True), Const(BOOL, False), Const(BOOL, None)
+TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 
 
 class Output(NamedTuple):

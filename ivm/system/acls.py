@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ivm.access import PUBLIC, Access, Acl, Grant, ObjectKind, Privilege
+from ivm.identifiers import always_quoted
 from ivm.types.arrays import Array
 
 LETTERS = {
@@ -21,7 +22,7 @@ _ITEM = re.compile(rf"{_NAME}=([a-zA-Z*]*)/{_NAME}")
 def _role(access: Access, id: int) -> str:
     role = access.role(id)
     name = "" if id == PUBLIC else role.name if role else str(id)
-    return name if re.fullmatch(r"\w*", name, re.ASCII) else '"' + name.replace('"', '""') + '"'
+    return name if re.fullmatch(r"\w*", name, re.ASCII) else always_quoted(name)
 
 
 def items(access: Access, acl: Acl) -> Array:

@@ -107,11 +107,6 @@ def documents(texts: pa.Array) -> tuple[Numbers, Numbers]:
     return string_parts((texts.fill_null("null") if texts.null_count else texts).cast(pa.large_string()))
 
 
-def key_order(key: str) -> tuple[int, str]:
-    """How jsonb orders an object's members."""
-    return len(key.encode()), key
-
-
 def tree_key(tree: Any) -> bytes:
     """For the tree of a jsonb value. Null < string < number < boolean < array < object."""
     match tree:

@@ -15,6 +15,10 @@ from ivm.errors import SqlError, SqlState
 from ivm.secrets import HIDDEN, SECRET_MARK, secret_parts
 
 
+def invalid_table(message: str, hint: str | None = None) -> SqlError:
+    return SqlError(SqlState.INVALID_TABLE_DEFINITION, message, hint=hint)
+
+
 class Options:
     """Each getter raises a SqlError that names the option and never shows a secret."""
 

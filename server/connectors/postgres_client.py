@@ -35,10 +35,6 @@ _SETTINGS = {
 }
 
 
-def quote_name(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 class PostgresClient:
     def __init__(self, address: Address, *, replication: bool = False, **settings: str) -> None:
         parameters: dict[str, Any] = dict(address.parameters)

@@ -11,7 +11,7 @@ from ivm.errors import SqlError, SqlState
 from ivm.types import INT8
 from server.connectors.base import Connector, Field, Mode, Table
 from server.connectors.formats import format_named
-from server.connectors.options import Options
+from server.connectors.options import Options, invalid_table
 from server.connectors.registry import connector_for
 
 DIFF = Field("tw_diff", INT8, not_null=True)
@@ -85,11 +85,11 @@ class Linked:
             if each.metadata and each.metadata not in self.connector.metadata:
                 known = ", ".join(self.connector.metadata)
                 hint = f"Its keys are {known}." if known else None
-                raise _invalid(f'connector "{name}" has no metadata "{each.metadata}"', hint)
+                raise invalid_table(f'connector "{name}" has no metadata "{each.metadata}"', hint)
         if not set(self.key).issubset(self.fields):
-            raise _invalid("a primary key cannot have a computed or METADATA column")
+            raise invalid_table("a primary key cannot have a computed or METADATA column")
         if self.mode is Mode.UPSERT and not self.key:
-            raise _invalid("upserts need a primary key", "Add PRIMARY KEY (columns) NOT ENFORCED.")
+            raise invalid_table("upserts need a primary key", "Add PRIMARY KEY (columns) NOT ENFORCED.")
         self.connector.check(self.table())
 
     def check_readable(self) -> None:
@@ -103,11 +103,13 @@ class Linked:
         if not self.connector.writes:
             raise self._wrong_way("written")
         if (Mode.APPEND if self.has_diff else self.mode) not in self.connector.writes:
-            raise _invalid(f'connector "{self.options.text("connector")}" cannot write in {self.mode} mode')
+            raise invalid_table(
+                f'connector "{self.options.text("connector")}" cannot write in {self.mode} mode'
+            )
         for each in (self.relation.attributes[at] for at in self.metadata(writing=True)):
             if each.metadata not in self.connector.writable_metadata:
                 hint = f'Declare column "{each.name}" as VIRTUAL.'
-                raise _invalid(f'metadata "{each.metadata}" cannot be written', hint)
+                raise invalid_table(f'metadata "{each.metadata}" cannot be written', hint)
         self.connector.check_sink(self.table(job=self.relation.id))
 
     def _wrong_way(self, done: str) -> SqlError:
@@ -117,10 +119,6 @@ class Linked:
 
 def _is_field(attribute: Attribute) -> bool:
     return not attribute.generated and not attribute.metadata
-
-
-def _invalid(message: str, hint: str | None = None) -> SqlError:
-    return SqlError(SqlState.INVALID_TABLE_DEFINITION, message, hint=hint)
 
 
 def _formats(connector: Connector, options: Options) -> Iterator[tuple[str, str]]:

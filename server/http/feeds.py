@@ -12,6 +12,7 @@ from aiohttp import web
 
 from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError, SqlState
+from ivm.identifiers import always_quoted
 from server.connection import Identity
 from server.http.client import Client
 from server.http.events import COPY_OPTIONS, Events
@@ -82,15 +83,13 @@ def _resumes_after(request: web.Request) -> int | None:
     return int(text)
 
 
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def _statement(
     catalog: Catalog, relation: Relation, filter: Filter, after: int | None
 ) -> tuple[str, list[str]]:
-    name = f"{_quoted(catalog.schemas[relation.schema].name)}.{_quoted(relation.name)}"
-    tests = " AND ".join(f"fed.{_quoted(column)} = ${number}" for number, column in enumerate(filter, 1))
+    name = f"{always_quoted(catalog.schemas[relation.schema].name)}.{always_quoted(relation.name)}"
+    tests = " AND ".join(
+        f"fed.{always_quoted(column)} = ${number}" for number, column in enumerate(filter, 1)
+    )
     rows = f"SELECT pg_catalog.row_to_json(fed.*)::pg_catalog.text FROM {name} fed"
     feed = f"SUBSCRIBE ({rows}{tests and ' WHERE '}{tests}) WITH (PROGRESS = true)"
     params = list(filter.values())

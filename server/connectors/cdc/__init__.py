@@ -16,7 +16,7 @@ from server.connectors.cdc.slots import Slot, check_server, slot_name
 from server.connectors.cdc.source import ON_LOSS, CdcPreview, CdcSource
 from server.connectors.cdc.targets import FOLLOWS_COLUMNS, upstream_name
 from server.connectors.cdc.upstream import LISTING, Name, Upstream, describe_tables
-from server.connectors.options import Options
+from server.connectors.options import Options, invalid_table
 from server.connectors.postgres_client import PostgresClient
 
 _CHOICES = {
@@ -44,11 +44,11 @@ class PostgresCdc(Connector):
     def check(self, table: Table) -> None:
         options = table.options
         if "tables" in options:
-            raise _invalid('option "tables" is for CREATE SOURCE without columns', 'Use "table-name".')
+            raise invalid_table('option "tables" is for CREATE SOURCE without columns', 'Use "table-name".')
         if table.mode is not (Mode.UPSERT if table.key else Mode.RETRACT):
             raise options.invalid("changelog.mode", "'upsert' with a primary key, and 'retract' without")
         if not table.fields:
-            raise _invalid("a postgres-cdc table needs a column")
+            raise invalid_table("a postgres-cdc table needs a column")
         if not re.fullmatch(r"[a-z_][a-z0-9_]{0,39}", options.text("slot.name", "tidewell")):
             raise options.invalid("slot.name", "up to 40 lower-case letters, digits and underscores")
         for name, choices in _CHOICES.items():
@@ -120,10 +120,6 @@ def _mirrored(table: Upstream, options: Options) -> Mirrored:
             FOLLOWS_COLUMNS: options.text(FOLLOWS_COLUMNS, "true"),
         },
     )
-
-
-def _invalid(message: str, hint: str | None = None) -> SqlError:
-    return SqlError(SqlState.INVALID_TABLE_DEFINITION, message, hint=hint)
 
 
 CONNECTOR = PostgresCdc()

@@ -9,14 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from ivm.identifiers import dotted_parts, quoted
+from ivm.identifiers import always_quoted, dotted_parts, quoted
 from ivm.types import describe
 from ivm.zset import ZSet
 from server.connectors.base import Fatal, Field, Rows, Table, Widened
 from server.connectors.cdc.upstream import Column, Name, Upstream
 from server.connectors.foreign_rows import name_among, texts_of, typed_rows
 from server.connectors.options import Options
-from server.connectors.postgres_client import quote_name
 from wire.kernel.pgoutput import split_changes
 from wire.replication import Layout
 
@@ -116,7 +115,7 @@ class Target:
 
     @property
     def query(self) -> str:
-        names = ", ".join(quote_name(each.name) for each in self._columns)
+        names = ", ".join(always_quoted(each.name) for each in self._columns)
         return f"SELECT {names} FROM {self.upstream.reference}"
 
     def typed(self, texts: Sequence[pa.Array]) -> ZSet:

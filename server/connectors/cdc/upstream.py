@@ -8,9 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from ivm.errors import SqlError
-from ivm.identifiers import quoted
+from ivm.identifiers import always_quoted, quoted
 from ivm.types import TEXT, SqlType, array_of, definition, type_with_oid
-from server.connectors.postgres_client import PostgresClient, quote_name
+from server.connectors.postgres_client import PostgresClient
 
 Name = tuple[str, str]  # A schema and a table.
 
@@ -110,7 +110,7 @@ class Upstream(msgspec.Struct, frozen=True):
     @property
     def reference(self) -> str:
         """Without the tables that inherit from it."""
-        return f"{'' if self.partitioned else 'ONLY '}{quote_name(self.schema)}.{quote_name(self.name)}"
+        return f"{'' if self.partitioned else 'ONLY '}{always_quoted(self.schema)}.{always_quoted(self.name)}"
 
     @property
     def identity_key(self) -> list[int]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import psycopg
 import pyarrow.compute as pc
 
-from ivm.identifiers import dotted_parts
+from ivm.identifiers import always_quoted, dotted_parts
 from ivm.types import SqlType, definition
 from ivm.zset import Vector, ZSet
 from server.connectors.addresses import Address
@@ -16,7 +16,7 @@ from server.connectors.base import Table
 from server.connectors.foreign_rows import SENT, typed_rows
 from server.connectors.formats.cells import formatted
 from server.connectors.jdbc.remote import PROGRESS, Remote, enclosed, listed
-from server.connectors.postgres_client import PostgresClient, quote_name
+from server.connectors.postgres_client import PostgresClient
 
 _COLUMNS = """
 SELECT a.attname, format_type(coalesce(nullif(t.typbasetype, 0), t.oid), -1), t.typcategory, t.oid::int8,
@@ -40,7 +40,7 @@ def _array_of(vector: Vector, type: SqlType) -> str:
 class PostgresTable(Remote):
     def __init__(self, table: Table, address: Address) -> None:
         super().__init__(table)
-        self._name = ".".join(map(quote_name, dotted_parts(self.title)))
+        self._name = ".".join(map(always_quoted, dotted_parts(self.title)))
         self._client = PostgresClient(address)
 
     def execute(self, statement: str) -> int:
@@ -52,7 +52,7 @@ class PostgresTable(Remote):
     def describe(self) -> None:
         columns = {row[0]: row[1:] for row in self._client.query(_COLUMNS, self._name)}
         self.match_columns(columns)
-        self._quoted = list(map(quote_name, self.names))
+        self._quoted = list(map(always_quoted, self.names))
         self._types, self._categories, self._oids, schemas = zip(
             *map(columns.__getitem__, self.names), strict=True
         )
@@ -96,7 +96,7 @@ class PostgresTable(Remote):
         columns, values, arrays = [], list[str](), []
         for at, type, vector in zip(fields, types, keys.columns, strict=True):
             form = definition(type)
-            name = "text" if type.enum else f"pg_catalog.{quote_name(form.name)}"
+            name = "text" if type.enum else f"pg_catalog.{always_quoted(form.name)}"
             comparable = type.oid == self._oids[at] or form.category == self._categories[at] in "NS"
             columns.append(self._quoted[at] if comparable else f"{self._quoted[at]}::{name}")
             literal = _array_of(vector, type).replace("'", "''")  # COPY takes no parameters.
