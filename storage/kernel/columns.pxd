@@ -3,6 +3,22 @@ from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 from storage.kernel.buffer cimport Buffer
 from storage.kernel.memory cimport Memory
 
+# An Arrow buffer may start at any address.
+cdef extern from *:
+    """
+    #include <stdint.h>
+    typedef int16_t unaligned_int16 __attribute__((aligned(1)));
+    typedef int32_t unaligned_int32 __attribute__((aligned(1)));
+    typedef int64_t unaligned_int64 __attribute__((aligned(1)));
+    typedef float unaligned_float __attribute__((aligned(1)));
+    typedef double unaligned_double __attribute__((aligned(1)));
+    """
+    ctypedef int16_t unaligned_int16
+    ctypedef int32_t unaligned_int32
+    ctypedef int64_t unaligned_int64
+    ctypedef float unaligned_float
+    ctypedef double unaligned_double
+
 cdef enum:  # As storage.kinds.Kind.
     BOOL, INT16, INT32, INT64, FLOAT32, FLOAT64, TEXT, BYTES, NUMERIC, INTERVAL
 
@@ -27,7 +43,7 @@ cdef struct Source:
     size_t offset
     const uint8_t* validity
     const uint8_t* data
-    const int64_t* offsets
+    const unaligned_int64* offsets
 
 cdef struct Sink:
     int kind
@@ -76,16 +92,16 @@ cdef inline void read(const Source* source, size_t index, Value* value) noexcept
         if kind == NUMERIC:
             scale_if_possible(value)
     elif kind == INT64 or kind == NUMERIC:
-        value.integer = (<const int64_t*>source.data)[index]
+        value.integer = (<const unaligned_int64*>source.data)[index]
         value.scale = source.scale
     elif kind == INT32:
-        value.integer = (<const int32_t*>source.data)[index]
+        value.integer = (<const unaligned_int32*>source.data)[index]
     elif kind == INT16:
-        value.integer = (<const int16_t*>source.data)[index]
+        value.integer = (<const unaligned_int16*>source.data)[index]
     elif kind == FLOAT64:
-        value.real = (<const double*>source.data)[index]
+        value.real = (<const unaligned_double*>source.data)[index]
     elif kind == FLOAT32:
-        value.real = (<const float*>source.data)[index]
+        value.real = (<const unaligned_float*>source.data)[index]
     elif kind == BOOL:
         value.integer = source.data[index >> 3] >> (index & 7) & 1
     else:

@@ -142,7 +142,7 @@ cdef Reader reader(object vector, int kind):
     self.source.validity = address(buffers[0])
     self.source.data = address(buffers[len(buffers) - 1])
     if len(buffers) == 3:
-        self.source.offsets = <const int64_t*>address(buffers[1])
+        self.source.offsets = <const unaligned_int64*>address(buffers[1])
     return self
 
 
