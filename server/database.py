@@ -52,6 +52,7 @@ from storage.trace import EMPTY, Trace
 logger = logging.getLogger(__name__)
 
 _INLINE_TICK_ROWS = 4000
+_GATHERING_TURNS = 6
 _STATEMENT_THREADS = 256  # Made as needed. A long query must not keep a short one waiting for a thread.
 _FEED_THREADS = 3  # A large tick wakes every subscriber at once, and each needs memory to work through it.
 _HEARTBEAT_SECONDS = 0.1
@@ -270,7 +271,17 @@ class Database:
         for waiter in tick.waiters:
             waiter.set_result(None)
         if self._ticks:
-            self._loop.call_soon(self._start_tick)
+            self._loop.call_soon(self._gather, None, _GATHERING_TURNS)
+
+    def _gather(self, accepted: int | None, turns: int) -> None:
+        """Starts the next tick once a turn of the loop has brought it nothing more.
+
+        The clients that were just answered can so join those that were waiting, and all share one commit.
+        """
+        if turns and accepted != self.accepted and self._ticks[0].open:
+            self._loop.call_soon(self._gather, self.accepted, turns - 1)
+        else:
+            self._start_tick()
 
     def _lose_ticks(self, failure: Exception) -> None:
         """Later commits, and open transactions, may have built on the one that failed."""
