@@ -38,7 +38,7 @@ def pairs_option(flag: str, metavar: str, help: str) -> Callable[[Command], Comm
     return option(flag, multiple=True, metavar=metavar, callback=split, help=help)
 
 
-class Size(click.ParamType):
+class Size(click.ParamType):  # type: ignore[type-arg]  # Older releases of click take no type argument.
     """Bytes, in PostgreSQL's units: 1kB is 1,024."""
 
     name = "size"
