@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ivm.batches.zset import ZSet
 from ivm.catalog import Edits
-from ivm.zset import ZSet
 from storage.trace import EMPTY, Trace
 
 

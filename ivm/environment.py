@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from ivm.batches.zset import Mask, Vector
     from ivm.catalog import SequenceGenerator
-    from ivm.namespace import Namespace
+    from ivm.catalog.namespace import Namespace
     from ivm.operators.step import Pace
-    from ivm.zset import Mask, Vector
     from storage.trace import Trace
     from storage.workspace import Spill
 

@@ -16,19 +16,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivm.batches.fresh import Fresh
+from ivm.batches.layout import index_layout
+from ivm.batches.pile import batches_of
+from ivm.batches.zset import Mask, Sizes, ZSet
 from ivm.catalog import Relation, Watermark
 from ivm.changes import Changes
 from ivm.environment import Environment
 from ivm.expr.evaluate import Evaluator, Given
 from ivm.expr.nodes import Column, columns_in
-from ivm.fresh import Fresh
-from ivm.layout import index_layout
 from ivm.operators.step import Inputs, Pace
 from ivm.operators.time.timeline import times_of
-from ivm.pile import batches_of
 from ivm.plan.time.frontiers import Watermarks
 from ivm.types.calendar import MINUS_INFINITY
-from ivm.zset import Mask, Sizes, ZSet
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace

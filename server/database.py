@@ -20,28 +20,28 @@ from queue import SimpleQueue
 
 from ivm.catalog import FIRST_ID, Catalog
 from ivm.changes import NO_CHANGES, Changes, Layers
-from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.operators.gauges import Meter
 from ivm.operators.step import Allowance, Pace, TooMuchWork
 from ivm.python.host import Python
-from server.compaction import Compactor, Merge
+from ivm.views.dataflow import dataflow_of
 from server.connectors.runtime import Runtime
-from server.counters import Counters
-from server.disk import Disk, describe_trace, purpose_of, relieves
 from server.feeds.changelog import Changelogs
-from server.fills import Fills
-from server.locks import Locks
+from server.operations.disk import Disk, describe_trace, purpose_of, relieves
+from server.operations.statistics import Statistics
 from server.python.pool import Pool
-from server.retention import expired, filling_from
 from server.security.tokens import Signer
-from server.sequences import Sequences
 from server.snapshot import Snapshot
-from server.statistics import Statistics
-from server.stored_catalog import CATALOG_TRACE, load_catalog
-from server.tick import Tick
-from server.transaction import Transaction
-from server.watermarks import clock_advances
+from server.ticks.compaction import Compactor, Merge
+from server.ticks.counters import Counters
+from server.ticks.fills import Fills
+from server.ticks.retention import expired, filling_from
+from server.ticks.sequences import Sequences
+from server.ticks.stored_catalog import CATALOG_TRACE, load_catalog
+from server.ticks.tick import Tick
+from server.ticks.watermarks import clock_advances
+from server.transactions.locks import Locks
+from server.transactions.transaction import Transaction
 from server.workers import Workers, storage_error
 from storage.errors import Damaged, DiskFull, StoreError
 from storage.memory import follow_use

@@ -19,9 +19,9 @@ from pathlib import Path
 
 import uvloop
 
-from server.connection import Connections
 from server.database import Database
 from server.http.port import HttpPort, HttpSettings
+from server.network.connection import Connections
 from server.security.admission import Admission, StartError
 from server.session.ending import drop_temporary_schemas
 from storage.store import StoreError

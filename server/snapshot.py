@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ivm.catalog import Catalog
 from ivm.changes import NO_CHANGES, Changes, Layers
-from ivm.dataflow import Sources, dataflow_of
 from ivm.operators.step import Pace
+from ivm.views.dataflow import Sources, dataflow_of
 from storage.trace import Trace
 from storage.workspace import Spill, Workspace
 

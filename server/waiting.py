@@ -6,7 +6,7 @@ import asyncio
 
 from msgspec import Struct
 
-from server.execution import Interrupt
+from server.statements.execution import Interrupt
 
 
 class Signal(Struct, eq=False):

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Allowance, Pace, TooMuchWork
-from server.execution import Interrupt
-from server.memory import Crowd, out_of_memory
+from server.operations.memory import Crowd, out_of_memory
+from server.statements.execution import Interrupt
 from storage.errors import Damaged, DiskFull, Expired, StoreError
 from storage.kernel.segment import Segment
 from storage.memory import Budget, follow_use, require_room

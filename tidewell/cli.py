@@ -107,8 +107,8 @@ def serve(data: Path, host: str, port: int, paused: bool, max_disk: int | None, 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses it, and its threads spin at start.
     from server import listener
     from server.http.port import HttpSettings
-    from server.logs import logging_to_stderr
-    from server.memory import set_limit
+    from server.operations.logs import logging_to_stderr
+    from server.operations.memory import set_limit
     from server.security.admission import Admission, StartError
 
     set_limit(rules.pop("memory"))

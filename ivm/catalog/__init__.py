@@ -8,7 +8,7 @@ from typing import TypeAlias, TypeVar
 
 from msgspec.structs import replace
 
-from ivm.access import PUBLIC_SCHEMA, Access
+from ivm.catalog.access import PUBLIC_SCHEMA, Access
 from ivm.catalog.base import (
     CATALOG_SCHEMA,
     FIRST_ID,

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 
 from msgspec import Struct
 
-from ivm.access import PUBLIC_SCHEMA
+from ivm.catalog.access import PUBLIC_SCHEMA
 
 FIRST_ID = 16384  # Ids double as OIDs, and PostgreSQL keeps the lower ones.
 PRIVILEGES_ID = 1

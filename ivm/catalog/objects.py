@@ -7,12 +7,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ivm.access import Access, Acl
-from ivm.catalog.base import (
-    BaseEntry,
-    Commented,
-    Member,
-)
+from ivm.catalog.access import Access, Acl
+from ivm.catalog.base import BaseEntry, Commented, Member
 from ivm.catalog.relations import Relation
 from ivm.catalog.wording import Wording
 from ivm.expr.nodes import Expr

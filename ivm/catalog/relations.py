@@ -9,9 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ivm.catalog.base import (
-    Member,
-)
+from ivm.catalog.base import Member
 from ivm.catalog.wording import Wording
 from ivm.environment import Locale
 from ivm.expr.nodes import Column, Expr
@@ -143,7 +141,7 @@ class Relation(Member, frozen=True):
     arrivals: int | None = None  # With retention: the trace of each row's commit time and key.
     changelog: int | None = None  # The trace of its recent changes, in the first index's layout.
     history: int | None = None  # Microseconds.
-    sql: str | None = None  # A view's query as the user wrote it. `ivm.sql.respelling` keeps it true,
+    sql: str | None = None  # A view's query as the user wrote it. `ivm.sql.parsing.respelling` keeps it true,
     wording: Wording = Wording()  # by this.
     query: Query | None = None  # A view's query, bound but not optimised.
     depends_on: tuple[int, ...] = ()  # The entries that a view's query names.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ivm.batches.zset import Sizes, Vector, ZSet, as_array, as_list, concat
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError
 from ivm.expr.analysis import call_blocks, calls_users_code, can_raise, implementation_of, volatility
@@ -18,7 +19,6 @@ from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Relabel, rewrite
 from ivm.expr.resolve import set_columns
 from ivm.types import BOOL, definition
-from ivm.zset import Sizes, Vector, ZSet, as_array, as_list, concat
 
 __all__ = [
     "UNBOUND",

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Ints, Mask, Vector, as_array, as_list, concat, is_true, present, repeat
 from ivm.expr.analysis import call_blocks, can_raise, implementation_of
 from ivm.expr.evaluate_rows import Bindings
 from ivm.expr.implementation import Implementation, Volatility
@@ -29,7 +30,6 @@ from ivm.expr.nodes import (
     Try,
 )
 from ivm.types import SqlType, definition
-from ivm.zset import Ints, Mask, Vector, as_array, as_list, concat, is_true, present, repeat
 from storage.kernel.columns import to_array
 
 

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from ivm.batches.zset import Ints, Mask, as_array, as_list, present, repeat, spread
 from ivm.errors import SqlError
 from ivm.expr.analysis import implementation_of
 from ivm.expr.evaluate_arrays import Frame, Uniform
@@ -18,7 +19,6 @@ from ivm.expr.evaluate_rows import Bindings, compile_physical
 from ivm.expr.implementation import Implementation, Volatility
 from ivm.expr.nodes import Call, Column, Expr, Try
 from ivm.types import definition
-from ivm.zset import Ints, Mask, as_array, as_list, present, repeat, spread
 
 
 class TolerantFrame(Frame):

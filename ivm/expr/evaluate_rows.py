@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
+from ivm.batches.zset import as_list
 from ivm.environment import Environment
 from ivm.errors import SqlError
 from ivm.expr.analysis import call_blocks, implementation_of
@@ -23,7 +24,6 @@ from ivm.expr.nodes import (
 )
 from ivm.types import definition
 from ivm.types.parts import unless_null
-from ivm.zset import as_list
 
 
 class Bindings(Protocol):

@@ -7,18 +7,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from ivm.errors import SqlError, SqlState, error_text
-from ivm.expr.evaluate_arrays import physical_values, working_values
-from ivm.expr.registry import implementation
-from ivm.layout import Key, has_equal_forms, keys_at, layout
-from ivm.operators.loops import add_floats, add_weights, first_values, keys_found, new_counts
-from ivm.operators.numeric_sum import add_numerics, float_total_text
-from ivm.operators.step import NewTrace, Step, layout_of, positions_of
-from ivm.pile import afford_rows
-from ivm.plan import nodes
-from ivm.plan.nodes import Fold
-from ivm.types import BYTEA, INT8, NUMERIC, TEXT, SqlType, definition
-from ivm.zset import (
+from ivm.batches.layout import Key, has_equal_forms, keys_at, layout
+from ivm.batches.pile import afford_rows
+from ivm.batches.zset import (
     Ints,
     Mask,
     Sizes,
@@ -34,6 +25,15 @@ from ivm.zset import (
     spread,
     take,
 )
+from ivm.errors import SqlError, SqlState, error_text
+from ivm.expr.evaluate_arrays import physical_values, working_values
+from ivm.expr.registry import implementation
+from ivm.operators.loops import add_floats, add_weights, first_values, keys_found, new_counts
+from ivm.operators.numeric_sum import add_numerics, float_total_text
+from ivm.operators.step import NewTrace, Step, layout_of, positions_of
+from ivm.plan import nodes
+from ivm.plan.nodes import Fold
+from ivm.types import BYTEA, INT8, NUMERIC, TEXT, SqlType, definition
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

@@ -11,16 +11,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from ivm.layout import has_equal_forms, keys_at, layout
+from ivm.batches.layout import has_equal_forms, keys_at, layout
+from ivm.batches.parts import gathered
+from ivm.batches.pile import Pile, batches_of, whole_keys
+from ivm.batches.zset import Ints, Sizes, Vector, ZSet, from_numbers, nulls, present, spread
 from ivm.operators.accumulators import Change, Collect, accumulator_for
 from ivm.operators.loops import has_zero, keys_found, new_counts
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
 from ivm.operators.user_aggregate import UserAggregate
-from ivm.parts import gathered
-from ivm.pile import Pile, batches_of, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, Sizes, Vector, ZSet, from_numbers, nulls, present, spread
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY
 from storage.workspace import Workspace

@@ -5,6 +5,8 @@ from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+from ivm.batches.parts import copies_of
+from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog
 from ivm.operators import linear
 from ivm.operators.aggregate import Aggregate
@@ -25,12 +27,10 @@ from ivm.operators.time.build import build_timed, forgetful, lifetime_under
 from ivm.operators.top_n import Limit, TopN, is_deep
 from ivm.operators.window.maintained import Window
 from ivm.operators.window.once import WindowOnce
-from ivm.parts import copies_of
 from ivm.plan import nodes
 from ivm.plan.postponing import around_sort
 from ivm.plan.properties import insert_only, never_changes
 from ivm.plan.tree import nodes as walk
-from ivm.zset import ZSet
 
 
 class Store(NamedTuple):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.parts import taken_in_parts
+from ivm.batches.zset import Sizes, Vector, ZSet, as_array, present
 from ivm.errors import SqlError
 from ivm.expr.analysis import call_blocks, calls_users_code, implementation_of
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values, try_vector, working_values
-from ivm.layout import kinds_of
 from ivm.operators.step import Operator, Step, without
-from ivm.parts import taken_in_parts
 from ivm.plan import nodes
-from ivm.zset import Sizes, Vector, ZSet, as_array, present
 
 _CALLS_AT_ONCE = 2048  # Of a user's function, all of whose rows are in memory together.
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from ivm.batches.zset import ZSet
 from ivm.operators.loops import count_copies
 from ivm.operators.step import Operator, Step
-from ivm.zset import ZSet
 
 Key = tuple[int, int]  # A view's id, and a hash of its plan.
 Tally = list[int]

@@ -11,17 +11,17 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ivm.batches.layout import index_layout, keys_at, layout
+from ivm.batches.parts import taken_in_parts
+from ivm.batches.zset import Ints, Mask, Sizes, ZSet, from_numbers, is_true, nulls, present
 from ivm.catalog import Catalog
 from ivm.expr.evaluate import Evaluator, as_filter, can_raise
 from ivm.expr.nodes import Expr, columns_in
-from ivm.layout import index_layout, keys_at, layout
 from ivm.operators.loops import add_weights, pair_up
 from ivm.operators.sieve import Sieve
 from ivm.operators.step import FAIR_PAIRS, NewTrace, Operator, Step, positions_of
-from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
-from ivm.zset import Ints, Mask, Sizes, ZSet, from_numbers, is_true, nulls, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import Trace

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from ivm.batches.parts import in_parts
+from ivm.batches.zset import Sizes, ZSet, is_true
 from ivm.expr.evaluate import Evaluator, as_filter
 from ivm.expr.nodes import Expr
 from ivm.operators.step import Operator, Step, layout_of, without
-from ivm.parts import in_parts
 from ivm.plan.nodes import Columns
-from ivm.zset import Sizes, ZSet, is_true
 from storage.memory import OutOfMemory
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from ivm.zset import Ints, Vector
+from ivm.batches.zset import Ints, Vector
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

@@ -11,9 +11,9 @@ from decimal import Decimal
 
 import msgspec
 
+from ivm.batches.zset import Ints, Sizes, Vector, ZSet, all_null, as_ints, as_list, nulls
 from ivm.operators.loops import add_scaled, exact_total
 from ivm.types.numeric import EXACT, ZERO, rescale, scale_of, to_text
-from ivm.zset import Ints, Sizes, Vector, ZSet, all_null, as_ints, as_list, nulls
 from storage.kinds import Kind
 
 _TALLY = msgspec.json.Decoder(tuple[str, dict[str, int]])

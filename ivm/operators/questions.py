@@ -10,12 +10,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import Sizes, ZSet, repeat
 from ivm.expr.nodes import Column
-from ivm.layout import keys_at, layout
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.timeline import read_range
 from ivm.types import INT8
-from ivm.zset import Sizes, ZSet, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace

@@ -11,16 +11,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ivm.batches.layout import Layout, layout
+from ivm.batches.parts import copies_of
+from ivm.batches.zset import Ints, Mask, Vector, ZSet, is_true, nulls, present
 from ivm.errors import SqlError, SqlState, error_text
 from ivm.expr.evaluate import Evaluator
-from ivm.layout import Layout, layout
 from ivm.operators.questions import Asker, Questions, take_out
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, without_failed
 from ivm.operators.time.timeline import read_range
-from ivm.parts import copies_of
 from ivm.plan import nodes
 from ivm.types import TEXT
-from ivm.zset import Ints, Mask, Vector, ZSet, is_true, nulls, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace

@@ -7,19 +7,19 @@ from itertools import chain
 import numpy as np
 from msgspec.structs import replace
 
+from ivm.batches.fresh import Fresh
+from ivm.batches.layout import Key, Layout, index_layout, kinds_of, layout
+from ivm.batches.zset import Sizes, Vector, ZSet, as_array, as_list, repeat
 from ivm.catalog import Relation
 from ivm.errors import SqlError
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import physical_values
 from ivm.expr.evaluate_rows import compile_physical, compile_working
 from ivm.expr.nodes import Const, Expr
-from ivm.fresh import Fresh
-from ivm.layout import Key, Layout, index_layout, kinds_of, layout
 from ivm.operators.loops import count_copies
 from ivm.operators.step import Operator, Step, without
 from ivm.plan import nodes
 from ivm.types import SqlType, definition
-from ivm.zset import Sizes, Vector, ZSet, as_array, as_list, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import Trace, after_prefix

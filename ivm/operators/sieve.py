@@ -13,16 +13,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import Ints, Mask, Sizes, Vector, ZSet, as_array, from_numbers, present
 from ivm.errors import SqlError
 from ivm.expr.evaluate import Evaluator, can_raise
 from ivm.expr.nodes import Expr, Or, columns_in
-from ivm.layout import keys_at, layout
 from ivm.operators.step import Step
 from ivm.plan import nodes
 from ivm.plan.scalars import NOT_DISTINCT, comparison, is_volatile, membership, of_one_type, operands
 from ivm.types import INT8, SqlType, definition
 from ivm.types.array_columns import Elements
-from ivm.zset import Ints, Mask, Sizes, Vector, ZSet, as_array, from_numbers, present
 from storage.kernel.rows import Rows
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ivm.layout import Key, layout
+from ivm.batches.layout import Key, layout
+from ivm.batches.zset import ZSet, from_numbers
 from ivm.operators.step import Operator, Step
 from ivm.operators.top_n import sort_keys
 from ivm.plan.nodes import Columns, SortKey
 from ivm.types import INT8
-from ivm.zset import ZSet, from_numbers
 from storage.kinds import Kind
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from ivm.batches.layout import Layout, keys_at, layout
+from ivm.batches.pile import Pile
+from ivm.batches.zset import Sizes, Vector, ZSet, as_list, present
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState, error_from, error_text
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_arrays import working_values
 from ivm.expr.nodes import Column
-from ivm.layout import Layout, keys_at, layout
-from ivm.pile import Pile
 from ivm.plan.time.frontiers import Clock
 from ivm.python.host import Stopped
 from ivm.types import TEXT, definition
-from ivm.zset import Sizes, Vector, ZSet, as_list, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace

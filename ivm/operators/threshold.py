@@ -8,13 +8,13 @@ Cost:  the change, and the rows that the bound moves past.
 from bisect import bisect_left
 from collections.abc import Iterator
 
+from ivm.batches.layout import Key, layout
+from ivm.batches.zset import Sizes, ZSet, as_list
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column
-from ivm.layout import Key, layout
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of
 from ivm.plan import nodes
 from ivm.plan.scalars import comparison
-from ivm.zset import Sizes, ZSet, as_list
 from storage.kernel.rows import Rows
 from storage.trace import Trace, after_prefix
 

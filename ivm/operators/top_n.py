@@ -9,16 +9,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivm.batches.layout import Key, Layout, keys_at, layout
+from ivm.batches.zset import Ints, Sizes, ZSet, as_list, from_numbers
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Const
-from ivm.layout import Key, Layout, keys_at, layout
 from ivm.operators.loops import add_weights
 from ivm.operators.scan import UNIT
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of
 from ivm.plan import nodes
 from ivm.types import INT8
-from ivm.zset import Ints, Sizes, ZSet, as_list, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace

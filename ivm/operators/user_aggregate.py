@@ -8,15 +8,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ivm.batches.layout import layout
+from ivm.batches.zset import Ints, Vector, ZSet, as_ints, as_list, spread
 from ivm.errors import error_from, error_text
-from ivm.layout import layout
 from ivm.operators.accumulators import Accumulator, Change
 from ivm.operators.step import NewTrace, Step, layout_of
 from ivm.plan import nodes
 from ivm.python.host import run
 from ivm.python.keys import callee_of
 from ivm.types import BYTEA, INT8, TEXT
-from ivm.zset import Ints, Vector, ZSet, as_ints, as_list, spread
 from storage.kinds import Kind
 
 

@@ -42,7 +42,7 @@ def numbered(
 ) -> Plan | None:
     """With the number of the table's row that each row comes from. None unless there is always one.
 
-    The rows of a `keyed` table have numbers only in the tick that inserts them (see `ivm.fresh`).
+    The rows of a `keyed` table have numbers only in the tick that inserts them (see `ivm.batches.fresh`).
     """
     match plan:
         case Scan() if catalog.relations[plan.relation].numbered or plan.relation in keyed:

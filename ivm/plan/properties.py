@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
+from ivm.batches.layout import has_equal_forms
 from ivm.catalog import Catalog
 from ivm.expr.nodes import Column, Const, Expr, columns_in
-from ivm.layout import has_equal_forms
 from ivm.plan.nodes import (
     Aggregate,
     Apply,

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ivm.batches.zset import Vector, as_array
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.evaluate_arrays import physical_values, working_values
@@ -23,7 +24,6 @@ from ivm.python.columns import (
 from ivm.types import SqlType, definition, describe, scaled
 from ivm.types.array_columns import Elements
 from ivm.types.strings import decode_utf8
-from ivm.zset import Vector, as_array
 from storage.kernel.columns import ARROW_TYPES, numeric_as_scaled
 
 _PLAIN = {

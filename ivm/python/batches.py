@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ivm.batches.zset import Vector
 from ivm.errors import SqlError
 from ivm.python.context import Times
 from ivm.types import SqlType
-from ivm.zset import Vector
 
 HANDLER = "server.python.child.process:serve"
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from ivm.batches.zset import Vector
 from ivm.expr.implementation import Implementation, Outside, Volatility
 from ivm.python.code import Code, Shape
 from ivm.python.host import Python, run
 from ivm.python.keys import callee_of
 from ivm.types import SqlType
-from ivm.zset import Vector
 
 if TYPE_CHECKING:
     from ivm.expr.evaluate_rows import Bindings

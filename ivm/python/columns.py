@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Sizes, Vector, as_array, as_list
 from ivm.errors import SqlError
 from ivm.python.values import Convert, reader, writer
 from ivm.types import SqlType, definition
 from ivm.types.buffers import string_parts, within
 from ivm.types.calendar import DAY, UNIX_EPOCH, UNIX_EPOCH_DAYS
-from ivm.zset import Sizes, Vector, as_array, as_list
 from storage.kernel.columns import ARROW_TYPES, to_array
 from storage.kinds import Kind
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
+from ivm.batches.zset import Vector
 from ivm.errors import SqlError
 from ivm.python.code import Code
 from ivm.python.keys import Callee
 from ivm.types import SqlType
-from ivm.zset import Vector
 
 if TYPE_CHECKING:
     from ivm.expr.evaluate_rows import Bindings

@@ -8,26 +8,26 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ivm.catalog import FIRST_ID, Catalog, Routine
+from ivm.catalog.namespace import DEFAULT_PATH, Namespace, SearchPath
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Call, Column, Const, Expr, Param, Relabel, columns_in, walk
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
-from ivm.namespace import DEFAULT_PATH, Namespace, SearchPath
 from ivm.plan.ids import ColumnIds, instantiate
 from ivm.plan.nodes import Columns, Expand, Plan, Query, SortKey
 from ivm.plan.subqueries import Subqueries
 from ivm.plan.tree import extend, free_columns, nodes
 from ivm.sql import limits
-from ivm.sql.origins import Origin
-from ivm.sql.tree import Node, error_at, start_of
+from ivm.sql.parsing.tree import Node, error_at, start_of
+from ivm.sql.query.origins import Origin
 from ivm.system.directories import Classes, definition_within
 from ivm.types import BOOL, REGCLASS, REGROLE, TEXT, UNKNOWN, SqlType, describe
 
 if TYPE_CHECKING:
+    from ivm.sql.bound.rows import WithWrite, Write
+    from ivm.sql.query.selection import Selection
     from ivm.sql.scope import Scope
-    from ivm.sql.selection import Selection
-    from ivm.sql.statements import WithWrite, Write
 
 
 class Reference(NamedTuple):

@@ -9,56 +9,35 @@ from itertools import takewhile
 from pglast.enums import parsenodes as flags
 
 from ivm.catalog import Catalog, RelationKind
+from ivm.catalog.namespace import DEFAULT_PATH, SearchPath
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.namespace import DEFAULT_PATH, SearchPath
-from ivm.sql import (
-    definitions,
-    enums,
-    feeds,
-    indexes,
-    jobs,
-    limits,
-    maintenance,
-    models,
-    objects,
-    routines,
-    sequences,
-    tables,
-)
+from ivm.sql import limits
 from ivm.sql.binder import Binder, Grammar
-from ivm.sql.channels import listen
-from ivm.sql.control import CONTROL, fetch
-from ivm.sql.copy import check_copy_form, copy_options, copy_relation
-from ivm.sql.expressions import bind_expression
+from ivm.sql.bound.control import Declare
+from ivm.sql.bound.definitions import CreateView
+from ivm.sql.bound.rows import CopyTo, Delete, Insert, Select, Subscribe, Update, Write, WritingWith
+from ivm.sql.bound.statements import Explain, Statement
+from ivm.sql.ddl import definitions, enums, indexes, jobs, models, objects, routines, sequences, tables
+from ivm.sql.ddl.roles import bind_access
+from ivm.sql.dml.copy import check_copy_form, copy_options, copy_relation
+from ivm.sql.dml.insert import bind_insert
+from ivm.sql.dml.modify import bind_delete, bind_update
 from ivm.sql.flink.tables import create_table
-from ivm.sql.insert import bind_insert
-from ivm.sql.modify import bind_delete, bind_update
 from ivm.sql.options import boolean_option, option_text
-from ivm.sql.origins import Origin, origins_of
-from ivm.sql.parser import Parsed, parse
-from ivm.sql.prepared import execute, prepare
-from ivm.sql.procedures import call
-from ivm.sql.python_calls import SHOW_FUNCTIONS
-from ivm.sql.queries import bind_query
-from ivm.sql.roles import bind_access
+from ivm.sql.parsing.parser import Parsed, parse
+from ivm.sql.parsing.tokens import tokenize
+from ivm.sql.parsing.tree import Node, bodies, error_at, unwrap
+from ivm.sql.query.origins import Origin, origins_of
+from ivm.sql.query.queries import bind_query
+from ivm.sql.scalars.expressions import bind_expression
+from ivm.sql.scalars.python_calls import SHOW_FUNCTIONS
 from ivm.sql.scope import Level, Scope
-from ivm.sql.statements import (
-    CopyTo,
-    CreateView,
-    Declare,
-    Delete,
-    Explain,
-    Insert,
-    Select,
-    Statement,
-    Subscribe,
-    Update,
-    Write,
-    WritingWith,
-)
-from ivm.sql.tokens import tokenize
-from ivm.sql.tree import Node, bodies, error_at, unwrap
+from ivm.sql.utility import feeds, maintenance
+from ivm.sql.utility.channels import listen
+from ivm.sql.utility.control import CONTROL, fetch
+from ivm.sql.utility.prepared import execute, prepare
+from ivm.sql.utility.procedures import call
 from ivm.types import UNKNOWN, SqlType
 
 _WRITES: dict[str, Callable[[Node, Scope], Write]] = {

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from ivm.catalog import SYSTEM_SCHEMAS, Member, Model, Relation, Routine, Schema, UserType
+from ivm.catalog.namespace import TEMPORARY_ALIAS
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import plain
-from ivm.namespace import TEMPORARY_ALIAS
 from ivm.sql.binder import Binder
+from ivm.sql.bound.tables import Place
 from ivm.sql.flink.types import ALIASES, constructed
-from ivm.sql.table_statements import Place
-from ivm.sql.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
+from ivm.sql.parsing.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
 from ivm.system import objects, relations
 from ivm.types import UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 from ivm.types import find_type as find_builtin_type

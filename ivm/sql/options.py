@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 
 from ivm.errors import SqlError, SqlState
 from ivm.secrets import SECRET_MARK
-from ivm.sql.job_syntax import SECRET
-from ivm.sql.tree import Node, bodies, error_at, strings, unwrap
+from ivm.sql.parsing.job_syntax import SECRET
+from ivm.sql.parsing.tree import Node, bodies, error_at, strings, unwrap
 
 _BOOLEANS = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 

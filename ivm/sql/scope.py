@@ -15,14 +15,14 @@ from ivm.plan.nodes import Columns, Plan, SortKey
 from ivm.plan.scalars import is_volatile
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.names import split_name
-from ivm.sql.tree import Node, error_at
+from ivm.sql.parsing.tree import Node, error_at
 
 if TYPE_CHECKING:
-    from ivm.sql.ctes import WithQuery
     from ivm.sql.flink.windows import GroupWindow
-    from ivm.sql.grouping import GroupKeys
-    from ivm.sql.selection import Selection
-    from ivm.sql.windows import WindowWork
+    from ivm.sql.query.ctes import WithQuery
+    from ivm.sql.query.grouping import GroupKeys
+    from ivm.sql.query.selection import Selection
+    from ivm.sql.scalars.windows import WindowWork
 
 
 class Clause(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ivm.access import PUBLIC, Access, Acl, Grant, ObjectKind, Privilege
+from ivm.catalog.access import PUBLIC, Access, Acl, Grant, ObjectKind, Privilege
 from ivm.identifiers import always_quoted
 from ivm.types.arrays import Array
 

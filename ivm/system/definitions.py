@@ -15,12 +15,12 @@ from ivm.catalog import (
     Routine,
     RoutineParameter,
 )
+from ivm.catalog.namespace import Namespace
 from ivm.environment import Locale
 from ivm.expr.functions.interpolation import quote_literal
 from ivm.expr.nodes import Call, Coalesce
 from ivm.identifiers import quoted
-from ivm.namespace import Namespace
-from ivm.sql.respelling import body_text
+from ivm.sql.parsing.respelling import body_text
 from ivm.system.deparse import Deparser, is_cast, without_casts
 from ivm.system.directories import Classes, Types, in_schema
 

@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterable
 from enum import IntEnum
 
-from ivm.catalog import Routine
 from msgspec.structs import replace
 
+from ivm.catalog import Routine
+from ivm.catalog.namespace import Namespace
 from ivm.environment import Locale
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
 from ivm.expr.registry import display_name
 from ivm.identifiers import quoted, quoted_text
-from ivm.namespace import Namespace
 from ivm.python.keys import callee_of, is_python
 from ivm.system.directories import Types, definition_within, in_schema
 from ivm.types import BOOL, INT4, NUMERIC, UNKNOWN, definition

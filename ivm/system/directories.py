@@ -9,9 +9,9 @@ from functools import cache
 from msgspec.structs import replace
 
 from ivm.catalog import Member, Relation, Routine, UserType
+from ivm.catalog.namespace import Namespace
 from ivm.errors import SqlError, SqlState
 from ivm.identifiers import dotted_parts, quoted
-from ivm.namespace import Namespace
 from ivm.system.objects import Class, Derived, NamedType, find_member, find_routines, holder
 from ivm.types import SqlType, TypeDefinition, array_of, definition, definitions, describe, find_type
 from ivm.types.arrays import ArrayType

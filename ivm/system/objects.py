@@ -7,6 +7,7 @@ from enum import IntEnum
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
+from ivm.batches.zset import ZSet
 from ivm.catalog import (
     CATALOG_SCHEMA,
     FIRST_ID,
@@ -22,13 +23,12 @@ from ivm.catalog import (
     SequenceGenerator,
     UserType,
 )
+from ivm.catalog.namespace import Namespace
 from ivm.expr.nodes import Call, Expr
 from ivm.expr.registry import display_name
-from ivm.namespace import Namespace
 from ivm.system import relations
 from ivm.system.built_in import built_in_routines
 from ivm.types import BOOL, INT8, SqlType, array_of, definitions, record_of
-from ivm.zset import ZSet
 
 _KINDS = {RelationKind.TABLE: "r", RelationKind.VIEW: "v", RelationKind.MATERIALIZED_VIEW: "m"}
 SEQUENCE_ATTRIBUTES = (

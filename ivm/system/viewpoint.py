@@ -4,10 +4,10 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from ivm.access import SUPERUSER
 from ivm.catalog import PRIVILEGES_ID, Catalog, Privileges
+from ivm.catalog.access import SUPERUSER
+from ivm.catalog.namespace import Namespace
 from ivm.environment import SessionFacts
-from ivm.namespace import Namespace
 
 
 @lru_cache(maxsize=8)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivm.zset import Mask
+from ivm.batches.zset import Mask
 from storage.kernel.rows import Rows
 from storage.trace import Trace
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ivm.batches.pile import Pile
+from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog, ForeignKey
 from ivm.changes import Changes, Doubt
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Pace
-from ivm.pile import Pile
 from ivm.writes.claims import Mode, slot
-from ivm.zset import ZSet
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill, Workspace

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ivm.batches.layout import index_layout, index_types
+from ivm.batches.zset import Ints, Mask, Vector, ZSet, is_true, present
 from ivm.catalog import Index, Relation
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator, as_filter
 from ivm.expr.evaluate_arrays import working_values
 from ivm.expr.evaluate_rows import Bindings
-from ivm.layout import index_layout, index_types
 from ivm.plan.explain import expression_text
 from ivm.types import SqlType, definition
 from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
-from ivm.zset import Ints, Mask, Vector, ZSet, is_true, present
 from storage.kernel.rows import Rows
 
 

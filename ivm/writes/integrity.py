@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
+from ivm.batches.zset import ZSet
 from ivm.catalog import Action, Catalog, ForeignKey
 from ivm.changes import Doubt
 from ivm.environment import Locale
@@ -15,7 +16,6 @@ from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
 from ivm.writes.references import Reference, Side, complete
 from ivm.writes.table import Table
-from ivm.zset import ZSet
 
 ACTIVE = (Action.CASCADE, Action.SET_NULL, Action.SET_DEFAULT)
 

@@ -11,6 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ivm.batches.layout import Key, Layout, index_layout, layout
+from ivm.batches.pile import batches_of
+from ivm.batches.zset import Ints, Sizes, ZSet, as_ints, from_numbers, present
 from ivm.catalog import ForeignKey, Index, Relation
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
@@ -19,14 +22,11 @@ from ivm.expr.evaluate_rows import Bindings
 from ivm.expr.nodes import Column, Expr
 from ivm.expr.overloads import plain
 from ivm.expr.resolve import CastContext, Resolver
-from ivm.layout import Key, Layout, index_layout, layout
 from ivm.operators.step import Pace
-from ivm.pile import batches_of
 from ivm.types import INT2, INT4, INT8, TEXT, VARCHAR, SqlType
 from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import row_texts, without_nulls
-from ivm.zset import Ints, Sizes, ZSet, as_ints, from_numbers, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, Trace

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from ivm.batches.zset import Ints, ZSet
 from ivm.operators.time.timeline import times_of
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import RowError, UniqueKey
 from ivm.writes.integrity import Links
 from ivm.writes.table import Table
 from ivm.writes.upsert import stored_rows
-from ivm.zset import Ints, ZSet
 
 
 def replace_rows(table: Table, links: Links, key: UniqueKey, edit: Edit, batch: ZSet) -> None:

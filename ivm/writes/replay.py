@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.pile import batches_of
+from ivm.batches.zset import Mask, ZSet, concat, take
 from ivm.catalog import Catalog, Relation
-from ivm.layout import keys_at, layout
-from ivm.pile import batches_of
 from ivm.writes.edit import Edit
 from ivm.writes.integrity import Links
 from ivm.writes.replace import replace_rows
 from ivm.writes.table import Table
 from ivm.writes.upsert import stored_rows
-from ivm.zset import Mask, ZSet, concat, take
 from storage.kernel.rows import Rows
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ivm.batches.layout import Key, layout, stored_types
+from ivm.batches.zset import Ints, Mask, Vector, ZSet
 from ivm.environment import RowLock
 from ivm.errors import SqlError, SqlState
-from ivm.layout import Key, layout, stored_types
 from ivm.writes.claims import Claims, Mode
 from ivm.writes.edit import Edit
-from ivm.zset import Ints, Mask, Vector, ZSet
 from storage.kernel.rows import Rows
 
 _MODES = {

@@ -7,19 +7,19 @@ from collections.abc import Collection, Iterable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog, Relation
-from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.plan.nodes import Project
-from ivm.sql.statements import CopyFrom, Delete, Insert, OnConflict, Update
+from ivm.sql.bound.rows import CopyFrom, Delete, Insert, OnConflict, Update
+from ivm.views.dataflow import dataflow_of
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import RowError
 from ivm.writes.integrity import Links
 from ivm.writes.replace import replace_rows
 from ivm.writes.table import Table
 from ivm.writes.upsert import SkipConflicts, UpdateConflicts
-from ivm.zset import ZSet
 
 
 def refuse_if_append_only(relation: Relation, command: str) -> None:

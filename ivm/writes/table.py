@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from ivm.batches.fresh import with_columns
+from ivm.batches.zset import Sizes, Vector, ZSet, from_numbers, is_true, present
 from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Expr, Not
-from ivm.fresh import with_columns
 from ivm.types import BOOL
 from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import Placement, RowError, UniqueKey, raise_at, row_texts
-from ivm.zset import Sizes, Vector, ZSet, from_numbers, is_true, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

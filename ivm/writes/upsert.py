@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ivm.batches.zset import Ints, Mask, ZSet, is_true
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator, as_filter
-from ivm.sql.statements import OnConflict
+from ivm.sql.bound.rows import OnConflict
 from ivm.writes.claims import Mode
 from ivm.writes.edit import Edit
 from ivm.writes.indexes import UniqueKey, first_rows
 from ivm.writes.integrity import Links
 from ivm.writes.table import Table
-from ivm.zset import Ints, Mask, ZSet, is_true
 from storage.kernel.rows import Rows
 from storage.workspace import Workspace
 

@@ -8,12 +8,12 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from ivm.catalog import Catalog
-from ivm.dataflow import View
 from ivm.environment import Environment
 from ivm.operators.questions import Asker, Questions
 from ivm.operators.remember import RememberLater
 from ivm.operators.time.lookup_join import LookupJoin
 from ivm.python.keys import callee_of
+from ivm.views.view import View
 from ivm.writes.edit import Edit
 from server.connectors.lookups import LookupDesk
 from server.connectors.options import Options

@@ -6,7 +6,7 @@ again from what was stored, with back-off and for ever. Only `Fatal` ends that. 
 after `Options.scrub`.
 
 Batches are Z-sets of physical values (`storage.kinds`), with columns as lists or Arrow arrays: see `as_array`
-and `as_list` in `ivm.zset`.
+and `as_list` in `ivm.batches.zset`.
 """
 
 from __future__ import annotations
@@ -16,12 +16,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Ints, Mask, ZSet
 from ivm.catalog import Relation
 from ivm.environment import Locale
 from ivm.errors import unsupported
-from ivm.layout import kinds_of
 from ivm.types import SqlType
-from ivm.zset import Ints, Mask, ZSet
 from server.connectors.options import Options
 from storage.kinds import Kind
 

@@ -1,6 +1,6 @@
 """The connector `blackhole`, which takes any change and keeps none."""
 
-from ivm.zset import ZSet
+from ivm.batches.zset import ZSet
 from server.connectors.base import Connector, Mode, Sink, Table
 from server.connectors.options import Options
 

@@ -13,12 +13,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ivm import types
+from ivm.batches.zset import Sizes, ZSet, as_array, as_list
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types import definition, describe, parts
 from ivm.types.array_columns import Elements
 from ivm.types.calendar import DAY, UNIX_EPOCH
 from ivm.types.zones import session_zone
-from ivm.zset import Sizes, ZSet, as_array, as_list
 from server.connectors.base import Connector, Delivery, Field, Position, Rows, Source, Table
 from server.connectors.formats.cells import Cells, fitted
 from storage.kernel.columns import ARROW_TYPES

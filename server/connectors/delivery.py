@@ -9,12 +9,12 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ivm.batches.zset import ZSet, from_numbers
 from ivm.catalog import Catalog, Job
-from ivm.dataflow import dataflow_of
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError
-from ivm.sql.statements import Target
-from ivm.zset import ZSet, from_numbers
+from ivm.sql.bound.definitions import Target
+from ivm.views.dataflow import dataflow_of
 from server.connectors.base import Fatal, Mode, Sink
 from server.connectors.intake import unattended
 from server.connectors.options import Options

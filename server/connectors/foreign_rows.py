@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
+from ivm.batches.zset import Sizes, Vector, ZSet, as_list
 from ivm.environment import Locale
 from ivm.types import definition
-from ivm.zset import Sizes, Vector, ZSet, as_list
 from server.connectors.base import Fatal, Field
 from server.connectors.formats.cells import field_failures, parsed
 

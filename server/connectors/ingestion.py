@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from ivm.batches.parts import row_bytes
+from ivm.batches.zset import Sizes
 from ivm.catalog import Attribute, Catalog, Relation
 from ivm.environment import Environment
 from ivm.expr.nodes import Const
-from ivm.parts import row_bytes
-from ivm.sql.table_statements import AddColumn, Formula
+from ivm.sql.bound.tables import AddColumn, Formula
 from ivm.types import definition
 from ivm.types.calendar import MINUS_INFINITY
 from ivm.watermarks import raise_watermark
 from ivm.writes.edit import Edit
-from ivm.zset import Sizes
 from server.connectors.base import Delivery, Position, Rejected, Rows, Source, Truncated, Widened
 from server.connectors.intake import Accepted, Intake
 from server.connectors.options import Options
@@ -32,7 +32,7 @@ from server.connectors.watermarks import PartitionMarks
 from server.definitions.columns import add_column
 from server.definitions.draft import Draft, run_draft
 from server.snapshot import Instant
-from server.transaction import Transaction
+from server.transactions.transaction import Transaction
 from storage.trace import EMPTY, Trace
 
 if TYPE_CHECKING:

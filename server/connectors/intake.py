@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from ivm.batches.zset import Ints, Mask, ZSet, as_array, is_true, present
 from ivm.catalog import Catalog, Relation
 from ivm.environment import Environment, Locale, SessionFacts
 from ivm.errors import SqlError, SqlState, unsupported
@@ -24,7 +25,6 @@ from ivm.writes.edit import Edit
 from ivm.writes.indexes import row_texts
 from ivm.writes.replay import Replay
 from ivm.writes.table import breach_of
-from ivm.zset import Ints, Mask, ZSet, as_array, is_true, present
 from server.connectors.base import Rejected, Rows
 from server.connectors.tables import Linked
 

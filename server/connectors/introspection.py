@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ivm.catalog import Catalog, Job, Relation
-from ivm.dataflow import scanned
-from ivm.namespace import Namespace
-from ivm.sql.respelling import query_text
+from ivm.catalog.namespace import Namespace
+from ivm.sql.parsing.respelling import query_text
 from ivm.system.rows import Row
 from ivm.types import Interval
 from ivm.types.calendar import UNIX_EPOCH
+from ivm.views.view import scanned
 from server.connectors.answerer import Answerer
 from server.connectors.base import Mode
 from server.connectors.delivery import Deliverer, changelog_of

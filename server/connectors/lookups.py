@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ivm.batches.layout import index_layout, keys_at, layout
+from ivm.batches.zset import Sizes, ZSet, from_numbers, present
 from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState
-from ivm.layout import index_layout, keys_at, layout
 from ivm.operators.questions import first_rows
 from ivm.operators.time.lookup_join import LookupJoin
-from ivm.zset import Sizes, ZSet, from_numbers, present
 from server.connectors import base
 from server.connectors.intake import Intake
 from server.connectors.tables import Linked, Site, explained

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ivm.batches.layout import index_layout, keys_at, layout, stored_types
+from ivm.batches.pile import Pile, whole_keys
+from ivm.batches.zset import Sizes, ZSet
 from ivm.catalog import Relation
-from ivm.layout import index_layout, keys_at, layout, stored_types
 from ivm.operators.step import Pace
-from ivm.pile import Pile, whole_keys
-from ivm.zset import Sizes, ZSet
 from server.feeds import entries
 from storage.kernel.rows import Rows
 from storage.trace import Trace

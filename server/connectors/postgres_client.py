@@ -13,7 +13,7 @@ import pyarrow as pa
 from psycopg.pq import ExecStatus, TransactionStatus
 from psycopg.pq.abc import PGresult
 
-from ivm.zset import Sizes
+from ivm.batches.zset import Sizes
 from server.connectors.addresses import CONNECT_SECONDS, Address
 from server.connectors.foreign_rows import texts_of
 from wire.copy_format import Dialect

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import sys
 
+from ivm.batches.zset import ZSet
 from ivm.expr.evaluate_arrays import working_values
 from ivm.types import BOOL, definition
-from ivm.zset import ZSet
 from server.connectors.base import Connector, Mode, Sink, Table
 from server.connectors.options import Options
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ivm.batches.zset import ZSet
 from ivm.errors import SqlError
-from ivm.zset import ZSet
 from server.connectors.base import Connector, Delivery, Mode, Position, Rejected, Rows, Sink, Source, Table
 from server.connectors.formats import format_named
 from server.connectors.options import Options

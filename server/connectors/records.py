@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ivm.pile import batches_of
+from ivm.batches.pile import batches_of
 from ivm.writes.edit import Edit
 from server.connectors.base import Rejected
 from storage.kernel.rows import Rows

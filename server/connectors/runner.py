@@ -15,7 +15,7 @@ from ivm.errors import SqlError, SqlState
 from server.connectors.base import Fatal
 from server.connectors.options import Options
 from server.connectors.tables import Site, explained
-from server.execution import Interrupt, Invocation
+from server.statements.execution import Interrupt, Invocation
 from server.workers import storage_error
 from storage.errors import DiskFull, StoreError
 

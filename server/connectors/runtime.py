@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog, Leftover, Relation
-from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError
 from ivm.python.host import Python
+from ivm.views.dataflow import dataflow_of
 from server.connectors.answerer import Answerer
 from server.connectors.cleanup import SinkCleanup, SourceCleanup
 from server.connectors.delivery import Deliverer

@@ -6,13 +6,13 @@ from functools import cached_property
 
 from ivm.catalog import Catalog
 from ivm.errors import unsupported
-from ivm.sql.statements import Insert, Subscribe
+from ivm.sql.bound.rows import Insert, Subscribe
 from server.definitions import jobs, links
 from server.definitions.draft import Draft, run_draft
-from server.execution import Invocation, Outcome
 from server.feeds.statements import CompiledSubscribe
-from server.transaction import Compiled, StalePlan, Transaction
-from server.writes import CompiledWrite
+from server.statements.execution import Invocation, Outcome
+from server.statements.writes import CompiledWrite
+from server.transactions.transaction import Compiled, StalePlan, Transaction
 
 
 class CompiledInsert(Compiled):

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from ivm.batches.zset import Sizes, ZSet
 from ivm.catalog import Job
 from ivm.environment import Environment
 from ivm.writes.edit import Edit
 from ivm.writes.integrity import conclude, tables_involved
 from ivm.writes.replay import Replay
-from ivm.zset import Sizes, ZSet
 from server.connectors.base import Sink
 from server.connectors.records import Bookmark, load_bookmark, store_bookmark
 from server.connectors.runner import Runner, Superseded
-from server.constraints import check_constraints
 from server.snapshot import Instant
+from server.transactions.constraints import check_constraints
 from storage.trace import EMPTY
 
 

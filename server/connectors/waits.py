@@ -12,8 +12,8 @@ from server.connectors.delivery import Deliverer, changelog_of
 from server.connectors.ingestion import Ingestion
 from server.connectors.runner import Runner, State
 from server.connectors.runtime import reaches_outside
-from server.execution import Invocation
 from server.feeds import entries
+from server.statements.execution import Invocation
 from server.waiting import Signal
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from ivm.batches.zset import Ints, ZSet, as_array
 from ivm.catalog import Watermark
 from ivm.expr.evaluate import Evaluator
 from ivm.types.calendar import INFINITY, MINUS_INFINITY
-from ivm.zset import Ints, ZSet, as_array
 from server.connectors.base import Rows
 from server.connectors.intake import Accepted, Intake
 from server.connectors.tables import IDLE_TIMEOUT

@@ -8,17 +8,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from ivm.batches.zset import Sizes, Vector, ZSet, as_array
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.expr.analysis import calls_users_code
 from ivm.expr.evaluate import evaluate_constant
 from ivm.expr.nodes import Column, Const, columns_in, rewrite
-from ivm.sql.statements import CopyFrom
+from ivm.sql.bound.rows import CopyFrom
 from ivm.types import TypeDefinition, definition
 from ivm.writes.indexes import RowError
-from ivm.zset import Sizes, Vector, ZSet, as_array
 from server.copy.dialect import dialect_of
-from server.reports import as_sql_error
+from server.network.reports import as_sql_error
 from wire.copy_input import CopyFault, CopyInput, Rows, field_values
 from wire.errors import WireError
 from wire.text import decode_text

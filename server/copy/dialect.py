@@ -1,6 +1,6 @@
 """COPY's options as the kernels take them."""
 
-from ivm.sql.statements import CopyOptions
+from ivm.sql.bound.rows import CopyOptions
 from wire.copy_format import Dialect
 
 

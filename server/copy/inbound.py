@@ -5,14 +5,14 @@ from __future__ import annotations
 import asyncio
 
 from ivm.errors import SqlError, SqlState
-from ivm.sql.statements import CopyFrom
+from ivm.sql.bound.rows import CopyFrom
 from ivm.writes.indexes import RowError
-from server.channel import Channel
-from server.compile import Compiled
-from server.constraints import check_constraints
 from server.copy.decoder import CopyDecoder, Decoded
-from server.execution import Interrupt, Invocation, Outcome
-from server.transaction import Transaction
+from server.network.channel import Channel
+from server.statements.compile import Compiled
+from server.statements.execution import Interrupt, Invocation, Outcome
+from server.transactions.constraints import check_constraints
+from server.transactions.transaction import Transaction
 from wire import backend, frontend
 from wire.text import decode_text
 

@@ -4,11 +4,11 @@ from collections.abc import Awaitable
 from contextlib import closing
 
 from ivm.plan.nodes import Columns
-from ivm.sql.statements import CopyOptions
-from server.channel import Channel
+from ivm.sql.bound.rows import CopyOptions
 from server.copy.dialect import dialect_of
-from server.execution import Invocation, Outcome
-from server.results import RowEncoder, RowReader, send_rows
+from server.network.channel import Channel
+from server.network.results import RowEncoder, RowReader, send_rows
+from server.statements.execution import Invocation, Outcome
 from wire.copy_output import CopyOutput
 
 

@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ivm.catalog import Catalog
-from ivm.sql import statements as sql
-from ivm.sql import table_statements
+from ivm.sql.bound import definitions as ddl
+from ivm.sql.bound import rows as dml
+from ivm.sql.bound import statements
+from ivm.sql.bound import tables as table_statements
 from server.definitions import (
     drop,
     enums,
@@ -24,8 +26,8 @@ from server.definitions import (
     views,
 )
 from server.definitions.draft import Draft, run_draft
-from server.execution import Invocation, Outcome
-from server.transaction import Compiled, Transaction
+from server.statements.execution import Invocation, Outcome
+from server.transactions.transaction import Compiled, Transaction
 
 # A handler returns the command tag.
 _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
@@ -33,30 +35,30 @@ _HANDLERS: dict[type, Callable[[Any, Draft], str]] = {
     table_statements.AlterTable: tables.alter_table,
     table_statements.CreateSequence: sequences.create_sequence,
     table_statements.AlterSequence: sequences.alter_sequence,
-    sql.Truncate: tables.truncate,
-    sql.CreateView: views.create_view,
-    sql.Refresh: views.refresh,
-    sql.CreateIndex: indexes.create_index,
-    sql.PutModel: models.put_model,
-    sql.CreateEnum: enums.create_enum,
-    sql.AddEnumLabel: enums.add_label,
-    sql.CreateSubscription: subscriptions.create_subscription,
-    sql.CreateJob: jobs.create_job,
-    sql.AlterJob: jobs.alter_job,
-    sql.SwitchJobs: jobs.switch_jobs,
-    sql.CreateMirror: mirrors.create_mirror,
-    sql.Drop: drop.drop,
-    sql.CreateSchema: objects.create_schema,
-    sql.Rename: objects.rename,
-    sql.SetSchema: objects.set_schema,
-    sql.Comment: objects.comment,
-    sql.Restore: restoring.restore,
-    sql.Skip: objects.skip,
+    dml.Truncate: tables.truncate,
+    ddl.CreateView: views.create_view,
+    ddl.Refresh: views.refresh,
+    ddl.CreateIndex: indexes.create_index,
+    ddl.PutModel: models.put_model,
+    ddl.CreateEnum: enums.create_enum,
+    ddl.AddEnumLabel: enums.add_label,
+    ddl.CreateSubscription: subscriptions.create_subscription,
+    ddl.CreateJob: jobs.create_job,
+    ddl.AlterJob: jobs.alter_job,
+    ddl.SwitchJobs: jobs.switch_jobs,
+    ddl.CreateMirror: mirrors.create_mirror,
+    ddl.Drop: drop.drop,
+    ddl.CreateSchema: objects.create_schema,
+    ddl.Rename: objects.rename,
+    ddl.SetSchema: objects.set_schema,
+    ddl.Comment: objects.comment,
+    ddl.Restore: restoring.restore,
+    ddl.Skip: objects.skip,
 }
 
 
 class CompiledDefinition(Compiled):
-    def __init__(self, statement: sql.Statement, catalog: Catalog) -> None:
+    def __init__(self, statement: statements.Statement, catalog: Catalog) -> None:
         super().__init__(statement, catalog)
         self._handler = _HANDLERS[type(statement)]
 

@@ -15,8 +15,8 @@ from ivm.expr.registry import display_name
 from ivm.expr.resolve import CastContext, Resolver
 from ivm.plan.tree import map_columns
 from ivm.python.keys import is_python
-from ivm.sql import table_statements as sql
-from ivm.sql.assignments import attribute_position, check_attributes
+from ivm.sql.bound import tables as sql
+from ivm.sql.dml.assignments import attribute_position, check_attributes
 from ivm.types import describe
 from server.definitions import constraints
 from server.definitions.draft import Draft

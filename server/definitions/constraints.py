@@ -7,17 +7,17 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from ivm.batches.zset import present
 from ivm.catalog import PRIMARY_KEY, UNIQUE, Action, Check, ForeignKey, Index, IndexKey, OnCommit, Relation
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import columns_in
 from ivm.plan.tree import map_columns
-from ivm.sql import table_statements as sql
-from ivm.sql.assignments import attribute_position
+from ivm.sql.bound import tables as sql
+from ivm.sql.dml.assignments import attribute_position
 from ivm.types import describe
 from ivm.writes.integrity import ACTIVE
 from ivm.writes.references import Reference, as_key_of
 from ivm.writes.table import breach_of, first_true
-from ivm.zset import present
 from server.definitions.draft import Draft, Workshop
 from server.definitions.indexes import add_index, drop_index, put_index
 from server.definitions.mentions import with_expressions, with_positions

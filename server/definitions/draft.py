@@ -7,19 +7,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ivm.batches.layout import index_layout
+from ivm.batches.pile import batches_of
+from ivm.batches.zset import ZSet
 from ivm.catalog import Edits, Entry, Leftover, Relation
+from ivm.catalog.namespace import DEFAULT_PATH, Namespace
 from ivm.changes import Changes
-from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState
-from ivm.layout import index_layout
-from ivm.namespace import DEFAULT_PATH, Namespace
 from ivm.operators.step import Pace
-from ivm.pile import batches_of
-from ivm.zset import ZSet
-from server.execution import Invocation, Outcome
-from server.fills import Fill
+from ivm.views.dataflow import dataflow_of
 from server.snapshot import Instant
-from server.transaction import Compiled, Transaction
+from server.statements.execution import Invocation, Outcome
+from server.ticks.fills import Fill
+from server.transactions.transaction import Compiled, Transaction
 from storage.trace import Trace
 from storage.workspace import Spill, Workspace, giving_way
 

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ivm.catalog import Catalog, ForeignKey, Relation, RelationKind, SequenceGenerator
 from ivm.errors import SqlError, SqlState
-from ivm.sql.assignments import attribute_position
-from ivm.sql.statements import Drop, Target
+from ivm.sql.bound.definitions import Drop, Target
+from ivm.sql.dml.assignments import attribute_position
 from server.definitions.columns import remove_column
 from server.definitions.draft import Draft
 from server.definitions.indexes import drop_index, drop_unused_indexes

@@ -2,7 +2,7 @@
 
 from ivm.catalog import UserType
 from ivm.errors import SqlState
-from ivm.sql.statements import AddEnumLabel, CreateEnum
+from ivm.sql.bound.definitions import AddEnumLabel, CreateEnum
 from ivm.types import SqlType
 from ivm.types.enums import new_enum, retyped, uses, with_label
 from server.definitions.draft import Draft

@@ -16,17 +16,18 @@ from msgspec.structs import replace
 
 from ivm.catalog import Catalog, Relation
 from ivm.changes import Changes, Net
-from ivm.dataflow import Sources, View, add_to_index, dataflow_of, difference
 from ivm.errors import SqlError
 from ivm.operators.gauges import Meter
 from ivm.operators.step import Inputs, Pace
 from ivm.plan.nodes import Join, JoinKind, Scan
 from ivm.plan.tree import nodes
+from ivm.views.dataflow import Sources, dataflow_of
+from ivm.views.view import View, add_to_index, difference
 from server.definitions.draft import Draft, Workshop
-from server.execution import Invocation
-from server.fills import Fill, Phase, bytes_added
 from server.snapshot import Instant
-from server.transaction import Transaction
+from server.statements.execution import Invocation
+from server.ticks.fills import Fill, Phase, bytes_added
+from server.transactions.transaction import Transaction
 from storage.errors import Damaged
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace

@@ -8,16 +8,16 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from ivm.batches.layout import index_types
+from ivm.batches.pile import batches_of, whole_keys
 from ivm.catalog import PRIMARY_KEY, Catalog, Index, IndexKey, Relation
 from ivm.errors import SqlError, SqlState
-from ivm.layout import index_types
-from ivm.pile import batches_of, whole_keys
 from ivm.plan.nodes import ROW_NUMBER, Join
 from ivm.plan.properties import Analysis
 from ivm.plan.tree import nodes
+from ivm.sql.bound.definitions import CreateIndex
+from ivm.sql.bound.tables import Place
 from ivm.sql.limits import MAX_KEY_COLUMNS
-from ivm.sql.statements import CreateIndex
-from ivm.sql.table_statements import Place
 from ivm.types import definition, describe
 from ivm.writes.indexes import Placement, UniqueKey
 from server.definitions.draft import Draft, Workshop

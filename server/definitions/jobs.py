@@ -9,11 +9,11 @@ from itertools import count
 import numpy as np
 from msgspec.structs import replace
 
+from ivm.batches.layout import index_layout
+from ivm.batches.zset import ZSet, from_numbers
 from ivm.catalog import TIDEWELL_SCHEMA, Attribute, Catalog, Job, Relation, RelationKind
 from ivm.catalog.wording import Named
-from ivm.dataflow import scanned
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.layout import index_layout
 from ivm.options import check_known, duration
 from ivm.plan.deliveries import one_row_per_key, updating_operator, with_arrival_order
 from ivm.plan.ids import ColumnIds
@@ -22,11 +22,12 @@ from ivm.plan.optimize import optimize
 from ivm.plan.time.growth import WAITING
 from ivm.plan.tree import extend, transform
 from ivm.plan.views import inlined
-from ivm.sql.jobs import closing
-from ivm.sql.statements import DEFAULT_MAX_LAG, AlterJob, CreateJob, Insert, SwitchJobs
-from ivm.sql.table_statements import CreateTable, Options
+from ivm.sql.bound.definitions import AlterJob, CreateJob, SwitchJobs
+from ivm.sql.bound.rows import DEFAULT_MAX_LAG, Insert
+from ivm.sql.bound.tables import CreateTable, Options
+from ivm.sql.ddl.jobs import closing
 from ivm.types import INT8
-from ivm.zset import ZSet, from_numbers
+from ivm.views.view import scanned
 from server.connectors.base import Mode
 from server.connectors.intake import converted
 from server.definitions import links, views
@@ -34,7 +35,7 @@ from server.definitions.draft import Draft, Workshop
 from server.definitions.names import refuse_duplicate
 from server.definitions.wording import changed, wording_of
 from server.feeds.feed import unique_keys
-from server.queries import Reading
+from server.statements.queries import Reading
 from storage.kinds import Kind
 
 JOB_OPTIONS = ("max_lag", "on_error", "state_ttl")

@@ -8,12 +8,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from ivm.catalog import Catalog, Index, IndexKey, Link, Relation
-from ivm.dataflow import scanned
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.plan.time.lookups import only_looked_up
+from ivm.sql.bound.tables import Options
 from ivm.sql.limits import MAX_KEY_COLUMNS
-from ivm.sql.table_statements import Options
 from ivm.types import definition
+from ivm.views.view import scanned
 from ivm.writes.replay import identifying
 from server.connectors.base import Mode
 from server.connectors.intake import Intake

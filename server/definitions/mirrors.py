@@ -6,8 +6,8 @@ from functools import partial
 
 from ivm.catalog import Attribute, Schema
 from ivm.errors import SqlState
-from ivm.sql.statements import CreateMirror
-from ivm.sql.table_statements import AddColumn, AddKey, CreateTable, Place
+from ivm.sql.bound.definitions import CreateMirror
+from ivm.sql.bound.tables import AddColumn, AddKey, CreateTable, Place
 from server.connectors.base import Mirrored
 from server.connectors.options import Options
 from server.connectors.registry import connector_for
@@ -17,7 +17,7 @@ from server.definitions.links import follow_links, require_superuser
 from server.definitions.names import refuse_duplicate
 from server.definitions.objects import claim_schema
 from server.definitions.tables import create_table
-from server.transaction import Transaction
+from server.transactions.transaction import Transaction
 
 _TAG = "CREATE SOURCE"
 

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from ivm.catalog import Model
 from ivm.errors import SqlError, SqlState
-from ivm.sql.statements import PutModel
-from ivm.sql.table_statements import Place
+from ivm.sql.bound.definitions import PutModel
+from ivm.sql.bound.tables import Place
 from server.definitions.draft import Draft, Workshop
 from server.definitions.names import refuse_duplicate, settled
 from server.models.caller import started

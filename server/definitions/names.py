@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from ivm.catalog import Relation, Schema
+from ivm.catalog.namespace import UNMADE_SCHEMA, temporary_schema_name
 from ivm.errors import SqlError, SqlState
-from ivm.namespace import UNMADE_SCHEMA, temporary_schema_name
-from ivm.sql.table_statements import Place
+from ivm.sql.bound.tables import Place
 from server.definitions.draft import Draft
 
 _MAX_NAME_BYTES = 63

@@ -18,9 +18,9 @@ from ivm.catalog import (
 )
 from ivm.errors import SqlError, SqlState
 from ivm.plan.tree import map_columns
-from ivm.sql.assignments import attribute_position
-from ivm.sql.statements import Comment, CreateSchema, Rename, SetSchema, Skip
-from ivm.sql.table_statements import Place
+from ivm.sql.bound.definitions import Comment, CreateSchema, Rename, SetSchema, Skip
+from ivm.sql.bound.tables import Place
+from ivm.sql.dml.assignments import attribute_position
 from server.definitions.columns import column_of
 from server.definitions.draft import Draft
 from server.definitions.enums import redefine_enum

@@ -12,9 +12,10 @@ from functools import partial
 from msgspec.structs import replace
 
 from ivm.catalog import Catalog, Relation
-from ivm.dataflow import dataflow_of, scanned
 from ivm.errors import SqlError, SqlState
 from ivm.types import describe
+from ivm.views.dataflow import dataflow_of
+from ivm.views.view import scanned
 from server.definitions.draft import Draft, Workshop
 from server.definitions.indexes import makes_unique
 from server.definitions.mentions import index_mentions, move_columns, views_reading, with_positions

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from ivm.batches.layout import index_layout
+from ivm.batches.zset import ZSet, from_numbers
 from ivm.catalog import Entry, Job, Relation, Schema
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate_arrays import physical_values
 from ivm.identifiers import dotted_parts
-from ivm.layout import index_layout
-from ivm.sql.statements import Restore
+from ivm.sql.bound.definitions import Restore
 from ivm.types import definition
-from ivm.zset import ZSet, from_numbers
 from server.connectors.records import Bookmark, bookmark_row
 from server.definitions import links
 from server.definitions.draft import Draft, Workshop

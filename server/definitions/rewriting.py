@@ -12,17 +12,17 @@ from functools import partial
 import numpy as np
 from msgspec.structs import replace
 
+from ivm.batches.layout import index_layout
+from ivm.batches.pile import batches_of
+from ivm.batches.zset import ZSet, from_numbers
 from ivm.catalog import Relation
 from ivm.changes import Layers
-from ivm.dataflow import difference
 from ivm.errors import unsupported
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column, Const, Expr
-from ivm.layout import index_layout
-from ivm.pile import batches_of
+from ivm.views.view import difference
 from ivm.watermarks import stragglers_in
 from ivm.writes.indexes import Placement
-from ivm.zset import ZSet, from_numbers
 from server.definitions.draft import Draft, Workshop
 from storage.kernel.rows import Rows
 from storage.kinds import Kind

@@ -8,15 +8,15 @@ from ivm.catalog import Job, Relation, Routine
 from ivm.catalog.wording import Wording
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
-from ivm.sql.respelling import body_text
-from ivm.sql.statements import CreateFunction
-from ivm.sql.table_statements import Place
+from ivm.sql.bound.definitions import CreateFunction
+from ivm.sql.bound.tables import Place
+from ivm.sql.parsing.respelling import body_text
 from server.definitions.draft import Draft, run_draft
 from server.definitions.names import settled
 from server.definitions.wording import wording_of
-from server.execution import Invocation, Outcome
 from server.python.creation import examined
-from server.transaction import Compiled, Transaction
+from server.statements.execution import Invocation, Outcome
+from server.transactions.transaction import Compiled, Transaction
 
 
 class CompiledFunction(Compiled):

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ivm.catalog import Relation, SequenceGenerator
 from ivm.errors import SqlError, SqlState
-from ivm.sql.table_statements import AlterSequence, CreateSequence, Place, SequenceOptions
+from ivm.sql.bound.tables import AlterSequence, CreateSequence, Place, SequenceOptions
 from ivm.types import INT2, INT4, INT8, describe
 from ivm.types.base import invalid_parameter
 from server.definitions.draft import Draft

@@ -2,7 +2,7 @@
 
 from ivm.catalog import Subscription
 from ivm.errors import SqlError, SqlState
-from ivm.sql.statements import CreateSubscription
+from ivm.sql.bound.definitions import CreateSubscription
 from server.definitions.draft import Draft
 
 

@@ -9,12 +9,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from ivm.catalog import ForeignKey, Relation, RelationKind
-from ivm.dataflow import dataflow_of, scanned
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.options import check_known, duration, invalid_option, switch
 from ivm.plan.nodes import Query
-from ivm.sql import table_statements as sql
-from ivm.sql.statements import Insert, Target, Truncate
+from ivm.sql.bound import tables as sql
+from ivm.sql.bound.definitions import Target
+from ivm.sql.bound.rows import Insert, Truncate
+from ivm.views.dataflow import dataflow_of
+from ivm.views.view import scanned
 from ivm.writes.integrity import ACTIVE
 from ivm.writes.statements import refuse_if_append_only, refuse_if_linked
 from server.definitions import columns, constraints, jobs, links, views
@@ -24,9 +26,9 @@ from server.definitions.indexes import row_number_index
 from server.definitions.names import claim, settled
 from server.definitions.sequences import reconfigure
 from server.definitions.watermarks import with_watermarks
-from server.execution import Invocation
-from server.transaction import Transaction
-from server.writes import CompiledWrite
+from server.statements.execution import Invocation
+from server.statements.writes import CompiledWrite
+from server.transactions.transaction import Transaction
 
 _OPTIONS = ("append_only", "retention", "history", "fillfactor")
 

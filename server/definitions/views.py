@@ -8,7 +8,6 @@ from graphlib import TopologicalSorter
 from msgspec.structs import replace
 
 from ivm.catalog import Attribute, Catalog, Index, Maintenance, Relation, RelationKind
-from ivm.dataflow import dataflow_of, scanned
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.functions.session import session_of
@@ -24,17 +23,19 @@ from ivm.plan.time.growth import WAITING, windows_over_waiting_rows
 from ivm.plan.time.progress import Watermarked
 from ivm.plan.tree import nodes
 from ivm.plan.views import inlined
-from ivm.sql.statements import CreateView, Refresh
-from ivm.sql.table_statements import Options
+from ivm.sql.bound.definitions import CreateView, Refresh
+from ivm.sql.bound.tables import Options
 from ivm.types import describe
+from ivm.views.dataflow import dataflow_of
+from ivm.views.view import scanned
 from server.definitions.draft import Draft, Workshop
 from server.definitions.filling import start_fill
 from server.definitions.indexes import drop_unused_indexes
 from server.definitions.names import claim, settled
 from server.definitions.replacing import outdate_timed_readers, require_force, take_over
 from server.definitions.wording import wording_of
-from server.retention import filling_from
 from server.settings.flink import STATE_TTL
+from server.ticks.retention import filling_from
 
 _OPTIONS = ("on_error", "history", "state_ttl")
 

@@ -1,4 +1,4 @@
-"""Recording what a query's text names, and following that. `ivm.sql.respelling` makes use of it."""
+"""Recording what a query's text names, and following that. `ivm.sql.parsing.respelling` makes use of it."""
 
 from __future__ import annotations
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from ivm.access import DATABASE, PUBLIC, SUPERUSER, Access, Acl, Grant, ObjectKind, Role
 from ivm.catalog import Member
+from ivm.catalog.access import DATABASE, PUBLIC, SUPERUSER, Access, Acl, Grant, ObjectKind, Role
+from ivm.catalog.securables import Securable, securables
 from ivm.environment import Locale
 from ivm.identifiers import quoted, quoted_text
-from ivm.securables import Securable, securables
 from ivm.types import TIMESTAMPTZ, definition
 from server.dump.steps import Caveat, Speller, Step
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from ivm.access import PUBLIC_SCHEMA
 from ivm.catalog import (
     Attribute,
     Check,
@@ -23,13 +22,14 @@ from ivm.catalog import (
     SequenceGenerator,
     UserType,
 )
+from ivm.catalog.access import PUBLIC_SCHEMA
+from ivm.catalog.namespace import Namespace, SearchPath
 from ivm.catalog.wording import Wording
-from ivm.dataflow import scanned
 from ivm.environment import Locale
 from ivm.errors import unsupported
 from ivm.identifiers import quoted, quoted_text
-from ivm.namespace import Namespace, SearchPath
-from ivm.sql.respelling import body_text, query_text
+from ivm.sql.parsing.respelling import body_text, query_text
+from ivm.views.view import scanned
 from server.dump.steps import (
     Caveat,
     Speller,

@@ -10,22 +10,22 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from ivm.batches.layout import index_layout
+from ivm.batches.pile import Pile
 from ivm.catalog import Job, Relation
-from ivm.dataflow import dataflow_of
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate_arrays import working_values
 from ivm.identifiers import quoted
-from ivm.layout import index_layout
 from ivm.operators.step import Pace
-from ivm.pile import Pile
 from ivm.plan.nodes import OnClose, TemporalJoin
 from ivm.plan.tree import nodes
+from ivm.sql.bound.rows import DEFAULT_MAX_LAG
 from ivm.sql.limits import MAX_STATEMENT_CHARACTERS
-from ivm.sql.parser import parse
-from ivm.sql.respelling import ON_CLOSE
-from ivm.sql.statements import DEFAULT_MAX_LAG
+from ivm.sql.parsing.parser import parse
+from ivm.sql.parsing.respelling import ON_CLOSE
 from ivm.types import definition
+from ivm.views.dataflow import dataflow_of
 from server.connectors.records import Bookmark, load_bookmark
 from server.connectors.tables import Linked
 from server.database import Database

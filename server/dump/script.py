@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from ivm.access import PUBLIC_SCHEMA
 from ivm.catalog import FIRST_ENTRIES, Catalog, Job, Member, Relation, RelationKind, Schema
+from ivm.catalog.access import PUBLIC_SCHEMA
 from ivm.environment import Locale
 from ivm.identifiers import quoted, quoted_text
 from ivm.system.rows import Row

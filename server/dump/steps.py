@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from ivm.catalog import Catalog, Member, Relation, Routine
+from ivm.catalog.namespace import NO_PATH, TEMPORARY_ALIAS, Namespace
 from ivm.environment import Locale
 from ivm.identifiers import quoted, quoted_text
-from ivm.namespace import NO_PATH, TEMPORARY_ALIAS, Namespace
 from ivm.secrets import SECRET_MARK, shown_value
 from ivm.system.definitions import Definitions
 from ivm.system.directories import Types

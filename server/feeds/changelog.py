@@ -6,13 +6,13 @@ from collections.abc import Iterable
 
 from ivm.catalog import Catalog, Job, Relation, Subscription
 from ivm.changes import Changes
-from ivm.dataflow import Dataflow, Deltas, dataflow_of
 from ivm.errors import SqlError, SqlState
-from server.counters import Counters
+from ivm.views.dataflow import Dataflow, Deltas, dataflow_of
 from server.feeds import entries
 from server.feeds.entries import Tag
 from server.feeds.routing import Reader, Router
 from server.snapshot import Snapshot
+from server.ticks.counters import Counters
 from storage.trace import EMPTY
 from storage.workspace import Workspace
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 
+from ivm.batches.zset import Sizes
 from ivm.operators.step import Pace
-from ivm.zset import Sizes
 from storage.kernel.rows import Rows
 from storage.trace import Trace
 

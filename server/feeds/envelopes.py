@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, kinds_of, layout
+from ivm.batches.pile import whole_keys
+from ivm.batches.zset import Vector, ZSet, from_numbers, nulls, repeat
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
-from ivm.layout import keys_at, kinds_of, layout
-from ivm.pile import whole_keys
 from ivm.plan.nodes import Columns
 from ivm.types import BOOL, INT8, TEXT
-from ivm.zset import Vector, ZSet, from_numbers, nulls, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.workspace import Workspace

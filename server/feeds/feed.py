@@ -7,31 +7,31 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.pile import Pile
+from ivm.batches.zset import Sizes, ZSet
 from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.analysis import calls_users_code
 from ivm.expr.evaluate import evaluate_constant
 from ivm.expr.registry import display_name
-from ivm.layout import keys_at, layout
 from ivm.operators.circuit import Circuit
 from ivm.operators.step import Inputs, Pace, Step, raise_first
-from ivm.pile import Pile
 from ivm.plan.nodes import Filter, Plan, Project, Query, Remember, Scan, Windows
 from ivm.plan.optimize import optimize
 from ivm.plan.properties import Analysis, insert_only
 from ivm.plan.restrictions import restriction
 from ivm.plan.scalars import operands
 from ivm.plan.tree import nodes
-from ivm.sql.statements import Subscribe
+from ivm.sql.bound.rows import Subscribe
 from ivm.types import definition
-from ivm.zset import Sizes, ZSet
-from server.execution import Invocation
 from server.feeds import entries
 from server.feeds.entries import Tag
 from server.feeds.envelopes import Differences, Upserts
 from server.feeds.routing import Route
-from server.queries import Reading
 from server.snapshot import Instant
+from server.statements.execution import Invocation
+from server.statements.queries import Reading
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Workspace

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from ivm.batches.layout import index_layout, keys_at, layout
 from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError
-from ivm.layout import index_layout, keys_at, layout
 from server.snapshot import Snapshot
 from server.waiting import Signal
 from storage.kernel.rows import Rows

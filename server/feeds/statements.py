@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog, Subscription
-from ivm.dataflow import dataflow_of
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.evaluate import evaluate_constant
 from ivm.expr.nodes import Expr
-from ivm.sql.statements import Acknowledge, Subscribe
-from server.execution import Invocation, Outcome
+from ivm.sql.bound.rows import Acknowledge, Subscribe
+from ivm.views.dataflow import dataflow_of
 from server.feeds import entries
 from server.feeds.feed import Feed
 from server.feeds.routing import Reader
 from server.feeds.subscription import Subscriber, too_far_behind
-from server.transaction import Compiled, StalePlan, Transaction
+from server.statements.execution import Invocation, Outcome
+from server.transactions.transaction import Compiled, StalePlan, Transaction
 from storage.trace import EMPTY
 from storage.workspace import Workspace
 

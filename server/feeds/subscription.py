@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from ivm.dataflow import dataflow_of
+from ivm.batches.zset import ZSet
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Pace
-from ivm.zset import ZSet
-from server.execution import Interrupt, Invocation, RowStream
+from ivm.views.dataflow import dataflow_of
 from server.feeds import entries
 from server.feeds.feed import Feed
 from server.feeds.routing import Reader
-from server.queries import stream
 from server.snapshot import Snapshot
+from server.statements.execution import Interrupt, Invocation, RowStream
+from server.statements.queries import stream
 from server.workers import Workers
 from storage.memory import Budget
 from storage.trace import EMPTY, Sizes, Trace

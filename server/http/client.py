@@ -12,9 +12,9 @@ from typing import Any
 from aiohttp import web
 
 from ivm.errors import SqlError, SqlState
-from server.channel import MAX_UNSENT_BYTES, Channel
-from server.connection import Identity
 from server.http.requests import CONNECTIONS
+from server.network.channel import MAX_UNSENT_BYTES, Channel
+from server.network.connection import Identity
 from wire import frontend, replies
 from wire.frontend import Message
 from wire.kernel.frames import split_messages

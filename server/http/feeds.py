@@ -13,11 +13,11 @@ from aiohttp import web
 from ivm.catalog import Catalog, Relation
 from ivm.errors import SqlError, SqlState
 from ivm.identifiers import always_quoted
-from server.connection import Identity
 from server.http.client import Client
 from server.http.events import COPY_OPTIONS, Events
 from server.http.logins import authenticate, bearer
 from server.http.requests import CONNECTIONS, Report
+from server.network.connection import Identity
 from server.security.privileges import denied
 from server.security.tokens import Filter, Grant, expired, filter_of, relation_named
 from server.session.session import clock

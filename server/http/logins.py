@@ -12,11 +12,11 @@ from typing import NamedTuple
 import msgspec
 from aiohttp import web
 
-from ivm.access import SUPERUSER, Role
+from ivm.catalog.access import SUPERUSER, Role
 from ivm.errors import SqlError, SqlState
 from ivm.sql.names import DATABASES
-from server.connection import Identity
 from server.http.requests import CONNECTIONS, Refusal, json_response, read_json
+from server.network.connection import Identity
 from server.security.login import check_connect, check_may_log_in, verifier_of, wrong_password
 from server.security.passwords import Verifier
 from server.session.session import clock

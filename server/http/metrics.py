@@ -20,11 +20,11 @@ from server.connectors import introspection as connectors
 from server.database import Database
 from server.http.logins import authenticate
 from server.http.requests import CONNECTIONS
+from server.operations.statistics import TICK_BUCKETS, Statistics
 from server.security.privileges import Guard
 from server.session import relation_reports
 from server.session.introspection import session_state
 from server.session.session import Shared
-from server.statistics import TICK_BUCKETS, Statistics
 from storage import memory
 
 # For each column: the end of its metric's name, and what it means. A counter's name ends in _total.

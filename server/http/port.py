@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from server.connection import Connections
+from server.network.connection import Connections
 from server.security.admission import StartError
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from ivm.errors import SqlError, SqlState
-from server.connection import Connections
+from server.network.connection import Connections
 
 MAX_BODY_BYTES = 4 << 20
 CONNECTIONS = web.AppKey("connections", Connections)

@@ -10,11 +10,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from server.connection import Connections
 from server.console import routes as console
 from server.http import feeds, logins, metrics, origins, sql
 from server.http.requests import CONNECTIONS, MAX_BODY_BYTES, error_response
-from server.reports import as_sql_error
+from server.network.connection import Connections
+from server.network.reports import as_sql_error
 
 logger = logging.getLogger(__name__)
 # What aiohttp says of a malformed request quotes it, credentials and all.

@@ -8,15 +8,15 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ivm.batches.layout import layout
+from ivm.batches.zset import Vector, ZSet, as_list, take
 from ivm.catalog import Catalog, Model, Routine
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate_rows import Bindings
-from ivm.layout import layout
 from ivm.operators.remember import exactly_grouped
 from ivm.python.columns import Failures
 from ivm.python.keys import Callee
 from ivm.types import SqlType, definition
-from ivm.zset import Vector, ZSet, as_list, take
 from server.models.caller import Caller
 from server.models.schedule import Item, Order
 from server.models.services import function_service, model_service

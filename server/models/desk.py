@@ -6,13 +6,13 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog
 from ivm.errors import SqlError
 from ivm.expr.evaluate import UNBOUND, Evaluator
 from ivm.operators.questions import first_rows
 from ivm.operators.remember import RememberLater
 from ivm.python.keys import callee_of
-from ivm.zset import ZSet
 from server.models.callers import Callers, rows_of
 from server.models.schedule import Item, Order
 from server.snapshot import Snapshot

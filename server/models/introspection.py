@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from ivm.catalog import Catalog, RoutineParameter
-from ivm.dataflow import dataflow_of
 from ivm.identifiers import quoted
 from ivm.operators.remember import RememberLater
 from ivm.python.keys import callee_of
 from ivm.secrets import shown_value
 from ivm.system.rows import Row
 from ivm.types import describe
+from ivm.views.dataflow import dataflow_of
 from server.database import Database
 from server.models.schedule import Totals
 from server.snapshot import Snapshot

@@ -13,7 +13,7 @@ from ivm.expr.registry import overloads
 from ivm.options import check_known
 from ivm.python.code import Shape
 from ivm.python.host import run
-from ivm.sql.windows import FUNCTIONS as WINDOW_FUNCTIONS
+from ivm.sql.scalars.windows import FUNCTIONS as WINDOW_FUNCTIONS
 from server.models.services import FUNCTION_SETTINGS, function_service
 from server.python.child.loading import Found
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ivm.access import PUBLIC, Access, Role
 from ivm.catalog import PRIVILEGES_ID, Catalog, Privileges
+from ivm.catalog.access import PUBLIC, Access, Role
 from ivm.errors import SqlError, SqlState
-from ivm.sql.access_statements import Keyword, RoleName
+from ivm.sql.bound.access import Keyword, RoleName
 
 
 @dataclass(slots=True)

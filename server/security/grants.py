@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from ivm.access import (
+from ivm.catalog.access import (
     DATABASE,
     PRIVILEGES,
     PUBLIC,
@@ -16,9 +16,9 @@ from ivm.access import (
     ObjectKind,
     Privilege,
 )
+from ivm.catalog.securables import Securable, securable, securables
 from ivm.errors import SqlError, SqlState
-from ivm.securables import Securable, securable, securables
-from ivm.sql.access_statements import (
+from ivm.sql.bound.access import (
     ChangeDefaults,
     ChangeGrants,
     Granting,

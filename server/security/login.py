@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 from scramp import ScramException, ScramMechanism
 
-from ivm.access import DATABASE, SUPERUSER, Access, ObjectKind, Privilege, Role
+from ivm.catalog.access import DATABASE, SUPERUSER, Access, ObjectKind, Privilege, Role
 from ivm.errors import SqlError, SqlState
-from server.channel import Channel
+from server.network.channel import Channel
 from server.security.admission import BINDING_MECHANISM, MECHANISM, Admission
 from server.security.passwords import Verifier
 from wire import backend, frontend

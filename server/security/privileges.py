@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ivm.access import DATABASE, ObjectKind, Privilege
 from ivm.catalog import Attribute, Catalog, UserType
+from ivm.catalog.access import DATABASE, ObjectKind, Privilege
+from ivm.catalog.namespace import UNMADE_SCHEMA
+from ivm.catalog.securables import Securable, securable
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import columns_in
-from ivm.namespace import UNMADE_SCHEMA
-from ivm.securables import Securable, securable
-from ivm.sql import statements as sql
-from ivm.sql import table_statements as tables
+from ivm.sql.bound import control, statements, tables
+from ivm.sql.bound import definitions as ddl
+from ivm.sql.bound import rows as dml
 from ivm.writes.integrity import tables_involved
 
 _TO_DRAW_ON = {ObjectKind.TABLE: Privilege.SELECT, ObjectKind.FUNCTION: Privilege.EXECUTE}
 
 
 def authorize(
-    catalog: Catalog, role: int, statement: sql.Statement, reads: Iterable[int], locks: Iterable[int] = ()
+    catalog: Catalog,
+    role: int,
+    statement: statements.Statement,
+    reads: Iterable[int],
+    locks: Iterable[int] = (),
 ) -> None:
     """`reads` are the relations whose rows the statement looks at, and the functions that it calls."""
     if catalog.access.roles:
@@ -26,20 +31,20 @@ def authorize(
         guard.statement(statement)
         for table in locks:
             guard.require(table, Privilege.UPDATE)
-        plain_view = isinstance(statement, sql.CreateView) and not statement.materialized
-        if not plain_view and not isinstance(statement, sql.CreateFunction):  # Those are checked when used.
+        plain_view = isinstance(statement, ddl.CreateView) and not statement.materialized
+        if not plain_view and not isinstance(statement, ddl.CreateFunction):  # Those are checked when used.
             guard.read(reads)
 
 
-def conceal(error: SqlError, catalog: Catalog, role: int, statement: sql.Statement) -> None:
+def conceal(error: SqlError, catalog: Catalog, role: int, statement: statements.Statement) -> None:
     """A broken constraint's detail quotes a row, which a role may be allowed to write and not to read."""
     match statement:
-        case sql.Explain(subject=subject) if not isinstance(subject, int):
+        case statements.Explain(subject=subject) if not isinstance(subject, int):
             conceal(error, catalog, role, subject)
-        case sql.WritingWith(writes=writes, main=main):
+        case dml.WritingWith(writes=writes, main=main):
             for each in (*(write.statement for write in writes), main):
                 conceal(error, catalog, role, each)
-        case sql.Insert() | sql.Update() | sql.Delete() | sql.CopyFrom() if error.state.startswith("23"):
+        case dml.Insert() | dml.Update() | dml.Delete() | dml.CopyFrom() if error.state.startswith("23"):
             # A foreign key's action may have carried the write to the table that refused it.
             involved = tables_involved(catalog, statement.table, removes=True)
             named = (id for id in involved if catalog.relations[id].name == error.table)
@@ -64,32 +69,32 @@ class Guard:
         self._access = catalog.access
         self._role = role
 
-    def statement(self, statement: sql.Statement) -> None:
+    def statement(self, statement: statements.Statement) -> None:
         match statement:
-            case sql.CopyTo(source=inner) | sql.Declare(source=inner):
+            case dml.CopyTo(source=inner) | control.Declare(source=inner):
                 self.statement(inner)
-            case sql.WritingWith(writes=writes, main=main):
+            case dml.WritingWith(writes=writes, main=main):
                 for each in (*(write.statement for write in writes), main):
                     self.statement(each)
-            case sql.Explain(subject=subject):
+            case statements.Explain(subject=subject):
                 self.read([subject]) if isinstance(subject, int) else self.statement(subject)
-            case sql.Insert(on_conflict=conflict):
+            case dml.Insert(on_conflict=conflict):
                 self._write(statement, Privilege.INSERT)
                 if conflict is not None and conflict.update is not None:
                     self.use(statement.table, Privilege.UPDATE, Privilege.SELECT)
-            case sql.Update():
+            case dml.Update():
                 self._write(statement, Privilege.UPDATE)
-            case sql.Delete():
+            case dml.Delete():
                 self._write(statement, Privilege.DELETE)
-            case sql.CopyFrom(table=table):
+            case dml.CopyFrom(table=table):
                 self.use(table, Privilege.INSERT)
-            case sql.Truncate(tables=ids, restart_identity=restarts):
+            case dml.Truncate(tables=ids, restart_identity=restarts):
                 for table in ids:
                     self.use(table, Privilege.TRUNCATE)
                 for sequence in self._catalog.sequences.values() if restarts else ():
                     if sequence.table in ids:
                         self.own(sequence.id)
-            case sql.LockTables(tables=ids, exclusive=exclusive):
+            case control.LockTables(tables=ids, exclusive=exclusive):
                 enough = (
                     Privilege.UPDATE,
                     Privilege.DELETE,
@@ -98,24 +103,24 @@ class Guard:
                 )
                 for table in ids:
                     self.use(table, *(() if any(self.has(table, each) for each in enough) else enough))
-            case sql.Subscribe(subscription=int(id)) | sql.Acknowledge(subscription=id):
+            case dml.Subscribe(subscription=int(id)) | dml.Acknowledge(subscription=id):
                 self.own(id)
-            case sql.Flush() | sql.Backup() | sql.Drop(kind="job" | "source" | "sink" | "model"):
+            case control.Flush() | dml.Backup() | ddl.Drop(kind="job" | "source" | "sink" | "model"):
                 if not self._access.is_superuser(self._role):
                     raise denied("must be superuser to run this statement")
-            case sql.AdvanceWatermark():
+            case dml.AdvanceWatermark():
                 self.use(statement.table, Privilege.INSERT)
-            case sql.CreateSubscription():
+            case ddl.CreateSubscription():
                 pass  # Whoever may read the relation may keep a place in it.
-            case _ if not isinstance(statement, sql.Select | sql.Subscribe | sql.Control):
+            case _ if not isinstance(statement, dml.Select | dml.Subscribe | control.Control):
                 self._definition(statement)
 
-    def _write(self, statement: sql.Insert | sql.Update | sql.Delete, privilege: Privilege) -> None:
+    def _write(self, statement: dml.Insert | dml.Update | dml.Delete, privilege: Privilege) -> None:
         self.use(statement.table, privilege)
         if statement.returning is not None and columns_in(*statement.returning.exprs):
             self.use(statement.table, Privilege.SELECT)
 
-    def _definition(self, statement: sql.Statement) -> None:
+    def _definition(self, statement: statements.Statement) -> None:
         catalog = self._catalog
         match statement:
             case tables.CreateTable(place=place, columns=columns, constraints=constraints):
@@ -130,39 +135,39 @@ class Guard:
                 )
                 if owner := options.get("owner"):
                     self.own(owner[0])
-            case sql.CreateSchema():
+            case ddl.CreateSchema():
                 self.require(DATABASE, Privilege.CREATE)
-            case sql.CreateEnum(place=place):
+            case ddl.CreateEnum(place=place):
                 self._create(place.schema)
-            case sql.CreateFunction(routine=routine, replace=replace):
+            case ddl.CreateFunction(routine=routine, replace=replace):
                 if routine.code and not self._access.is_superuser(self._role):
                     raise denied("permission denied for language python", "Only superusers may use it.")
                 self._create(routine.schema)
                 if replace and routine.id:
                     self.own(routine.id)
-            case sql.AddEnumLabel(type=enum):
+            case ddl.AddEnumLabel(type=enum):
                 self.own(enum.oid)
-            case sql.CreateView(place=place, replace=replace):
+            case ddl.CreateView(place=place, replace=replace):
                 self._create(place.schema)
                 if replace and (old := catalog.named.get(("relation", *place))):
                     self.own(old.id)
-            case sql.CreateIndex(relation=relation):
+            case ddl.CreateIndex(relation=relation):
                 self.own(relation)
                 self._create(catalog.relations[relation].schema)
-            case sql.Refresh(view=id) | sql.Comment(target=sql.Target(entry=id)):
+            case ddl.Refresh(view=id) | ddl.Comment(target=ddl.Target(entry=id)):
                 self.own(id)
-            case sql.Rename(target=target):
+            case ddl.Rename(target=target):
                 self.own(target.entry)
                 schema = self._find(target.entry).schema
                 if target.part is None:
                     self.require(DATABASE, Privilege.CREATE) if schema is None else self._create(schema)
-            case sql.SetSchema(entry=id, schema=schema):
+            case ddl.SetSchema(entry=id, schema=schema):
                 self.own(id)
                 self._create(schema)
-            case sql.Drop(targets=targets):
+            case ddl.Drop(targets=targets):
                 for target in targets:
                     self._drop(target.entry)
-            case _ if not isinstance(statement, sql.Skip) and not self._access.is_superuser(self._role):
+            case _ if not isinstance(statement, ddl.Skip) and not self._access.is_superuser(self._role):
                 raise denied("must be superuser to run this statement")
 
     def _create(self, schema: int) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ivm.access import SUPERUSER, Acl, Membership, Role
+from ivm.catalog.access import SUPERUSER, Acl, Membership, Role
+from ivm.catalog.securables import securables
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.securables import securables
-from ivm.sql.access_statements import (
+from ivm.sql.bound.access import (
     AlterRole,
     ChangeMembers,
     CreateRole,

@@ -16,10 +16,10 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from ivm.catalog import Relation
+from ivm.catalog.namespace import Namespace
 from ivm.errors import SqlError, SqlState
-from ivm.namespace import Namespace
 from ivm.system.directories import Classes
-from server.counters import Counters
+from server.ticks.counters import Counters
 
 MAX_FILTER_BYTES = 2000  # A token has to fit in an address.
 _KEY_COUNTERS = [f"feed_key.{part}" for part in range(4)]

@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ivm.access import SUPERUSER
 from ivm.catalog import PRIVILEGES_ID, FirstAcl, Privileges
-from ivm.securables import Securable
-from ivm.sql import access_statements as sql
-from ivm.sql.statements import CreateSchema, Drop, Target
-from server.compile import compile_statement
+from ivm.catalog.access import SUPERUSER
+from ivm.catalog.securables import Securable
+from ivm.sql.bound import access as sql
+from ivm.sql.bound.definitions import CreateSchema, Drop, Target
 from server.definitions.draft import Draft, run_draft
-from server.execution import Outcome
 from server.security import grants, roles
 from server.security.editor import Editor
 from server.session.prepared import Plan
 from server.session.session import Session
-from server.transaction import Transaction
+from server.statements.compile import compile_statement
+from server.statements.execution import Outcome
+from server.transactions.transaction import Transaction
 
 _EDITS: dict[type, Callable[[Editor, Any], None]] = {
     sql.CreateRole: roles.create_role,

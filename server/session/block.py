@@ -10,16 +10,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from ivm.errors import SqlError, SqlState
-from ivm.sql.statements import TransactionMode
+from ivm.sql.bound.control import TransactionMode
 from server.connectors.waits import settle
 from server.database import Database
-from server.execution import Invocation
 from server.session.ending import before_commit, has_duties
 from server.session.notifications import Action, Mailbox, discard
 from server.session.portals import Portal, Portals
 from server.settings import checks
 from server.settings.values import Settings, Values
-from server.transaction import Transaction
+from server.statements.execution import Invocation
+from server.transactions.transaction import Transaction
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ivm.batches.zset import ZSet
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.plan.nodes import Columns
-from ivm.sql.statements import (
+from ivm.sql.bound.control import (
     Begin,
     Declare,
     End,
@@ -25,11 +26,8 @@ from ivm.sql.statements import (
     Show,
     Vacuum,
 )
-from ivm.zset import ZSet
 from server.connectors.waits import flush
-from server.constraints import set_constraints
-from server.execution import Interrupt, Outcome
-from server.results import RowReader, row_encoder
+from server.network.results import RowReader, row_encoder
 from server.session.block import outside_block
 from server.session.ending import drop_quietly
 from server.session.notifications import Joined, Left
@@ -38,7 +36,9 @@ from server.session.prepared import Plan, Prepared
 from server.session.session import Session
 from server.settings import flink
 from server.settings.definitions import SETTINGS
-from server.transaction import StalePlan
+from server.statements.execution import Interrupt, Outcome
+from server.transactions.constraints import set_constraints
+from server.transactions.transaction import StalePlan
 from storage.kinds import Kind
 
 _ALL_BINARY = b"\0\1"

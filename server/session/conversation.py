@@ -9,13 +9,11 @@ from time import time
 from typing import Any
 
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.sql.statements import Fetch
+from ivm.sql.bound.control import Fetch
 from ivm.types import INTERVAL
-from server.channel import Channel, Disconnected
-from server.execution import Interrupt
-from server.queries import ReadyRows
-from server.reports import as_sql_error, report
-from server.results import EXHAUSTED, RowReader, row_encoder, send_rows
+from server.network.channel import Channel, Disconnected
+from server.network.reports import as_sql_error, report
+from server.network.results import EXHAUSTED, RowReader, row_encoder, send_rows
 from server.security.privileges import conceal
 from server.session.block import in_failed_block
 from server.session.dispatch import start
@@ -24,7 +22,9 @@ from server.session.prepared import Plan, Prepared
 from server.session.session import Session, clock
 from server.settings.definitions import REPORTED
 from server.settings.values import Values
-from server.transaction import StalePlan
+from server.statements.execution import Interrupt
+from server.statements.queries import ReadyRows
+from server.transactions.transaction import StalePlan
 from wire import backend, frontend
 from wire.errors import FramingError, WireError
 from wire.kernel.frames import decode_bind

@@ -9,17 +9,19 @@ from typing import Any
 from ivm.errors import unsupported
 from ivm.expr.evaluate import evaluate_constant
 from ivm.plan.nodes import Columns
-from ivm.sql.access_statements import AccessChange
-from ivm.sql.statements import CopyFrom, CopyTo, Definition, Execute, LateCall
-from server.compile import compile_statement
+from ivm.sql.bound.access import AccessChange
+from ivm.sql.bound.control import Execute, LateCall
+from ivm.sql.bound.definitions import Definition
+from ivm.sql.bound.rows import CopyFrom, CopyTo
 from server.copy.inbound import copy_from_client
 from server.copy.outbound import copy_to_client
-from server.execution import Outcome
 from server.security.privileges import authorize
 from server.session.access import change_access, define
 from server.session.control import run_control
 from server.session.prepared import Plan
 from server.session.session import Session
+from server.statements.compile import compile_statement
+from server.statements.execution import Outcome
 
 
 def start(session: Session, plan: Plan, params: Sequence[Any], columns: Columns | None) -> Awaitable[Outcome]:

@@ -10,19 +10,23 @@ from msgspec.structs import replace
 from ivm.catalog import OnCommit, Schema
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError, SqlState
-from ivm.sql.statements import Target
-from server.constraints import check_constraints
+from ivm.sql.bound.definitions import Target
 from server.database import Database
 from server.definitions.draft import Draft, run_draft
 from server.definitions.drop import drop_targets
 from server.definitions.filling import catch_up
-from server.execution import Interrupt, Invocation
-from server.transaction import Transaction
+from server.statements.execution import Interrupt, Invocation
+from server.transactions.constraints import check_constraints
+from server.transactions.transaction import Transaction
 
 
 def has_duties(transaction: Transaction) -> bool:
     changes = transaction.changes
-    return bool(changes.doubts or changes.fills or ((changes.added or changes.entries) and transaction.catalog.transient))
+    return bool(
+        changes.doubts
+        or changes.fills
+        or ((changes.added or changes.entries) and transaction.catalog.transient)
+    )
 
 
 async def before_commit(transaction: Transaction, invocation: Invocation) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Sequence
 
-from ivm.zset import ZSet
+from ivm.batches.zset import ZSet
 from server.database import Database
-from server.execution import Interrupt, Outcome, RowStream
 from server.security.privileges import Guard
+from server.statements.execution import Interrupt, Outcome, RowStream
 
 
 class GuardedFeed:

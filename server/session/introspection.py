@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from ivm.sql.parser import Parsed
-from ivm.sql.tokens import without_strings
+from ivm.sql.parsing.parser import Parsed
+from ivm.sql.parsing.tokens import without_strings
 from ivm.system.directories import Types
 from ivm.system.objects import objects_of
 from ivm.system.rows import Row

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple, TypeAlias
 
+from ivm.batches.zset import ZSet, as_list
 from ivm.errors import SqlError, SqlState
-from ivm.sql.statements import FEED_PREFIX
-from ivm.zset import ZSet, as_list
-from server.channel import Channel
-from server.execution import Interrupt, RowStream
-from server.reports import as_sql_error, report
-from server.results import FEED_ROWS_AT_ONCE, RowReader
+from ivm.sql.bound.control import FEED_PREFIX
+from server.network.channel import Channel
+from server.network.reports import as_sql_error, report
+from server.network.results import FEED_ROWS_AT_ONCE, RowReader
+from server.statements.execution import Interrupt, RowStream
 from wire import backend
 
 MAX_CHANNEL_BYTES = 63

@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec import Struct
 
+from ivm.batches.zset import ZSet
 from ivm.errors import SqlError, SqlState
 from ivm.plan.nodes import Columns
-from ivm.zset import ZSet
-from server.execution import Interrupt
-from server.results import RowEncoder, RowReader
+from server.network.results import RowEncoder, RowReader
 from server.session.prepared import Prepared
+from server.statements.execution import Interrupt
 from wire.text import decode_text
 
 

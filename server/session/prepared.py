@@ -10,20 +10,24 @@ from typing import Any
 from weakref import WeakSet
 
 from ivm.catalog import FIRST_ID, Catalog, UserType
+from ivm.catalog.namespace import Namespace, SearchPath
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
-from ivm.namespace import Namespace, SearchPath
 from ivm.plan.nodes import Columns
-from ivm.sql import Parsed, bind, lifting, parse
-from ivm.sql.origins import Origin
-from ivm.sql.statements import Control, CopyFrom, CopyTo, Declare, Definition, Listen, Show, Statement
+from ivm.sql import Parsed, bind, parse
+from ivm.sql.bound.control import Control, Declare, Listen, Show
+from ivm.sql.bound.definitions import Definition
+from ivm.sql.bound.rows import CopyFrom, CopyTo
+from ivm.sql.bound.statements import Statement
+from ivm.sql.parsing import lifting
+from ivm.sql.query.origins import Origin
 from ivm.system.directories import definition_within
 from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, array_of, type_with_oid
-from server.compile import Compiled, compile_statement
-from server.reports import as_sql_error
-from server.results import RowEncoder, binary_flags
+from server.network.reports import as_sql_error
+from server.network.results import RowEncoder, binary_flags
 from server.settings.definitions import find_setting
+from server.statements.compile import Compiled, compile_statement
 from wire.errors import WireError
 from wire.text import decode_text
 

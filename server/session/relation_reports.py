@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ivm.catalog import Catalog, Relation, RelationKind
-from ivm.dataflow import View, dataflow_of, scanned
-from ivm.namespace import Namespace
+from ivm.catalog.namespace import Namespace
 from ivm.operators.gauges import STEPS, TIME
-from ivm.profile import rows_given, rows_read
-from ivm.sql.respelling import query_text
+from ivm.sql.parsing.respelling import query_text
 from ivm.system.rows import Row
 from ivm.types import Interval
+from ivm.views.dataflow import dataflow_of
+from ivm.views.profile import rows_given, rows_read
+from ivm.views.view import View, scanned
 from server.connectors.records import load_bookmark
 from server.security.privileges import Guard
 from storage.trace import EMPTY, Trace

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ivm.access import Privilege
 from ivm.catalog import SequenceGenerator
+from ivm.catalog.access import Privilege
 from ivm.errors import SqlError, SqlState
 from server.security.privileges import Guard, denied
 

@@ -7,21 +7,21 @@ from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ivm.access import SUPERUSER
 from ivm.catalog import Catalog
+from ivm.catalog.access import SUPERUSER
+from ivm.catalog.namespace import Namespace, SearchPath, temporary_schema_name
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
-from ivm.namespace import Namespace, SearchPath, temporary_schema_name
 from ivm.operators.step import Pace
 from ivm.plan.nodes import Columns
-from ivm.sql.statements import Execute, Fetch, Subscribe, TransactionMode
+from ivm.sql.bound.control import Execute, Fetch, TransactionMode
+from ivm.sql.bound.rows import Subscribe
 from ivm.system.rows import Row
-from server.channel import Channel
 from server.connectors.preview import Preview
 from server.connectors.tables import Linked
 from server.database import Database
-from server.execution import Interrupt, Invocation, Outcome
-from server.reports import report
+from server.network.channel import Channel
+from server.network.reports import report
 from server.security.privileges import Guard, denied
 from server.security.tokens import Grant, parsed_filter, relation_named
 from server.session.block import Block, in_failed_block
@@ -35,6 +35,7 @@ from server.session.sequences import SessionSequences
 from server.settings.checks import schema_names
 from server.settings.definitions import NO_ROLE
 from server.settings.values import Settings, Values
+from server.statements.execution import Interrupt, Invocation, Outcome
 from storage.trace import Trace
 from storage.workspace import Spill
 from wire.text import decode_text

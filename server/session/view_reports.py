@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from ivm.batches.pile import batches_of
+from ivm.batches.zset import as_list
 from ivm.catalog import Catalog, Relation, Watermark
-from ivm.dataflow import View, dataflow_of
-from ivm.late import late_rows
 from ivm.operators.step import ERRORS, MAX_LATE_ROWS
-from ivm.pile import batches_of
 from ivm.plan.explain import titles
-from ivm.profile import profile
 from ivm.system.rows import Row
 from ivm.types import TIMESTAMP
 from ivm.types.calendar import INFINITY, MINUS_INFINITY
 from ivm.types.zones import find_zone
+from ivm.views.dataflow import dataflow_of
+from ivm.views.late import late_rows
+from ivm.views.profile import profile
+from ivm.views.view import View
 from ivm.watermarks import watermark_in
-from ivm.zset import as_list
 from server.connectors.introspection import decode_errors
 from server.security.privileges import Guard
 from server.session.relation_reports import as_interval

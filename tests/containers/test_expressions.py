@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from ivm.zset import Sizes
+from ivm.batches.zset import Sizes
 from tests.support.compare import difference, outcome
 
 FILES = sorted((Path(__file__).parent / "expressions").glob("*.toml"))

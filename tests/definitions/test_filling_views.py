@@ -7,7 +7,7 @@ import pytest
 from psycopg import errors
 
 from ivm.changes import Changes
-from server.fills import Fills
+from server.ticks.fills import Fills
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY
 from tests.support.waiting import eventually, in_background

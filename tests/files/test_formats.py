@@ -10,8 +10,8 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerialize
 from confluent_kafka.serialization import MessageField, SerializationContext
 
 from ivm import types
+from ivm.batches.zset import as_list
 from ivm.environment import Locale
-from ivm.zset import as_list
 from server.connectors.base import Field
 from server.connectors.formats import format_named
 from server.connectors.formats.cells import formatted

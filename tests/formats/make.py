@@ -14,7 +14,7 @@ import lmdb
 from msgspec.structs import replace
 
 from ivm.catalog import Leftover
-from server.stored_catalog import CATALOG_TRACE, catalog_changes, load_catalog
+from server.ticks.stored_catalog import CATALOG_TRACE, catalog_changes, load_catalog
 from storage.directory import FORMAT_VERSION
 from storage.store import Store
 from tests.support.server import Server

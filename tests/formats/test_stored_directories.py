@@ -11,8 +11,8 @@ from ivm.catalog import Entry
 from ivm.plan import nodes as plan
 from ivm.plan.stored import packed
 from ivm.plan.tree import nodes
-from server.stored_catalog import CATALOG_TRACE, load_catalog
-from server.verification import Verdict, verify
+from server.operations.verification import Verdict, verify
+from server.ticks.stored_catalog import CATALOG_TRACE, load_catalog
 from storage.directory import FORMAT_VERSION
 from storage.store import Store
 from tests.formats.make import HERE, backlog, find_model, shown

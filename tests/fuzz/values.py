@@ -12,7 +12,7 @@ from ivm import types
 from ivm.environment import Locale
 from ivm.errors import SqlError
 from ivm.expr.evaluate_arrays import working_values
-from ivm.sql.parser import parse
+from ivm.sql.parsing.parser import parse
 from ivm.types import json_text
 from ivm.types.json_columns import Objects, split_arrays
 from storage.kernel.columns import to_array

@@ -9,7 +9,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from ivm import vector_loops
+from ivm.batches import vector_loops
 from ivm.operators.window import loops as window_loops
 from ivm.types.decimals import Decimals, Operation
 from storage.kernel.columns import to_array, to_list

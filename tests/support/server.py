@@ -22,7 +22,7 @@ FORK.set_forkserver_preload(["pytest", "psycopg", "server.listener", __name__])
 
 def shrink_sizes():
     """A few rows then take the paths of many: Arrow, several batches, segments, merges and spills."""
-    from ivm import zset
+    from ivm.batches import zset
     from storage import trace
 
     zset.Sizes.small = 0
@@ -39,8 +39,8 @@ def run_child(directory, host, profile, rules, log, ready):
         os.dup2(output.fileno(), 2)
     from server.http.port import HttpSettings
     from server.listener import serve
-    from server.logs import logging_to_stderr
-    from server.memory import set_limit
+    from server.operations.logs import logging_to_stderr
+    from server.operations.memory import set_limit
     from server.security.admission import Admission
 
     paused, max_disk = rules.pop("paused", False), rules.pop("max_disk", None)
@@ -146,7 +146,7 @@ class Server:
 
 def outlast_a_heartbeat():
     """For `prepare`: the server's periodic work then runs in the middle of each change of definitions."""
-    from server.stored_catalog import CATALOG_TRACE
+    from server.ticks.stored_catalog import CATALOG_TRACE
     from storage.store import Store
 
     def commit(store, traces, *rest, usual=Store.commit):

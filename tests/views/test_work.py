@@ -6,18 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from ivm.batches.layout import index_layout
+from ivm.batches.zset import ZSet, as_list
 from ivm.catalog import Attribute, Catalog, Index, IndexKey, Relation, RelationKind
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError
-from ivm.layout import index_layout
 from ivm.operators.circuit import Circuit
 from ivm.operators.recursion.loop import Limits
 from ivm.operators.step import Allowance, Inputs, Pace, Step, TooMuchWork, raise_first
 from ivm.plan.optimize import optimize
 from ivm.sql.commands import bind
-from ivm.sql.parser import parse
+from ivm.sql.parsing.parser import parse
 from ivm.types import INT8
-from ivm.zset import ZSet, as_list
 from storage.workspace import Workspace
 
 INDEX = Index(20001, None, (IndexKey(0), IndexKey(1)))

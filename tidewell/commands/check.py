@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from server.listener import RECURSION_LIMIT, THREAD_STACK_BYTES
-from server.verification import Verdict, verify
+from server.operations.verification import Verdict, verify
 from storage.errors import StoreError
 
 

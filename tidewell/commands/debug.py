@@ -15,10 +15,10 @@ import psycopg
 from psycopg import sql
 from pyarrow import fs
 
+from ivm.batches.zset import ZSet, as_list
 from ivm.environment import Locale
 from ivm.secrets import shown_value
 from ivm.types import INT8, TEXT, definition
-from ivm.zset import ZSet, as_list
 from server.connectors.base import Field
 from server.connectors.formats.cells import formatted
 from server.connectors.formats.csv import FORMAT as CSV

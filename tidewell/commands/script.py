@@ -11,8 +11,8 @@ from pathlib import Path
 import click
 
 from ivm.errors import SqlError
-from ivm.sql.parser import parse
-from ivm.sql.tokens import Tokens, split_statements, tokenize
+from ivm.sql.parsing.parser import parse
+from ivm.sql.parsing.tokens import Tokens, split_statements, tokenize
 from tidewell.commands.client import described
 
 _PARAMETER = re.compile(r"\$\{([\w.-]+)\}")

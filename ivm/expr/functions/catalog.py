@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ivm.access import ObjectKind, Privilege
+from ivm.batches.zset import Sizes, ZSet
 from ivm.catalog import Relation
+from ivm.catalog.access import ObjectKind, Privilege
+from ivm.catalog.namespace import Namespace
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate_arrays import working_values
 from ivm.expr.functions.object_names import catalog_function, family
 from ivm.expr.functions.session import STABLE, VOLATILE, session_of
 from ivm.expr.registry import Family, Form
-from ivm.namespace import Namespace
-from ivm.sql.respelling import body_text, query_text
-from ivm.sql.tokens import keywords
+from ivm.sql.parsing.respelling import body_text, query_text
+from ivm.sql.parsing.tokens import keywords
 from ivm.system import relations
 from ivm.system.definitions import Definitions
 from ivm.system.deparse import without_casts
@@ -28,7 +29,6 @@ from ivm.system.rows.dependencies import Address, comment_on
 from ivm.system.trees import Tree, expressions_at
 from ivm.system.viewpoint import namespace_of
 from ivm.types.object_names import ObjectName
-from ivm.zset import Sizes, ZSet
 
 internal = Family(family.title, internal=True)
 _ENCODINGS = {0: "SQL_ASCII", 6: "UTF8"}

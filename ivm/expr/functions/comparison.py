@@ -9,6 +9,7 @@ from typing import Any, Unpack
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.vector_loops import compare_values
 from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.vectors import anywhere, as_column, row_count
 from ivm.expr.implementation import Implementation
@@ -16,7 +17,6 @@ from ivm.expr.registry import Family, Form, Options, implementation
 from ivm.types import BOOL, SqlType, definition, interval, scaled, type_named
 from ivm.types.buffers import typed
 from ivm.types.decimals import Operation
-from ivm.vector_loops import compare_values
 from storage.kernel.columns import numeric_as_text
 from storage.kinds import Kind
 

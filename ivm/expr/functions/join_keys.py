@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from ivm.batches.zset import present
 from ivm.expr.functions.temporal import INFINITIES
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family
 from ivm.types import SqlType
 from ivm.types.arrays import Array
 from ivm.types.buffers import numbers, require
-from ivm.zset import present
 
 family = Family("Join keys", internal=True)
 _ENDLESS = 1 << 62  # The stretch of infinite dates and times alike.

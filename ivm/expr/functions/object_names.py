@@ -5,13 +5,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Unpack
 
+from ivm.catalog.namespace import Namespace
 from ivm.environment import Environment
 from ivm.expr.functions import casts
 from ivm.expr.functions.casts import ASSIGNMENT, EXPLICIT, IMPLICIT
 from ivm.expr.functions.session import STABLE, session_of
 from ivm.expr.implementation import Implementation
 from ivm.expr.registry import Family, Form, Options
-from ivm.namespace import Namespace
 from ivm.system.directories import DIRECTORIES, Classes, Functions, NotFound, Types
 from ivm.system.viewpoint import namespace_of
 from ivm.types import SqlType, definition

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
-from ivm.access import DATABASE, PRIVILEGES, PUBLIC, Acl, ObjectKind, Privilege
 from ivm.catalog import SYSTEM_SCHEMAS, Relation
+from ivm.catalog.access import DATABASE, PRIVILEGES, PUBLIC, Acl, ObjectKind, Privilege
+from ivm.catalog.namespace import Namespace
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.object_names import catalog_function, family
 from ivm.expr.functions.session import STABLE, session_of
-from ivm.namespace import Namespace
 from ivm.system import acls, relations
 from ivm.system.directories import Classes, Roles, Schemas, Signatures, Types
 from ivm.system.viewpoint import namespace_of

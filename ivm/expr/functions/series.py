@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ivm.batches.zset import Sizes
 from ivm.expr.functions.numerics import add
 from ivm.expr.functions.temporal import INFINITIES, operand_of, with_session_zone
 from ivm.expr.functions.time_arithmetic import shift
@@ -19,7 +20,6 @@ from ivm.types.calendar import checked_timestamp
 from ivm.types.interval import fields, span
 from ivm.types.numeric import ONE
 from ivm.types.zones import UTC_ZONE, Zone
-from ivm.zset import Sizes
 
 family = Family("Series")
 _DOC = "The values from the first argument to the second, a step apart."

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import afford_values
 from ivm.errors import SqlError, SqlState
 from ivm.expr.functions.vectors import converted, varies, with_constants
 from ivm.expr.registry import Family, Form
@@ -16,7 +17,6 @@ from ivm.types.buffers import column, from_parts, join_texts, numbers, require, 
 from ivm.types.characters import is_alphanumeric, is_ascii, lower, lower_column, upper, upper_column
 from ivm.types.integers import INTEGER
 from ivm.types.strings import LONGEST_VALUE
-from ivm.zset import afford_values
 
 family = Family("Strings")
 binary = Family("Binary strings")

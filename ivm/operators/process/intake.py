@@ -9,15 +9,15 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import Ints, Sizes, Vector, ZSet, as_ints, from_numbers, nulls
 from ivm.catalog import Catalog
-from ivm.layout import keys_at, layout
 from ivm.operators.scan import is_in_order
 from ivm.operators.step import Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, times_of
 from ivm.plan import nodes
 from ivm.plan.deliveries import keyed_with_numbers
 from ivm.types import INT8
-from ivm.zset import Ints, Sizes, Vector, ZSet, as_ints, from_numbers, nulls
 
 _MOST_ROWS = 16_384  # The child holds them all as Python objects, and their keys' state too.
 _TABLE, _TIME, _KEYS = 1, 4, 5  # Positions in its batches.

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivm.layout import keys_at, layout
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.pile import Pile
+from ivm.batches.zset import Ints, Vector, ZSet, as_ints, from_numbers, present, spread
 from ivm.operators.step import NewTrace, Step, layout_of
 from ivm.operators.time.alarms import Alarms
 from ivm.operators.time.lifetimes import expiry
 from ivm.operators.time.timeline import rows_under
-from ivm.pile import Pile
 from ivm.plan import nodes
 from ivm.python.batches import Reply
 from ivm.types import BYTEA, INT8
 from ivm.types.calendar import INFINITY
 from ivm.watermarks import holding, watermark_in
-from ivm.zset import Ints, Vector, ZSet, as_ints, from_numbers, present, spread
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

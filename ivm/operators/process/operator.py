@@ -10,11 +10,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Sizes, ZSet, as_array, as_list
 from ivm.catalog import Catalog
 from ivm.errors import SqlError
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column
-from ivm.layout import kinds_of
 from ivm.operators.process.intake import Intake
 from ivm.operators.process.memories import Memories, Recalled, Rung
 from ivm.operators.process.refusals import Refusals
@@ -29,7 +30,6 @@ from ivm.python.host import run
 from ivm.types import TEXT, TIMESTAMPTZ
 from ivm.types.calendar import INFINITY, MINUS_INFINITY, UNIX_EPOCH
 from ivm.watermarks import watermark_in
-from ivm.zset import Sizes, ZSet, as_array, as_list
 from storage.kinds import Kind
 
 _TIMER = Column(TEXT, -1, "timer")

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ivm.batches.zset import Mask, ZSet
 from ivm.errors import SqlError, error_from, error_text
 from ivm.operators.step import NewTrace, Step, layout_of
 from ivm.plan.nodes import Columns
-from ivm.zset import Mask, ZSet
 from storage.kernel.rows import Rows
 
 

@@ -9,9 +9,9 @@ from copy import copy
 
 import numpy as np
 
+from ivm.batches.zset import ZSet, repeat
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Inputs, Operator, Step
-from ivm.zset import ZSet, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import Trace

@@ -18,16 +18,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ivm.batches.layout import Key, keys_at, layout
+from ivm.batches.pile import Pile, batches_of
+from ivm.batches.zset import Ints, ZSet, as_ints, from_numbers
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column
-from ivm.layout import Key, keys_at, layout
 from ivm.operators.recursion.loop import Limits, Loop, in_round, size_of, too_large, too_many_rounds
 from ivm.operators.recursion.walks import is_walk
 from ivm.operators.step import NewTrace, Operator, Step, layout_of
-from ivm.pile import Pile, batches_of
 from ivm.plan import nodes
 from ivm.types import INT8, TEXT
-from ivm.zset import Ints, ZSet, as_ints, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ivm.batches.zset import Sizes, ZSet
 from ivm.errors import SqlError
 from ivm.operators.recursion.loop import Limits, Loop, in_round, size_of, too_large, too_many_rounds
 from ivm.operators.step import NewTrace, Operator, Step, layout_of
 from ivm.plan import nodes
-from ivm.zset import Sizes, ZSet
 
 # Small rounds are passed on together, but only so many that a reader who stops early has wasted little.
 _SHARE_AHEAD = 32

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from ivm.layout import keys_at, layout
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import Ints, ZSet, from_numbers
 from ivm.operators.step import NewTrace, Step, layout_of
 from ivm.operators.time.timeline import take_between, time_key
 from ivm.plan.nodes import Columns
 from ivm.types import INT8
-from ivm.zset import Ints, ZSet, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

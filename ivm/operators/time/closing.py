@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ivm.layout import keys_at, layout
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import ZSet, as_ints, repeat
 from ivm.operators.aggregate import Aggregate
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.alarms import Alarms
@@ -22,7 +23,6 @@ from ivm.operators.window.maintained import Window
 from ivm.plan import nodes
 from ivm.plan.time.frontiers import NEVER, plus, value_of
 from ivm.types.calendar import MINUS_INFINITY, SECOND
-from ivm.zset import ZSet, as_ints, repeat
 from storage.kinds import Kind
 
 

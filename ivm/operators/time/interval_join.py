@@ -12,18 +12,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ivm.layout import keys_at, layout
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.parts import taken_in_parts
+from ivm.batches.zset import Ints, Mask, ZSet, as_ints, from_numbers, present
 from ivm.operators.join import Condition, beside, verdicts
 from ivm.operators.loops import pair_up
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, drop_before, take_between, time_key, times_of
-from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
 from ivm.plan.time.frontiers import plus
 from ivm.types import INT8
 from ivm.types.calendar import SECOND
-from ivm.zset import Ints, Mask, ZSet, as_ints, from_numbers, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

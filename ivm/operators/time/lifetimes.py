@@ -10,11 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
-from ivm.layout import Layout, keys_at, layout
+from ivm.batches.layout import Layout, keys_at, layout
+from ivm.batches.zset import ZSet
 from ivm.operators.step import NewTrace, Operator, Step, Timed, layout_of, positions_of
 from ivm.operators.time.timeline import drop_before, read_range, rows_under
 from ivm.plan.nodes import Columns
-from ivm.zset import ZSet
 from storage.kernel.rows import Rows
 
 _TIME = struct.Struct(">Q")

@@ -8,13 +8,13 @@ Cost:  one question for each distinct key of a batch.
 from collections.abc import Iterator
 from itertools import count
 
+from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog
 from ivm.operators.join import Join
 from ivm.operators.questions import Asker, Questions
 from ivm.operators.recursion.loop import PreviousRound
 from ivm.operators.step import Inputs, NewTrace, Operator, Step
 from ivm.plan import nodes
-from ivm.zset import ZSet
 from storage.workspace import Workspace
 
 _RELEASED = 0

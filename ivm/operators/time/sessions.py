@@ -11,16 +11,16 @@ from itertools import count
 
 import numpy as np
 
-from ivm.layout import keys_at, layout
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.pile import whole_keys
+from ivm.batches.zset import Ints, ZSet, as_ints, from_numbers
 from ivm.operators.aggregate import Aggregate
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.alarms import Alarms
 from ivm.operators.time.timeline import rows_under
 from ivm.operators.time.windows import CLOSED, reject, timely
-from ivm.pile import whole_keys
 from ivm.plan import nodes
 from ivm.plan.time.frontiers import NEVER, plus
-from ivm.zset import Ints, ZSet, as_ints, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

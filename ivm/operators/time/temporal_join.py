@@ -10,19 +10,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.pile import whole_keys
+from ivm.batches.zset import Ints, Mask, ZSet, as_ints, from_numbers, is_true, present
 from ivm.expr.evaluate import Evaluator, as_filter
-from ivm.layout import keys_at, layout
 from ivm.operators.join import beside, verdicts
 from ivm.operators.step import NewTrace, Operator, Step, positions_of
 from ivm.operators.time.alarms import Alarms
 from ivm.operators.time.timeline import BEHIND, NO_TIME, rows_under, take_between, times_of
-from ivm.pile import whole_keys
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
 from ivm.plan.time.frontiers import NEVER, value_of
 from ivm.types import BOOL, INT8
 from ivm.types.calendar import INFINITY
-from ivm.zset import Ints, Mask, ZSet, as_ints, from_numbers, is_true, present
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from ivm.layout import keys_at, layout
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import Ints, Mask, Sizes, Vector, ZSet
 from ivm.operators.step import Step
 from ivm.plan.time.shapes import LONGEST
 from ivm.types import INT8
 from ivm.types.calendar import FIRST_TIMESTAMP, INFINITY, LAST_TIMESTAMP, MINUS_INFINITY
-from ivm.zset import Ints, Mask, Sizes, Vector, ZSet
 from storage.kernel.rows import Rows
 
 _TIME = layout((INT8,), keys_at([0]))

@@ -10,16 +10,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, layout
+from ivm.batches.zset import ZSet, from_numbers, is_true, present, repeat
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.nodes import Column
-from ivm.layout import keys_at, layout
 from ivm.operators.step import NewTrace, Operator, Step, Timed, layout_of, positions_of
 from ivm.operators.time.timeline import drop_before, read_range
 from ivm.plan import nodes
 from ivm.plan.scalars import operate
 from ivm.plan.time.now import NOW
 from ivm.types.calendar import UNIX_EPOCH
-from ivm.zset import ZSet, from_numbers, is_true, present, repeat
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import EMPTY, after_prefix

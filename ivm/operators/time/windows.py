@@ -8,14 +8,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivm.batches.parts import taken_in_parts
+from ivm.batches.zset import Ints, Mask, ZSet, from_numbers
 from ivm.operators.step import Operator, Step, positions_of
 from ivm.operators.time.timeline import NO_TIME, times_of
-from ivm.parts import taken_in_parts
 from ivm.plan import nodes
 from ivm.plan.time.frontiers import value_of
 from ivm.plan.time.shapes import Shape, WindowKind
 from ivm.types.calendar import INFINITY, MINUS_INFINITY
-from ivm.zset import Ints, Mask, ZSet, from_numbers
 from storage.kinds import Kind
 
 CLOSED = "the row arrived after its window had closed"

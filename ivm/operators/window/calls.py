@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ivm.batches.layout import keys_at, kinds_of, layout
+from ivm.batches.zset import Ints, Vector, ZSet, nulls, spread
 from ivm.errors import error_text
-from ivm.layout import keys_at, kinds_of, layout
 from ivm.operators.step import Step, positions_of, without_failed
 from ivm.operators.top_n import sort_keys
 from ivm.operators.window import folds, functions
@@ -14,7 +15,6 @@ from ivm.operators.window.stretches import Stretches
 from ivm.plan import nodes
 from ivm.plan.nodes import Fold
 from ivm.types import TEXT, SqlType, definition
-from ivm.zset import Ints, Vector, ZSet, nulls, spread
 from storage.kinds import Kind
 
 _FUNCTIONS: dict[str, type[Function]] = {

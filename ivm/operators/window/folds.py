@@ -8,24 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ivm.errors import SqlError, SqlState
-from ivm.expr.evaluate import Evaluator
-from ivm.expr.evaluate_arrays import physical_values, working_values
-from ivm.expr.nodes import Case, Expr
-from ivm.expr.registry import implementation
-from ivm.layout import Key, layout
-from ivm.operators.step import Step, positions_of
-from ivm.operators.window.frames import Pieces
-from ivm.operators.window.functions import Failures, Framed, fail_where, from_optional_numbers
-from ivm.operators.window.loops import add_in_order
-from ivm.operators.window.stretches import Stretches, running_totals
-from ivm.plan import nodes
-from ivm.plan.nodes import Fold
-from ivm.plan.scalars import bigint, cast, connect, is_null, negate, null
-from ivm.types import INT8
-from ivm.types.numeric import EXACT, ZERO, rescale, scale_of, to_text
-from ivm.types.scaled import Scaled, is_scaled
-from ivm.zset import (
+from ivm.batches.layout import Key, layout
+from ivm.batches.zset import (
     Ints,
     Mask,
     Vector,
@@ -38,6 +22,22 @@ from ivm.zset import (
     present,
     take,
 )
+from ivm.errors import SqlError, SqlState
+from ivm.expr.evaluate import Evaluator
+from ivm.expr.evaluate_arrays import physical_values, working_values
+from ivm.expr.nodes import Case, Expr
+from ivm.expr.registry import implementation
+from ivm.operators.step import Step, positions_of
+from ivm.operators.window.frames import Pieces
+from ivm.operators.window.functions import Failures, Framed, fail_where, from_optional_numbers
+from ivm.operators.window.loops import add_in_order
+from ivm.operators.window.stretches import Stretches, running_totals
+from ivm.plan import nodes
+from ivm.plan.nodes import Fold
+from ivm.plan.scalars import bigint, cast, connect, is_null, negate, null
+from ivm.types import INT8
+from ivm.types.numeric import EXACT, ZERO, rescale, scale_of, to_text
+from ivm.types.scaled import Scaled, is_scaled
 from storage.kinds import Kind
 
 _NOTHING = np.iinfo(np.int64).max

@@ -6,11 +6,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ivm.batches.layout import Key, Layout, layout
+from ivm.batches.zset import Ints, ZSet
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
 from ivm.expr.evaluate_rows import compile_working
 from ivm.expr.nodes import Case, Const, Expr, Relabel
-from ivm.layout import Key, Layout, layout
 from ivm.operators.step import Step
 from ivm.operators.window.loops import search
 from ivm.operators.window.stretches import Stretches
@@ -19,7 +20,6 @@ from ivm.plan.nodes import FrameBound, FrameEdge, FrameExclusion, FrameUnit
 from ivm.plan.scalars import INTEGERS, bigint, cast, operate
 from ivm.types import FLOAT8, INT8, TIME, Interval, SqlType
 from ivm.types.calendar import DAY
-from ivm.zset import Ints, ZSet
 from storage.kernel.rows import Rows
 
 ALL_ROWS = 1 << 48  # More than any partition has.

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ivm.batches.zset import Ints, Mask, Sizes, Vector, as_ints, concat, from_numbers, nulls, present, take
 from ivm.errors import SqlError, SqlState
 from ivm.expr.nodes import Column, Const, Expr
 from ivm.operators.step import positions_of
@@ -15,7 +16,6 @@ from ivm.operators.window.stretches import Stretches
 from ivm.plan import nodes
 from ivm.plan.tree import nodes as walk
 from ivm.types import INT8, SqlType, definition
-from ivm.zset import Ints, Mask, Sizes, Vector, as_ints, concat, from_numbers, nulls, present, take
 
 Failures: TypeAlias = dict[int, SqlError]  # By place among the wanted rows.
 

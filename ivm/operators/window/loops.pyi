@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ivm.zset import Ints, Mask
+from ivm.batches.zset import Ints, Mask
 from storage.kernel.rows import Rows
 
 def key_changes(rows: Rows) -> Mask:

@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ivm.layout import layout
+from ivm.batches.layout import layout
+from ivm.batches.pile import whole_keys
+from ivm.batches.zset import Ints, Mask, Sizes, Vector, ZSet, from_numbers
 from ivm.operators.step import NewTrace, Operator, Step
 from ivm.operators.window.calls import Calls
 from ivm.operators.window.frames import ALL_ROWS
 from ivm.operators.window.loops import differing, key_changes
 from ivm.operators.window.stretches import Stretches, ranges, running_totals
-from ivm.pile import whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8
-from ivm.zset import Ints, Mask, Sizes, Vector, ZSet, from_numbers
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

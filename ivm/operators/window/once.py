@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ivm.layout import Key, layout
+from ivm.batches.layout import Key, layout
+from ivm.batches.pile import afford_rows, whole_keys
+from ivm.batches.zset import Sizes, ZSet, from_numbers
 from ivm.operators.step import Operator, Step
 from ivm.operators.window.calls import Calls
 from ivm.operators.window.loops import key_changes
 from ivm.operators.window.stretches import Stretches
-from ivm.pile import afford_rows, whole_keys
 from ivm.plan import nodes
 from ivm.types import INT8
-from ivm.zset import Sizes, ZSet, from_numbers
 from storage.kinds import Kind
 
 _NO_ANCHORS = np.empty(0, np.int64)

@@ -4,10 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ivm.layout import Layout
+from ivm.batches.layout import Layout
+from ivm.batches.zset import Ints, Mask, Vector, ZSet, spread
 from ivm.operators.step import Step
 from ivm.operators.window.loops import key_changes
-from ivm.zset import Ints, Mask, Vector, ZSet, spread
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 

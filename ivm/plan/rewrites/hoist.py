@@ -9,15 +9,7 @@ from msgspec.structs import replace
 from ivm.expr.nodes import Column, Expr, columns_in
 from ivm.plan.ids import ColumnIds
 from ivm.plan.nodes import Aggregate, Columns, Filter, Join, JoinKind, Plan, Project, TopN, Window
-from ivm.plan.scalars import (
-    comparable,
-    conjuncts,
-    connect,
-    equality_between,
-    filtered,
-    is_movable,
-    operate,
-)
+from ivm.plan.scalars import comparable, conjuncts, connect, equality_between, filtered, is_movable, operate
 from ivm.plan.tree import FreeColumns, expressions, extend
 
 

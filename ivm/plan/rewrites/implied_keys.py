@@ -6,23 +6,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ivm.batches.layout import has_equal_forms
 from ivm.environment import Locale
 from ivm.expr.functions.join_keys import MEMBERS, STRETCH
 from ivm.expr.nodes import Call, Column, Const, Expr, columns_in
 from ivm.expr.registry import display_name
-from ivm.layout import has_equal_forms
 from ivm.plan.nodes import Expand, Join, JoinKey, JoinKind, Plan, Scan
 from ivm.plan.rewrites.context import Context
-from ivm.plan.scalars import (
-    INTEGERS,
-    RESOLVER,
-    bigint,
-    comparison,
-    is_movable,
-    membership,
-    operands,
-    operate,
-)
+from ivm.plan.scalars import INTEGERS, RESOLVER, bigint, comparison, is_movable, membership, operands, operate
 from ivm.plan.time.offsets import Offset, constant_interval, extent, offset_of
 from ivm.plan.tree import extend, nodes, project, transform
 from ivm.types import DATE, INT8, TIMESTAMP, definition

@@ -8,17 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ivm.expr.nodes import Case, Column, Expr
-from ivm.plan.nodes import (
-    Aggregate,
-    Filter,
-    Join,
-    JoinKey,
-    JoinKind,
-    Plan,
-    Project,
-    Scan,
-    TopN,
-)
+from ivm.plan.nodes import Aggregate, Filter, Join, JoinKey, JoinKind, Plan, Project, Scan, TopN
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.projects import simplest
 from ivm.plan.rewrites.seeks import seek

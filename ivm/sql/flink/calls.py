@@ -14,8 +14,8 @@ from ivm.sql.binder import Binder, type_name
 from ivm.sql.flink.types import checked_map
 from ivm.sql.flink.windows import GROUP_WINDOW_PARTS, group_window_part
 from ivm.sql.names import find_routines, find_type
+from ivm.sql.parsing.tree import Node, bare_name, error_at, literal_text, placed_at, refuse_fields, start_of
 from ivm.sql.scope import Scope
-from ivm.sql.tree import Node, bare_name, error_at, literal_text, placed_at, refuse_fields, start_of
 from ivm.types import BOOL, DATE, INT8, JSON, JSONB, TEXT, TIMESTAMP, UNKNOWN, SqlType, definition
 
 _PLAIN_CALL = {"funcname", "args", "funcformat", "location"}

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql.limits import MAX_QUERY_BLOCKS, too_complex
-from ivm.sql.tokens import Source, Tokens
-from ivm.sql.tree import Node, descendants
+from ivm.sql.parsing.tokens import Source, Tokens
+from ivm.sql.parsing.tree import Node, descendants
 
 OPENING = "/*+"
 _COMMENT = re.compile(r"--.*|/\*(?s:.*?)\*/")

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ivm.sql.dialect import Rewrite
+    from ivm.sql.parsing.dialect import Rewrite
 
 _STANDARD = ("second", "minute", "hour", "day", "month", "year")
 _OTHERS = ("microsecond", "millisecond", "week", "quarter")

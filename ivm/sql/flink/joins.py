@@ -9,9 +9,9 @@ from ivm.options import duration, in_milliseconds
 from ivm.plan.nodes import JoinKind, Lifetime, Plan, TemporalJoin
 from ivm.plan.time.offsets import TIME_OIDS
 from ivm.sql.flink.query_syntax import SYSTEM_TIME
+from ivm.sql.parsing.tree import Node, error_at, start_of
+from ivm.sql.query.sources import Source
 from ivm.sql.scope import Clause, Scope
-from ivm.sql.sources import Source
-from ivm.sql.tree import Node, error_at, start_of
 
 _AS_OF = Clause("FOR SYSTEM_TIME AS OF", subqueries=False, computes=False)
 _KINDS = {"JOIN_INNER": JoinKind.INNER, "JOIN_LEFT": JoinKind.LEFT}

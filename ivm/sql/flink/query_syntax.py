@@ -9,7 +9,7 @@ from pglast.keywords import RESERVED_KEYWORDS, TYPE_FUNC_NAME_KEYWORDS
 from ivm.errors import SqlError, SqlState, unsupported
 
 if TYPE_CHECKING:
-    from ivm.sql.dialect import Rewrite
+    from ivm.sql.parsing.dialect import Rewrite
 
 WINDOWS = ("tumble", "hop", "cumulate", "session")
 TABLE_ARGUMENT, SYSTEM_TIME = "$table", "$system_time"

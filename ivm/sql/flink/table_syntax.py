@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ivm.errors import unsupported
 
 if TYPE_CHECKING:
-    from ivm.sql.dialect import Rewrite
+    from ivm.sql.parsing.dialect import Rewrite
 
 WATERMARK, COMMENT, COMPUTED, NOT_ENFORCED = "$watermark", "$comment", "$computed", "$not_enforced"
 _STRATEGIES = ("including", "excluding", "overwriting")

@@ -17,15 +17,15 @@ from ivm.expr.implementation import Volatility
 from ivm.expr.nodes import Call, Column, Expr, columns_in
 from ivm.plan.time.offsets import TIME_OIDS
 from ivm.plan.tree import map_columns
-from ivm.sql import tables
-from ivm.sql.assignments import assign, attribute_position, check_attributes
+from ivm.sql.bound.tables import AddColumn, CreateTable, Formula, Options
+from ivm.sql.ddl import tables
+from ivm.sql.ddl.formulas import over_row
+from ivm.sql.dml.assignments import assign, attribute_position, check_attributes
 from ivm.sql.flink.table_syntax import COMMENT, COMPUTED, WATERMARK
-from ivm.sql.formulas import over_row
 from ivm.sql.names import find_relation
-from ivm.sql.parser import Parsed
+from ivm.sql.parsing.parser import Parsed
+from ivm.sql.parsing.tree import Node, bare_name, error_at, literal_text, start_of, strings
 from ivm.sql.scope import Scope
-from ivm.sql.table_statements import AddColumn, CreateTable, Formula, Options
-from ivm.sql.tree import Node, bare_name, error_at, literal_text, start_of, strings
 from ivm.types import TIMESTAMPTZ, describe
 
 _UNTIL_INFERRED = {"names": [{"String": {"sval": "pg_catalog"}}, {"String": {"sval": "text"}}]}

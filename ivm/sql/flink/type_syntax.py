@@ -11,10 +11,10 @@ from pglast.keywords import RESERVED_KEYWORDS, TYPE_FUNC_NAME_KEYWORDS
 
 from ivm.errors import unsupported
 from ivm.sql import limits
-from ivm.sql.tokens import Edit, Tokens
+from ivm.sql.parsing.tokens import Edit, Tokens
 
 if TYPE_CHECKING:
-    from ivm.sql.dialect import Rewrite
+    from ivm.sql.parsing.dialect import Rewrite
 
 ROW, MAP = "$row", "$map"
 _KEYWORDS = RESERVED_KEYWORDS | TYPE_FUNC_NAME_KEYWORDS

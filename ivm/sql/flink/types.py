@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql.flink.type_syntax import MAP, ROW
-from ivm.sql.tree import Node, bare_name, error_at
+from ivm.sql.parsing.tree import Node, bare_name, error_at
 from ivm.types import SqlType, definition, describe, map_of, record_of
 
 ALIASES = {

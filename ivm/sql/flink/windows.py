@@ -16,10 +16,10 @@ from ivm.plan.time.shapes import WindowKind
 from ivm.plan.time.windowing import Length, windowed
 from ivm.sql.flink.query_syntax import TABLE_ARGUMENT, WINDOWS
 from ivm.sql.names import find_routines
+from ivm.sql.parsing.tree import Node, error_at, items, placed_at, start_of, strings
+from ivm.sql.query.sources import Source, item_of
+from ivm.sql.query.table_arguments import call_of, column_of, table_of
 from ivm.sql.scope import Clause, Scope, named_columns
-from ivm.sql.sources import Source, item_of
-from ivm.sql.table_arguments import call_of, column_of, table_of
-from ivm.sql.tree import Node, error_at, items, placed_at, start_of, strings
 from ivm.types import INTERVAL
 
 # After the table and its time column. An offset may be left out.

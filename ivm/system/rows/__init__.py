@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Vector, ZSet, as_array, repeat
 from ivm.catalog import Catalog, Relation
 from ivm.expr.evaluate_arrays import physical_values
 from ivm.expr.nodes import Const
-from ivm.layout import kinds_of
 from ivm.system.objects import Objects, objects_of, system_objects
 from ivm.system.rows import classes, database, dependencies, types
 from ivm.system.rows.source import SOURCES, Row
-from ivm.zset import Vector, ZSet, as_array, repeat
 
 __all__ = ["Row", "as_batch", "batch_of", "classes", "database", "dependencies", "types"]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from ivm.access import ObjectKind
 from ivm.catalog import FIRST_ID, Attribute, Check, ForeignKey, Index, Relation
+from ivm.catalog.access import ObjectKind
 from ivm.environment import Locale
 from ivm.expr.nodes import Column, walk
 from ivm.secrets import shown_value

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ivm.access import DATABASE, ObjectKind, Role
+from ivm.catalog.access import DATABASE, ObjectKind, Role
 from ivm.system.acls import LETTERS, items, ownership
 from ivm.system.objects import Derived, Objects
 from ivm.system.rows.source import Row, rows_of

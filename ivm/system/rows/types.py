@@ -5,8 +5,8 @@ from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from ivm.access import SUPERUSER, ObjectKind
 from ivm.catalog import FIRST_ID, Relation, Routine, UserType
+from ivm.catalog.access import SUPERUSER, ObjectKind
 from ivm.expr.registry import all_casts
 from ivm.system.acls import ownership
 from ivm.system.built_in import conversion_stem

@@ -14,8 +14,8 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import TypeAlias
 
+from ivm.batches.zset import Sizes
 from ivm.types.calendar import UNIX_EPOCH
-from ivm.zset import Sizes
 from server.connectors.addresses import POSTGRES, address_of
 from server.connectors.base import Delivery, Fatal, Part, Position, Rows, Source, Table, Truncated
 from server.connectors.cdc.slots import Slot, check_server, slot_name

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from ivm.batches.zset import ZSet
 from ivm.identifiers import always_quoted, dotted_parts, quoted
 from ivm.types import describe
-from ivm.zset import ZSet
 from server.connectors.base import Fatal, Field, Rows, Table, Widened
 from server.connectors.cdc.upstream import Column, Name, Upstream
 from server.connectors.foreign_rows import name_among, texts_of, typed_rows

@@ -14,7 +14,7 @@ from contextlib import suppress
 import pyarrow as pa
 from pyarrow import fs
 
-from ivm.zset import ZSet
+from ivm.batches.zset import ZSet
 from server.connectors.base import Sink, Table
 from server.connectors.filesystem.location import Location
 from server.connectors.formats.files import FileWriter, file_format

@@ -16,9 +16,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import fs
 
+from ivm.batches.zset import Sizes, ZSet, repeat
 from ivm.types import INT8, TEXT, TIMESTAMPTZ, definition
 from ivm.types.calendar import UNIX_EPOCH
-from ivm.zset import Sizes, ZSet, repeat
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Rows, Source, Table
 from server.connectors.filesystem.location import Location
 from server.connectors.formats.files import BadFile, Chunk, File, file_format

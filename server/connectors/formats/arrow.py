@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ivm import types
+from ivm.batches.zset import Vector, as_array
 from ivm.environment import Locale
 from ivm.types import SqlType, definition
 from ivm.types.array_columns import Elements
 from ivm.types.buffers import within
 from ivm.types.calendar import DAY, UNIX_EPOCH, UNIX_EPOCH_DAYS, days_from_civil
-from ivm.zset import Vector, as_array
 from server.connectors.base import Fatal, Field
 from server.connectors.formats.cells import Cells, formatted
 from server.connectors.formats.json_input import Rules, is_verbatim, value_reader

@@ -14,10 +14,10 @@ import numpy as np
 import pyarrow as pa
 from fastavro.write import Writer
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Sizes, ZSet
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
-from ivm.layout import kinds_of
-from ivm.zset import Sizes, ZSet
 from server.connectors.base import Fatal, Field
 from server.connectors.formats.arrow import ColumnReader, arrow_type, to_arrow
 from server.connectors.formats.base import Decoded, Decoder, Encoder

@@ -13,8 +13,8 @@ from urllib.parse import quote, urlsplit
 
 import fastavro
 
+from ivm.batches.zset import ZSet
 from ivm.environment import Locale
-from ivm.zset import ZSet
 from server.connectors.base import Fatal, Field
 from server.connectors.formats.avro import AvroDecoder, AvroEncoder, RecordReader, read_record, schema_for
 from server.connectors.formats.base import Decoded, Decoder, Encoder, Format

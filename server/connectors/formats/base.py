@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
+from ivm.batches.zset import Ints, ZSet
 from ivm.environment import Locale
-from ivm.zset import Ints, ZSet
 from server.connectors.base import Field
 from server.connectors.options import Options
 

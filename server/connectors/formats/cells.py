@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Mask, Vector, ZSet, as_array, as_list, concat, is_true
 from ivm.environment import Locale
 from ivm.errors import SqlError
 from ivm.types import TypeDefinition, parts
 from ivm.types.buffers import string_parts, try_cast
-from ivm.zset import Mask, Vector, ZSet, as_array, as_list, concat, is_true
 from server.connectors.base import Field
 from server.connectors.formats.base import Decoded
 from storage.kinds import Kind

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Vector, ZSet, as_array, is_true, nulls
 from ivm.environment import Locale
-from ivm.layout import kinds_of
 from ivm.types import DATE, NUMERIC, TIMESTAMPTZ, SqlType, definition
 from ivm.types.buffers import join_texts, string_parts
-from ivm.zset import Vector, ZSet, as_array, is_true, nulls
 from server.connectors.base import Fatal, Field
 from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, field_failures, formatted, matching, surviving

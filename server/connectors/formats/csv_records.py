@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from ivm.zset import Ints, is_true
+from ivm.batches.zset import Ints, is_true
 from server.connectors.formats.cells import Cells, as_texts, matching
 from server.connectors.formats.csv_layout import ENCODING_ADVICE, Layout, Settings
 from server.connectors.formats.files import BLOCK_BYTES, BadFile, Failure

@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Ints, ZSet, as_array, as_list, is_true
 from ivm.environment import Locale
 from ivm.types.buffers import join_texts
-from ivm.zset import Ints, ZSet, as_array, as_list, is_true
 from server.connectors.base import Field
 from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, mask_of

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import is_true
 from ivm.environment import Locale
 from ivm.types import INT8, TypeDefinition, definition
 from ivm.types.buffers import column, numbers
 from ivm.types.calendar import DAY, FIRST_TIMESTAMP, UNIX_EPOCH, UNIX_EPOCH_DAYS
-from ivm.zset import is_true
 from server.connectors.formats.cells import Cells, matching, parsed, refused, without
 from server.connectors.options import Options
 

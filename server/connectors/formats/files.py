@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import fs
 
+from ivm.batches.zset import Ints, ZSet
 from ivm.environment import Locale
 from ivm.errors import unsupported
-from ivm.zset import Ints, ZSet
 from server.connectors.base import Field
 from server.connectors.formats import format_named
 from server.connectors.formats.base import Decoded, Encoder, Format

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Ints, Vector, ZSet, as_list
 from ivm.environment import Locale
-from ivm.layout import kinds_of
-from ivm.zset import Ints, Vector, ZSet, as_list
 from server.connectors.base import Field
 from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, field_failures, surviving

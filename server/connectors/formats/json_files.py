@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Ints, Sizes
 from ivm.environment import Locale
 from ivm.types import BOOL, INT8, JSONB, NUMERIC, SqlType
 from ivm.types.json import explained
 from ivm.types.json_columns import Objects, split_arrays
-from ivm.zset import Ints, Sizes
 from server.connectors.base import Field
 from server.connectors.formats.cells import Cells, as_texts, matching
 from server.connectors.formats.files import BadFile, File, lines_of

@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Vector, as_array, as_list, is_true, nulls
 from ivm.environment import Locale
 from ivm.errors import SqlError
 from ivm.types import SqlType, TypeDefinition, definition, parts
@@ -21,17 +22,8 @@ from ivm.types.array_columns import Elements
 from ivm.types.json import explained
 from ivm.types.json_columns import Objects, split_arrays
 from ivm.types.json_text import BadJson
-from ivm.zset import Vector, as_array, as_list, is_true, nulls
 from server.connectors.base import Field
-from server.connectors.formats.cells import (
-    Cells,
-    as_texts,
-    field_failures,
-    fitted,
-    mask_of,
-    parsed,
-    without,
-)
+from server.connectors.formats.cells import Cells, as_texts, field_failures, fitted, mask_of, parsed, without
 from server.connectors.formats.epochs import TEMPORAL, read_moments
 from server.connectors.formats.names import Names
 from storage.kinds import Kind

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Vector, as_array, as_list, is_true
 from ivm.environment import Locale
 from ivm.types import SqlType, definition, parts
 from ivm.types.array_columns import Elements
 from ivm.types.buffers import join_texts, typed
 from ivm.types.json import quote
 from ivm.types.json_output import json_writer
-from ivm.zset import Vector, as_array, as_list, is_true
 from server.connectors.base import Field
 from server.connectors.formats.cells import formatted, matching, without, working
 from storage.kinds import Kind

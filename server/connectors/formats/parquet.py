@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ivm.batches.layout import kinds_of
+from ivm.batches.zset import Sizes, ZSet
 from ivm.environment import Locale
 from ivm.errors import unsupported
-from ivm.layout import kinds_of
-from ivm.zset import Sizes, ZSet
 from server.connectors.base import Field
 from server.connectors.formats.arrow import ColumnReader, arrow_type, sql_type, to_arrow
 from server.connectors.formats.base import Decoder, Encoder

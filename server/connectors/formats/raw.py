@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
+from ivm.batches.zset import Ints, ZSet, as_array, as_list
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types import TypeDefinition, definition
-from ivm.zset import Ints, ZSet, as_array, as_list
 from server.connectors.base import Fatal, Field
 from server.connectors.formats.base import Decoded, Decoder, Encoder
 from server.connectors.formats.cells import Cells, as_texts, formatted, parsed, surviving

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Mask
 from ivm.environment import Locale
 from ivm.types import TypeDefinition
-from ivm.zset import Mask
 from server.connectors.formats.cells import Cells, matching, parsed, refused, without
 from storage.kinds import Kind
 

@@ -15,9 +15,9 @@ import pymysql
 from pymysql.constants import CLIENT
 from pymysql.cursors import SSCursor
 
+from ivm.batches.zset import Sizes, Vector, ZSet
 from ivm.errors import SqlError, SqlState
 from ivm.types import BOOL, BYTEA, TIMESTAMPTZ, SqlType, definition
-from ivm.zset import Sizes, Vector, ZSet
 from server.connectors.addresses import CONNECT_SECONDS, Address
 from server.connectors.base import Table
 from server.connectors.foreign_rows import SENT, typed_rows

@@ -8,9 +8,9 @@ from contextlib import suppress
 import psycopg
 import pyarrow.compute as pc
 
+from ivm.batches.zset import Vector, ZSet
 from ivm.identifiers import always_quoted, dotted_parts
 from ivm.types import SqlType, definition
-from ivm.zset import Vector, ZSet
 from server.connectors.addresses import Address
 from server.connectors.base import Table
 from server.connectors.foreign_rows import SENT, typed_rows

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from ivm.batches.zset import ZSet
 from ivm.types import SqlType
-from ivm.zset import ZSet
 from server.connectors.base import Delivery, Lookup, Position, Rows, Source, Truncated
 from server.connectors.jdbc.remote import Remote
 

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ivm.batches.zset import ZSet
 from ivm.types import SqlType
-from ivm.zset import ZSet
 from server.connectors.base import Table
 from server.connectors.foreign_rows import name_among
 

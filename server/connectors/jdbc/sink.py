@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ivm.zset import ZSet
+from ivm.batches.zset import ZSet
 from server.connectors.base import Mode, Sink, Table
 from server.connectors.jdbc.remote import Remote, Unfit
 

@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 from confluent_kafka import Message
 
+from ivm.batches.zset import Ints, Vector, ZSet, as_list, concat, nulls, take
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.types import BYTEA, INT4, INT8, JSONB, TEXT, TIMESTAMPTZ, definition
 from ivm.types.calendar import UNIX_EPOCH
-from ivm.zset import Ints, Vector, ZSet, as_list, concat, nulls, take
 from server.connectors.base import Field, Mode, Part, Rejected, Rows, Table
 from server.connectors.formats import format_named
 from server.connectors.formats.base import Decoder, Encoder

@@ -13,7 +13,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
-from ivm.zset import ZSet
+from ivm.batches.zset import ZSet
 from server.connectors.base import Sink, Table
 from server.connectors.kafka.clients import REQUEST_SECONDS, Troubles, properties
 from server.connectors.kafka.messages import MessageWriter

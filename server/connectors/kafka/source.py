@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, Message, TopicPartition
 
-from ivm.zset import Ints, Sizes
+from ivm.batches.zset import Ints, Sizes
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Source, Table
 from server.connectors.kafka.clients import REQUEST_SECONDS, Troubles, properties
 from server.connectors.kafka.messages import Fetched, MessageReader

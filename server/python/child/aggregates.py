@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ivm.batches.zset import Vector
 from ivm.errors import SqlError, SqlState
 from ivm.python import state
 from ivm.python.columns import Failures, from_python, to_python
 from ivm.python.host import Stopped
 from ivm.types import SqlType
-from ivm.zset import Vector
 from server.python.child.functions import Outcome, Types, named
 from server.python.child.main import progress
 from server.python.child.tracebacks import explained

@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
+from ivm.batches.zset import as_list
 from ivm.errors import SqlError, SqlState
 from ivm.python.code import Code, Shape
 from ivm.python.columns import Failures, from_python, to_python
 from ivm.types import SqlType, definition
-from ivm.zset import as_list
 from server.python.child import functions, main
 from server.python.child.loading import handler_named, imported, load
 from server.python.child.tracebacks import explained

@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
+from ivm.batches.zset import Vector
 from ivm.python.columns import Failures, to_python
 from ivm.types import SqlType
-from ivm.zset import Vector
 from server.python.child.loading import imported
 
 

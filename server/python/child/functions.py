@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from ivm.batches.zset import Vector, as_array, concat
 from ivm.errors import SqlError, SqlState
 from ivm.python.arrow import from_arrow, to_arrow
 from ivm.python.columns import Failures, from_python, to_python
@@ -18,7 +19,6 @@ from ivm.python.host import Stopped
 from ivm.python.values import fields_of, writer
 from ivm.types import SqlType, definition, parts
 from ivm.types.array_columns import stored_list
-from ivm.zset import Vector, as_array, concat
 from server.python.child.main import progress
 from server.python.child.tracebacks import explained
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from ivm.batches.zset import Sizes, Vector, as_array, as_list
 from ivm.errors import SqlError, SqlState
 from ivm.python.batches import Arrivals, Fields, Reply, Request
 from ivm.python.columns import Failures, to_python
@@ -19,7 +20,6 @@ from ivm.python.rows import row_class
 from ivm.python.values import fields_of, reader, writer
 from ivm.types import TIMESTAMP, TIMESTAMPTZ, SqlType, definition
 from ivm.types.calendar import INFINITY
-from ivm.zset import Sizes, Vector, as_array, as_list
 from server.python.child.main import progress
 from server.python.child.tracebacks import explained
 from storage.kinds import Kind

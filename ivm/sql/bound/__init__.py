@@ -1,0 +1,1 @@
+"""Bound statements: names resolved, types checked, plans not yet optimised."""

@@ -1,0 +1,1 @@
+"""Binds the statements that write or copy rows."""

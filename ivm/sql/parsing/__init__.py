@@ -1,0 +1,1 @@
+"""SQL as text, tokens and the parser's tree."""

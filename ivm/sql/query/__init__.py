@@ -1,0 +1,1 @@
+"""Binds queries, clause by clause, into plans."""

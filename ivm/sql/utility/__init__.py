@@ -1,0 +1,1 @@
+"""Binds the statements on sessions, feeds and upkeep."""

@@ -1,0 +1,1 @@
+"""A client's socket: its start-up, and the rows and errors that leave by it."""

@@ -1,0 +1,1 @@
+"""Bound statements, compiled to run in a transaction."""

@@ -1,0 +1,1 @@
+"""Private changes, locks, and what happens when writers meet."""
