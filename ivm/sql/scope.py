@@ -33,6 +33,7 @@ class Clause(NamedTuple):
     subqueries: bool = True
     columns: bool = True
     computes: bool = True  # Whether plan nodes may be added to compute a part of it.
+    within: str | None = None  # The larger clause that takes no subquery, where this one elsewhere would.
 
 
 _ANYWHERE = Clause("this clause")

@@ -40,5 +40,5 @@ CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 EXPLAIN (FORMAT json) SELECT 1;
 -- system column "ctid"
 DELETE FROM t WHERE ctid IN (SELECT min(ctid) FROM t GROUP BY a);
--- subquery in UPDATE
+-- a subquery in ON CONFLICT
 INSERT INTO customers VALUES (2, 'x') ON CONFLICT (id) DO UPDATE SET referrer = (SELECT 1);

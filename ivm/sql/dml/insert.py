@@ -33,8 +33,8 @@ from ivm.sql.scalars.literals import literal_values, spelled_values
 from ivm.sql.scope import Clause, Item, Scope, named_columns
 
 _ONE_ROW_VALUES = Clause("VALUES", sets=True)
-_CONFLICT_SET = Clause("UPDATE", subqueries=False, computes=False)
-_CONFLICT_WHERE = Clause("WHERE", subqueries=False, computes=False)
+_CONFLICT_SET = Clause("UPDATE", subqueries=False, computes=False, within="ON CONFLICT")
+_CONFLICT_WHERE = Clause("WHERE", subqueries=False, computes=False, within="ON CONFLICT")
 _QUERY_CLAUSES = {"sortClause", "limitCount", "limitOffset", "withClause", "lockingClause"}
 
 

@@ -27,7 +27,7 @@ def subquery(sublink: Node, scope: Scope) -> Query:
         message = f"cannot use subquery in {clause.name.removesuffix('s')}"
         raise error_at(sublink.get("location"), SqlState.FEATURE_NOT_SUPPORTED, message)
     if not clause.subqueries:
-        raise unsupported(f"a subquery in {clause.name}", position=sublink.get("location"))
+        raise unsupported(f"a subquery in {clause.within or clause.name}", position=sublink.get("location"))
     first = len(binder.references)
     query = scope.query(sublink["subselect"]["SelectStmt"]).finish(binder)
     keys = scope.group_keys
