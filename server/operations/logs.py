@@ -96,7 +96,7 @@ def logging_to_stderr(level: str = "warning", format: str = "text") -> Iterator[
     number = logging.getLevelNamesMapping()[level.upper()]
     root.addHandler(handler)
     root.setLevel(max(number, logging.WARNING))
-    logging.getLogger(__package__).setLevel(number)
+    logging.getLogger("server").setLevel(number)
     logging.captureWarnings(True)
     threading.excepthook = _thread_failed
     try:

@@ -337,7 +337,7 @@ TABLE current
   30|1|1
   30|1|1
 SELECT 1 FROM o ¦EMIT ON WINDOW CLOSE
-  ! 42601 materialized view
+  ! 42601 may only end CREATE MATERIALIZED VIEW
 SELECT 1 FROM r FOR SYSTEM_TIME AS OF ¦ts
   ! 0A000 right of a join
 SELECT 1 FROM o JOIN r FOR SYSTEM_TIME AS OF ¦o.c AS x ON true
