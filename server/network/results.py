@@ -140,6 +140,9 @@ class RowReader:
             batch, self._rest = batch.slice(0, most), batch.slice(most, len(batch))
         return batch
 
+    async def read_ahead(self, interrupt: Interrupt) -> None:
+        self._rest = await self.read(interrupt, None)
+
     def close(self) -> None:
         stream, self._stream, self._rest = self._stream, None, None
         if stream is not None:
@@ -152,7 +155,7 @@ EXHAUSTED = RowReader(None)
 async def send_rows(
     channel: Channel, rows: RowReader, encoder: RowEncoder, interrupt: Interrupt, limit: int | None = None
 ) -> int:
-    """Returns how many were sent. A query's next batch is made while the client reads the one before."""
+    """Returns how many were sent. A query makes one batch, encodes another and sends a third at once."""
     sent = unflushed = 0
     most = FEED_ROWS_AT_ONCE if rows.endless else sys.maxsize
     while sent != limit:
@@ -166,7 +169,14 @@ async def send_rows(
             break
         count = len(batch.weights)
         if count > INLINE_ROWS:
-            messages = await asyncio.to_thread(encoder.encode, batch, count)
+            encoding = asyncio.get_running_loop().run_in_executor(None, encoder.encode, batch, count)
+            try:
+                if limit is None and not rows.endless:
+                    await rows.read_ahead(interrupt)
+                messages = await encoding
+            finally:
+                encoding.cancel()
+            del encoding
         else:
             messages = encoder.encode(batch, count)
         if sent and channel.step():
