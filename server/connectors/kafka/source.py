@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ LOST_OFFSETS = "scan.lost-offsets"
 _DISCOVERY_SECONDS = 10.0
 _GROUP_COMMIT_SECONDS = 1.0
 _MESSAGES_AT_ONCE = 2048
+_PIECES = 4  # Of a delivery.
 _TUNING = {
     "fetch.queue.backoff.ms": 10,  # The default leaves a full queue idle for a second.
     "fetch.wait.max.ms": 100,  # Other requests queue behind a waiting fetch.
@@ -67,6 +69,7 @@ class KafkaSource(Source):
         self._news: list[Part] | None = None  # If the position has moved without a message.
         self._uncommitted: Position = None
         self._committed_at = self._discovered_at = 0.0
+        self._decoder = ThreadPoolExecutor(1, "decoder")
         group = {"group.id": f"tidewell-{table.server}-{table.id}"}
         settings = _TUNING | group | properties(options) | _OWN_OFFSETS
         self._consumer = Consumer({**settings, "error_cb": self._troubles.on_error})
@@ -140,13 +143,9 @@ class KafkaSource(Source):
         self._commit_group()
         if time.monotonic() - self._discovered_at > self._discovery_interval:
             self._discover()
-        messages, events = self._fetch(timeout if self._news is None else 0)
-        self._troubles.check()
         before, parts = dict(self._next), self._news
-        if messages:
-            parts = [*(parts or ()), *self._take(messages)]
-        for event in events:
-            self._note(event)
+        if decoding := self._fetch_and_decode(timeout if self._news is None else 0):
+            parts = [*(parts or ()), *(part for each in decoding for part in each.result())]
         if ended := [each for each in self._reading if self._has_ended(each)]:
             self._consumer.incremental_unassign([TopicPartition(*each) for each in ended])
             self._reading = [each for each in self._reading if each not in ended]
@@ -155,7 +154,23 @@ class KafkaSource(Source):
             return None
         return Delivery(parts or (), [[*each, at, self._ends.get(each)] for each, at in self._next.items()])
 
-    def _fetch(self, timeout: float) -> tuple[Fetched, list[Message]]:
+    def _fetch_and_decode(self, timeout: float) -> list[Future[list[Part]]]:
+        """Fetching needs the GIL and decoding mostly does not, so a backlog's pieces do both at once."""
+        decoding: list[Future[list[Part]]] = []
+        rows, size = max(Sizes.batch_rows // _PIECES, 1), Sizes.batch_bytes // _PIECES
+        for piece in range(_PIECES):
+            messages, events = self._fetch(0 if piece else timeout, rows, size)
+            self._troubles.check()
+            is_full = len(messages) >= rows or messages.size >= size
+            if messages and len(numbers := self._take(messages)):
+                decoding.append(self._decoder.submit(self._reader.parts, messages, numbers))
+            for event in events:
+                self._note(event)
+            if not is_full:
+                break
+        return decoding
+
+    def _fetch(self, timeout: float, rows: int, size: int) -> tuple[Fetched, list[Message]]:
         """Also the events, such as reaching the end of a partition."""
         fetched, events = Fetched(self._reader.needs, self._only_topic()), []
         messages = self._consumer.consume(1, timeout)  # It would wait for all that it is asked for.
@@ -164,11 +179,12 @@ class KafkaSource(Source):
                 events += [each for each in messages if each.error()]
                 messages = [each for each in messages if not each.error()]
             fetched.add(messages)
-            room = min(Sizes.batch_rows - len(fetched), _MESSAGES_AT_ONCE)
-            messages = self._consumer.consume(room, 0) if room and fetched.size < Sizes.batch_bytes else []
+            room = min(rows - len(fetched), _MESSAGES_AT_ONCE)
+            messages = self._consumer.consume(room, 0) if room and fetched.size < size else []
         return fetched, events
 
-    def _take(self, messages: Fetched) -> list[Part]:
+    def _take(self, messages: Fetched) -> Ints:
+        """Moves past them, and drops any beyond the end. Returns the partition's number for each."""
         known, numbers = list(self._next), self._numbers(messages)
         last = np.full(len(known), -1)
         np.maximum.at(last, numbers, np.arange(len(messages)))
@@ -181,7 +197,7 @@ class KafkaSource(Source):
             messages.keep(within.tolist())
             numbers = numbers[within]
             self._next = {each: min(at, self._ends[each]) for each, at in self._next.items()}
-        return self._reader.parts(messages, numbers) if messages else []
+        return numbers
 
     def _numbers(self, messages: Fetched) -> Ints:
         places: dict[Any, int] = {each: number for number, each in enumerate(self._next)}
@@ -242,4 +258,5 @@ class KafkaSource(Source):
         except ConnectionError:
             pass
         finally:
+            self._decoder.shutdown(cancel_futures=True)
             self._consumer.close()
