@@ -157,8 +157,8 @@ class Ingestion(Runner):
         for _ in range(_DELIVERIES_IN_A_TICK - 1):
             if gathered is None or last is None or not last.whole or source.finished or not _is_full(last):
                 break
-            size += sum(int(row_bytes(part.batch).sum()) for part in last.parts if isinstance(part, Rows))
-            if 2 * size > Sizes.batch_bytes:
+            latest = sum(int(row_bytes(part.batch).sum()) for part in last.parts if isinstance(part, Rows))
+            if (size := size + latest) + latest > Sizes.batch_bytes:  # Another like it would not fit.
                 break
             if (last := source.read(0)) is not None:
                 gathered = last._replace(parts=[*gathered.parts, *last.parts])
