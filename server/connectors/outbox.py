@@ -31,6 +31,7 @@ class Outbox:
     ) -> Iterator[tuple[int, Iterator[ZSet]]]:
         """Each one's time and batches. Those at which the view was in error are netted into the next."""
         held, in_error, time = None, False, after
+        has_retractions = any(run.retractions for run in log.runs)
         while (time := entries.first_time(log, time) or up_to + 1) <= up_to:
             in_error = entries.error_state(log, time, in_error)
             change: Iterable[Rows] = entries.Change(log, time, pace)
@@ -40,7 +41,7 @@ class Outbox:
                     held.add(self._layout.encode(self._logged.decode(rows)) if self._upserts else rows)
                 change = held
             if not in_error:
-                retracts = held is not None or any(run.retractions for run in log.runs)
+                retracts = held is not None or has_retractions
                 yield time, self._by_key(change) if self._upserts else self._by_sign(change, retracts)
                 held = None
 
