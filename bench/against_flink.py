@@ -1,6 +1,5 @@
 """Nexmark from CSV files: Tidewell, Apache Flink with RocksDB and in memory, and DuckDB as the limit."""
 
-import re
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,6 +11,7 @@ from bench.nexmark_queries import QUERIES
 from bench.one_shot import OneShot
 from bench.results import Grid, Result, at_least, at_most, number
 from tests.support.flink import Flink
+from tests.support.memory import kilobytes
 
 PEER = "Flink with RocksDB"
 PARALLELISM = 2
@@ -70,7 +70,7 @@ def into_nothing(text):
 
 
 def peak_megabytes(pid):
-    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+    return kilobytes(pid, "VmHWM") * 1024 / 1e6
 
 
 def run_to_end(tidewell, tables, start):

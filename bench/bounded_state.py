@@ -1,8 +1,6 @@
 """An endless stream under a windowed aggregate and an interval join: what they take stops growing."""
 
-import re
 from collections import Counter
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +9,7 @@ from bench import nexmark
 from bench.bulk_load import load
 from bench.harness import new_tidewell
 from bench.results import Result, at_most
+from tests.support.memory import kilobytes
 
 WINDOW = 100_000  # The events of ten seconds, and of one commit.
 # Each keeps thousands of rows for an open window, and gives a few for a closed one.
@@ -54,9 +53,9 @@ class Expected:
 
 def usage(server):
     """In megabytes: the most that has been resident, mapped files included, and what is on disk."""
-    peak = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]
+    peak = kilobytes(server.process.pid, "VmHWM")
     blocks = sum(path.stat().st_blocks for path in server.directory.rglob("*"))
-    return int(peak) * 1024 / 1e6, blocks * 512 / 1e6
+    return peak * 1024 / 1e6, blocks * 512 / 1e6
 
 
 def endless_stream(bench):

@@ -3,10 +3,8 @@
 Both read a topic that is already full, keep none of its rows, and stop at its end.
 """
 
-import re
 import subprocess
 import time
-from pathlib import Path
 
 from confluent_kafka import Producer
 
@@ -15,6 +13,7 @@ from bench.harness import new_tidewell, seconds
 from bench.results import Result, at_least, at_most
 from examples.kafka.broker import JARS, Broker
 from tests.support.flink import Flink
+from tests.support.memory import kilobytes
 
 CONNECTOR = "org.apache.flink:flink-sql-connector-kafka:4.0.1-2.0"
 COPY_JAR = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy"
@@ -117,7 +116,7 @@ def against_flink(bench):
 
 
 def anonymous_megabytes(process):
-    return int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    return kilobytes(process.pid, "RssAnon") / 1024
 
 
 def backlog(bench):

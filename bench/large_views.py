@@ -1,16 +1,15 @@
 """Making a large view: writes go on beside it, and its state need not fit in memory."""
 
 import itertools
-import re
 import threading
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 
 from bench.harness import check, new_tidewell
 from bench.results import Result, at_least, at_most, under
+from tests.support.memory import kilobytes
 from tests.support.waiting import in_background
 
 CUSTOMERS = 100_000
@@ -84,8 +83,7 @@ def watched_memory(server):
 
     def watch():
         while not done.wait(0.005):
-            status = Path(f"/proc/{server.process.pid}/status").read_text()
-            samples.append(int(re.search(r"RssAnon:\s+(\d+)", status)[1]) * 1024 / 1e6)
+            samples.append(kilobytes(server.process.pid, "RssAnon") * 1024 / 1e6)
 
     watching = in_background(watch)
     try:

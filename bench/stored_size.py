@@ -1,12 +1,12 @@
 """What does not grow with the rows stored: a write, a start, and idle memory."""
 
-import re
 import time
 from pathlib import Path
 
 from bench import shop
 from bench.harness import check, new_tidewell, pgbench, seconds, settle
 from bench.results import Result, at_most, under
+from tests.support.memory import kilobytes
 from tests.support.postgres import empty
 
 FIRST_QUERY = "SELECT * FROM orders WHERE id = 15485863"
@@ -30,10 +30,6 @@ def write_milliseconds(bench, server, orders):
 
 def resident_megabytes(pid):
     """All that the process has resident, mapped files included, and its children's own memory."""
-
-    def kilobytes(process, field):
-        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1])
-
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return (kilobytes(pid, "VmRSS") + sum(kilobytes(child, "RssAnon") for child in children)) * 1024 / 1e6
 

@@ -1,7 +1,6 @@
 """A write's rows are freed when it is done, not when the collector of cycles next happens to run."""
 
-import re
-from pathlib import Path
+from tests.support.memory import kilobytes
 
 ROWS = (b"x" * 999 + b"\n") * 4000
 
@@ -11,8 +10,7 @@ def test_rows_that_are_not_kept_do_not_pile_up(tidewell_server, tidewell):
         for _ in range(writes):
             with tidewell.cursor().copy("COPY t FROM STDIN") as copy:
                 copy.write(ROWS)
-        status = Path(f"/proc/{tidewell_server.pid}/status").read_text()
-        return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) / 1000
+        return kilobytes(tidewell_server.pid, "RssAnon") / 1000
 
     tidewell.execute("CREATE TABLE t (line text) WITH (append_only = true, retention = '0')")
     tidewell.execute("CREATE MATERIALIZED VIEW v AS SELECT count(*) FROM t")

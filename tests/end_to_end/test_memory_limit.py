@@ -1,16 +1,15 @@
 """Under --memory, work that is larger spills or is refused, and the server goes on."""
 
-import re
 import socket
 import subprocess
 from concurrent.futures import wait
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import pytest
 from psycopg import errors
 
 from tests.support import raw
+from tests.support.memory import kilobytes
 from tests.support.server import Server
 from tests.support.waiting import in_background
 from tidewell.child import OWN_COMMAND
@@ -32,7 +31,7 @@ def small_server(tmp_path_factory):
 
 
 def anonymous_bytes(server):
-    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{server.pid}/status").read_text())[1]) << 10
+    return kilobytes(server.pid, "RssAnon") << 10
 
 
 def run_within_limit(server, statement):
