@@ -102,14 +102,26 @@ def _inserted(table: Relation, added: Trace, positions: Sequence[int], pace: Pac
         yield batch
 
 
-def _stragglers(table: Relation, added: Trace, limits: Sequence[int], pace: Pace) -> Iterator[Rows]:
+def _survey(
+    table: Relation, added: Trace, limits: Sequence[int], proposed: dict[int, int], pace: Pace
+) -> bool:
+    """Raises the proposed watermarks to what the rows say. Returns whether any row is behind a limit."""
+    computed = [each for each in table.watermarks if each.expr is not None and not each.supplied]
+    times = [each.column for each in table.watermarks]
+    positions, any_behind = list({*times, *(at for each in computed for at in _evaluator(each)[1])}), False
+    for batch in _inserted(table, added, positions, pace):
+        for each in computed:
+            read = batch.select(list(map(positions.index, _evaluator(each)[1])))
+            proposed[each.trace] = max(proposed[each.trace], _greatest(each, read))
+        any_behind |= bool(behind(batch.select(list(map(positions.index, times))), limits).any())
+    return any_behind
+
+
+def _stragglers(table: Relation, added: Trace, limits: Sequence[int]) -> Iterator[Rows]:
     positions, layout = [each.column for each in table.watermarks], index_layout(table, table.indexes[0])
-    if table.stragglers and any(
-        behind(each, limits).any() for each in _inserted(table, added, positions, pace)
-    ):
-        for rows in (each.signed(+1) for each in batches_of(added)):
-            if len(late := behind(layout.decode(rows, positions), limits).nonzero()[0]):
-                yield rows.take(late)
+    for rows in (each.signed(+1) for each in batches_of(added)):
+        if len(late := behind(layout.decode(rows, positions), limits).nonzero()[0]):
+            yield rows.take(late)
 
 
 def stamp_commits(
@@ -139,11 +151,9 @@ def stamp_commits(
             limits = [current(each.trace) for each in table.watermarks]
             for each in table.watermarks:
                 proposed[each.trace] = watermark_in(commit.added.get(each.trace, EMPTY))
-                if each.expr is not None and not each.supplied:
-                    for batch in _inserted(table, added, _evaluator(each)[1], pace):
-                        proposed[each.trace] = max(proposed[each.trace], _greatest(each, batch))
-            for rows in _stragglers(table, added, limits, pace):
-                assert table.stragglers is not None
+            if not _survey(table, added, limits, proposed, pace) or not table.stragglers:
+                continue
+            for rows in _stragglers(table, added, limits):
                 traces = (each.trace for table in tables.values() for each in table.watermarks)
                 stamp = stamp or Stamp(_PLACE.pack(time, place), {each: current(each) for each in traces})
                 stamp.record(state, table.stragglers, rows)
