@@ -190,6 +190,9 @@ class Sink:
         """Returns once all that was written is safely on the other side."""
         raise NotImplementedError
 
+    def settle(self) -> None:
+        """Returns once the other side shows its readers what was committed, if that may come later."""
+
     def hurry(self) -> None:
         """The job is stopping, so a call that is stuck may give up. This alone comes from another thread."""
 

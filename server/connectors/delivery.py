@@ -50,7 +50,7 @@ class Deliverer(Runner):
         self.job = job
         self.definition = job.id, target.link and (target.link.options, target.attributes)
         self.position = database.changelogs.position(job)  # The last tick that it has delivered.
-        self.reached = 0  # Nothing up to this time is left to deliver.
+        self.reached = 0  # The target shows all changes up to this time.
         self.wanted = 0  # Someone waits for it to reach this.
         self.rows = 0
         self._catalog = catalog
@@ -140,7 +140,8 @@ class Deliverer(Runner):
         self.note_progress()
         if complete and alarm is not None:
             self.note_error(alarm, State.PAUSED)
-        elif complete:
+        elif complete and (self.wanted > self.reached or self.job.once):
+            sink.settle()
             self.reached = snapshot.time
         return complete
 

@@ -45,16 +45,20 @@ class _Flush:
         """A job may feed another, also through a topic, so it goes on while jobs find something new."""
         database, flushed = self._database, 0
         for _ in range(len(database.catalog.jobs) + 1):
+            jobs = self._jobs()  # An INSERT's job may end, and be gone, while the sources are waited for.
             await database.sync()
             await self._wait(Ingestion)
             await database.sync()
             for _ in range(len(database.connectors.answerers)):  # One's results may be another's questions.
                 await self._wait(Answerer)
-            jobs = [each for each in database.connectors.runners.values() if isinstance(each, Deliverer)]
+            jobs += self._jobs()
             await self._wait(Deliverer)
             if all(each.position <= flushed for each in jobs):
                 return
             flushed = max(each.position for each in jobs)
+
+    def _jobs(self) -> list[Deliverer]:
+        return [each for each in self._database.connectors.runners.values() if isinstance(each, Deliverer)]
 
     async def _wait(self, kind: type[Runner]) -> None:
         self._goals = {}

@@ -169,6 +169,15 @@ def test_a_dead_broker_shows_and_blocks_nothing(kafka, tidewell):
     assert rows(tidewell, "TABLE s") == [(5,)]
 
 
+def test_flush_reads_back_what_was_just_sent_to_a_topic(kafka, tidewell):
+    options = kafka.options(kafka.topic())
+    tidewell.execute(f"""CREATE SOURCE s (n int) {options}; CREATE TABLE k (n int) {options};
+                         CREATE TABLE t (n int) WITH (append_only); CREATE JOB j AS INSERT INTO k TABLE t""")
+    for n, table in enumerate("tktktt"):
+        tidewell.execute(f"INSERT INTO {table} VALUES ({n}); FLUSH")
+        assert rows(tidewell, "TABLE s") == [(each,) for each in range(n + 1)]
+
+
 def test_options_that_cannot_work_are_refused(kafka, tidewell):
     refusals = {
         "'value.fields-include' = 'ALL'": '"format" is required',

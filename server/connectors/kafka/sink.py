@@ -49,6 +49,7 @@ class KafkaSink(Sink):
         self._transactional = is_transactional(options)
         self._group: Any = None
         self._in_transaction = False
+        self._unsettled: int | None = None  # The tick of a transaction whose markers may be on their way.
         self._turns = cycle([0])
         own = {"error_cb": troubles.on_error, "on_delivery": troubles.on_delivery}
         identity = {"transactional.id": self._name, "transaction.timeout.ms": _TRANSACTION_MILLISECONDS}
@@ -76,9 +77,7 @@ class KafkaSink(Sink):
         return stored.offset if stored.offset > 0 else None
 
     def write(self, batch: ZSet, time: int) -> None:
-        if self._transactional and not self._in_transaction:
-            self._producer.begin_transaction()
-            self._in_transaction = True
+        self._begin()
         fields, produce, topic = self._writer.fields(batch), self._producer.produce, self._topic
         if self._partitioner != "default":
             fields["partition"] = list(islice(self._turns, len(batch)))
@@ -90,6 +89,11 @@ class KafkaSink(Sink):
             except BufferError:
                 self._drain()
                 produce(topic, value, key, **extra)
+
+    def _begin(self) -> None:
+        if self._transactional and not self._in_transaction:
+            self._producer.begin_transaction()
+            self._in_transaction = True
 
     def _drain(self) -> None:
         waiting, since = len(self._producer), clock.monotonic()
@@ -107,7 +111,14 @@ class KafkaSink(Sink):
             tick = [TopicPartition(self._topic, 0, time)]
             self._producer.send_offsets_to_transaction(tick, self._group, REQUEST_SECONDS)
             self._producer.commit_transaction(REQUEST_SECONDS)
-            self._in_transaction = False
+            self._in_transaction, self._unsettled = False, time
+
+    def settle(self) -> None:
+        """A broker confirms a commit before it marks the partitions, but holds the next one until it has."""
+        if self._unsettled is not None:
+            self._begin()
+            self.commit(self._unsettled)
+            self._unsettled = None
 
     def close(self) -> None:
         """An open transaction would hold up consumers until it timed out."""
