@@ -70,8 +70,9 @@ class Database:
         self.counters = Counters(store.counters)
         self._stored_version = self.counters.version
         self.signer = Signer(self.counters)
-        catalog = load_catalog(store.traces.get(CATALOG_TRACE, EMPTY))
-        self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, dict(store.traces))
+        traces = store.traces
+        catalog = load_catalog(traces.get(CATALOG_TRACE, EMPTY))
+        self.published = Snapshot(self.counters.get(_CEILING) or 0, catalog, traces)
         self.catalog = catalog  # The published one.
         self.disk = Disk(store, lambda: self.catalog)
         self.pending: Sequence[Changes] = ()  # Accepted, and not yet published.
@@ -239,7 +240,8 @@ class Database:
                 if not computed:
                     spill = partial(self._store.spill, purpose=purpose)
                     tick.compute(Pace(), Meter(time.perf_counter_ns), spill, self._store.room(Purpose.GROWTH))
-                if self.counters.version == self._stored_version:
+                # Counters keep a commit out of the journal, which could not tell a new layout from the old.
+                if self.counters.version == self._stored_version and not tick.changes.entries:
                     self._store.commit(tick.written, None, purpose)
                 else:
                     version, counters = self.counters.copy()

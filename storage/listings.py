@@ -16,6 +16,7 @@ from storage.trace import Trace
 
 KEY = struct.Struct(">Q")
 COUNTERS_KEY = b"\xff"  # After the newest listings, so that a small commit rewrites few leaves.
+MARK_KEY = b"\xfe"  # Which of the journal's records follow on from these listings.
 _ANY_ROWS = (1, 0, b"", b"\xff" * 96, 4096, 1, 1, 0)  # A description within whose bounds every key lies.
 
 Garbage = deque[tuple[int, int]]  # Extents, and how many pages each has.
@@ -48,6 +49,7 @@ class Loaded(NamedTuple):
     traces: dict[int, Trace]
     listed: list[tuple[int, Segment, bytes]]  # Each with its trace and its key.
     counters: dict[str, int]
+    mark: bytes
     greatest_id: int
 
 
@@ -59,7 +61,7 @@ def load(environment: Environment, pages: Pages, garbage: Garbage) -> Loaded:
             for key, count in _records(txn, environment.extents).items()
         }
         records = _records(txn, environment.listings)
-    counters = _counters(records.pop(COUNTERS_KEY, None))
+    counters, mark = (_take_body(records, key) for key in (COUNTERS_KEY, MARK_KEY))
     found: dict[int, list[tuple[int, bytes, Segment]]] = defaultdict(list)
     paged: dict[int, Segment] = {}
     listed = []
@@ -85,7 +87,8 @@ def load(environment: Environment, pages: Pages, garbage: Garbage) -> Loaded:
         trace_id: Trace.of_segments(entry[2] for entry in sorted(entries, key=lambda entry: entry[:2]))
         for trace_id, entries in found.items()
     }
-    return Loaded(traces, listed, counters, max([0, *sizes, *paged, *map(int.from_bytes, records)]))
+    numbers = msgspec.msgpack.decode(counters, type=dict[str, int]) if counters else {}
+    return Loaded(traces, listed, numbers, mark, max([0, *sizes, *paged, *map(int.from_bytes, records)]))
 
 
 def _records(txn: Any, database: Any) -> dict[bytes, bytes]:
@@ -95,9 +98,9 @@ def _records(txn: Any, database: Any) -> dict[bytes, bytes]:
     return records
 
 
-def _counters(record: bytes | None) -> dict[str, int]:
-    if record is None:
-        return {}
-    if (body := opened_record(COUNTERS_KEY, record)[1]) is None:
+def _take_body(records: dict[bytes, bytes], key: bytes) -> bytes:
+    if key not in records:
+        return b""
+    if (body := opened_record(key, records.pop(key))[1]) is None:
         raise Damaged("its counters are damaged")
-    return msgspec.msgpack.decode(body, type=dict[str, int])
+    return body

@@ -12,7 +12,9 @@ from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-_OTHER_FILES = 128 << 10
+from storage.journal import JOURNAL_BYTES
+
+_OTHER_FILES = JOURNAL_BYTES + (128 << 10)
 _LEAST_RESERVE, _MOST_RESERVE = 1 << 20, 256 << 20
 _LEAST_STEP, _MOST_STEP = 1 << 20, 64 << 20
 

@@ -3,7 +3,8 @@
 `listings` has a record for each segment of each committed trace, which holds the bytes of a tiny one. A
 larger one has its bytes in `pages` and their number in `extents`, and any number of traces may list it. Pages
 that none lists were written ahead of a commit, or are still in a snapshot. They are freed when the last
-reference to their segment goes, after a restart, or when a write needs their room.
+reference to their segment goes, after a restart, or when a write needs their room. A small commit goes to the
+journal instead, and is listed by the next transaction.
 
 The kernel keeps a page's address while its segment lives, with no read transaction open. That is safe:
 - each page is padded to fill one of LMDB's overflow pages, so it never sits in a leaf, which would be copied;
@@ -32,9 +33,11 @@ import msgspec
 from storage.directory import Use, claim, sync
 from storage.environment import DATA_FILE, PAGE_HEADER, Environment
 from storage.errors import Damaged, DiskFull, Expired, StoreError
+from storage.journal import NO_MARK, Journal, journaled, new_mark
 from storage.kernel.checksum import sealed_pages, sealed_record
+from storage.kernel.merge import small_difference
 from storage.kernel.segment import Pages, Segment
-from storage.listings import COUNTERS_KEY, KEY, Extent, Garbage, Listing, load
+from storage.listings import COUNTERS_KEY, KEY, MARK_KEY, Extent, Garbage, Listing, load
 from storage.space import Purpose, Space
 from storage.trace import EMPTY, Trace
 
@@ -64,11 +67,16 @@ class Usage(NamedTuple):
 class _Write(msgspec.Struct):
     """One LMDB transaction, and what must be noted in memory if it commits."""
 
+    traces: dict[int, Trace]  # To be listed.
     txn: Any = None
     pages: int = 0
     extents: dict[Segment, Extent] = {}
     listed: list[tuple[int, Segment, bytes]] = []
     unlisted: list[tuple[int, Segment]] = []
+
+
+def _nothing(_: _Write) -> None:
+    """For a write that only does what all do: list what the journal holds, and free garbage."""
 
 
 class Store:
@@ -93,17 +101,19 @@ class Store:
             environment = Environment(directory, lock, read_only=use is Use.READ)
             self._page_size, self._page_cost = environment.page_size, environment.page_size + _KEY_COST
             self._pages = Pages(self._find_pages, self._fault, self._page_size - PAGE_HEADER)
+            self._env, self._listings = environment.lmdb, environment.listings
+            self._extents, self._page_db = environment.extents, environment.pages
+            self._lost = environment.survey.lost
             loaded = load(environment, self._pages, self._garbage)
+            self._unlisted = journaled(directory, loaded.mark, loaded.traces)  # Where LMDB is behind.
+            self._journal = Journal(directory) if use is Use.SERVE else None
         except (lmdb.Error, Damaged, ValueError, OSError) as error:
             lock.close()
             raise StoreError(f'cannot open data directory "{directory}": {error}') from error
-        self._lost = environment.survey.lost
         # Why no write is allowed, if none is.
         self.flaw = None if environment.survey.is_sound else f"the structure of {DATA_FILE} is damaged"
         self._environment: Environment | None = environment
-        self._env, self._listings = environment.lmdb, environment.listings
-        self._extents, self._page_db = environment.extents, environment.pages
-        self.traces, self.counters = loaded.traces, loaded.counters  # As last committed.
+        self._listed, self.counters = loaded.traces, loaded.counters
         self._ids = count(loaded.greatest_id + 1)
         for listed in loaded.listed:
             self._note_listing(*listed)
@@ -113,6 +123,11 @@ class Store:
     def close(self) -> None:
         """Reading a trace's pages is an error after this."""
         with self._writing:
+            journal, self._journal = self._journal, None
+            if journal is not None:
+                journal.close()
+                with suppress(StoreError):  # The journal then stays valid.
+                    self._write(_nothing, Purpose.RELIEF, 0)
             self._pages.close(self._environment)
             self._environment = None
 
@@ -125,25 +140,46 @@ class Store:
         """Makes these the durable versions of their traces, all or none."""
 
         def change(write: _Write) -> None:
-            for trace_id, trace in traces.items():
-                self._write_trace(write, trace_id, trace)
+            write.traces.update(traces)
             if counters is not None:
                 write.txn.put(COUNTERS_KEY, sealed_record(COUNTERS_KEY, 0, self._encode(counters)))
 
         with self._writing:
-            self._write_with_room(change, purpose, 0.0)
-            for trace_id, trace in traces.items():
-                if trace.runs:
-                    self.traces[trace_id] = trace
-                else:
-                    self.traces.pop(trace_id, None)
+            if counters is not None or not self._commit_to_journal(traces):
+                self._write_with_room(change, purpose, 0.0)
             if counters is not None:
                 self.counters = counters
+
+    def _commit_to_journal(self, traces: Mapping[int, Trace]) -> bool:
+        """Only if they are small changes, and the room to list them later is certain."""
+        if self._journal is None or self._journal.mark == NO_MARK:
+            return False
+        changes, credit = {}, self._credit
+        for trace_id, trace in traces.items():
+            old = self._unlisted.get(trace_id) or self._listed.get(trace_id, EMPTY)
+            try:
+                found = small_difference(trace.runs, old.runs, _RESIDENT_BYTES)
+            except Damaged:  # A damaged segment can still be dropped, unread.
+                return False
+            if found is None:
+                return False
+            changes[trace_id], segments, size = found
+            credit -= segments * _LISTING_COST + size // _INLINE_BYTES * self._page_cost
+        if credit < 0 or not self._journal.append(changes):
+            return False
+        self._credit = credit
+        self._unlisted.update(traces)
+        return True
+
+    @property
+    def traces(self) -> dict[int, Trace]:
+        """As last committed."""
+        return {id: trace for id, trace in {**self._listed, **self._unlisted}.items() if trace.runs}
 
     def committed(self) -> tuple[dict[int, Trace], dict[str, int]]:
         """The traces and counters of one commit."""
         with self._writing:
-            return dict(self.traces), self.counters
+            return self.traces, self.counters
 
     def spill(self, segments: Iterable[Segment], purpose: Purpose = Purpose.GROWTH) -> None:
         """Moves the large ones out of memory, to pages that no trace lists yet."""
@@ -168,7 +204,7 @@ class Store:
     def collect_garbage(self, max_pages: int = _FREED_AT_ONCE) -> None:
         """Every write also frees more pages than it takes, so this is for idle times."""
         with self._writing:
-            self._write(lambda _: None, Purpose.RELIEF, max_pages)
+            self._write(_nothing, Purpose.RELIEF, max_pages)
 
     def usage(self) -> Usage:
         with self._env.begin() as txn:
@@ -214,7 +250,7 @@ class Store:
             self._sweep()
         found = bool(self._garbage or self._cooling)
         while self._garbage or self._cooling:
-            self._write(self._touch, Purpose.RELIEF, _FREED_AT_ONCE)
+            self._write(_nothing, Purpose.RELIEF, _FREED_AT_ONCE)
         return found
 
     def _sweep(self) -> None:
@@ -222,11 +258,6 @@ class Store:
         if time.monotonic() > self._next_sweep:
             self._next_sweep = time.monotonic() + _SWEEP_SECONDS
             gc.collect()
-
-    def _touch(self, write: _Write) -> None:
-        """LMDB does not count a commit that changes nothing."""
-        write.txn.put(KEY.pack(0), b"", db=self._extents)
-        write.txn.delete(KEY.pack(0), db=self._extents)
 
     def _held(self) -> list[tuple[float, Segment]]:
         """What only old snapshots have, and when each was replaced. The oldest come first."""
@@ -251,13 +282,16 @@ class Store:
         if self.flaw:
             raise Damaged(f"{self.flaw}, so it can only be read")
         freed: list[tuple[int, int]] = []
-        write = _Write()
+        write, mark = _Write(dict(self._unlisted)), NO_MARK if self._journal is None else new_mark()
         try:
             with self._env.begin(self._listings, write=True) as txn:
                 write.txn = txn
                 change(write)
+                for trace_id, trace in write.traces.items():
+                    self._write_trace(write, trace_id, trace)
+                txn.put(MARK_KEY, sealed_record(MARK_KEY, 0, mark))
                 self._credit -= write.pages * self._page_cost + len(write.listed) * _LISTING_COST
-                if self._credit < 0:
+                if self._credit <= 0:
                     self._measure(environment, write, purpose)
                 cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
         except BaseException as error:
@@ -274,6 +308,17 @@ class Store:
             kind = DiskFull if environment.is_full(error) else StoreError
             raise kind(f"could not write to the data directory: {error}") from error
         self._cooling = cooling
+        if self._journal is not None:
+            self._journal.restart(mark)
+        self._note_written(write)
+
+    def _note_written(self, write: _Write) -> None:
+        for trace_id, trace in write.traces.items():
+            if trace.runs:
+                self._listed[trace_id] = trace
+            else:
+                self._listed.pop(trace_id, None)
+        self._unlisted = {}
         for segment, extent in write.extents.items():
             segment.home = extent
             if segment.size > _RESIDENT_BYTES:
@@ -317,7 +362,7 @@ class Store:
         return total
 
     def _write_trace(self, write: _Write, trace_id: int, trace: Trace) -> None:
-        old_runs = set(self.traces.get(trace_id, EMPTY).runs)
+        old_runs = set(self._listed.get(trace_id, EMPTY).runs)
         added = list(filterfalse(old_runs.__contains__, trace.runs))
         dropped: set[Segment] = set()
         for run in old_runs.difference(trace.runs):

@@ -14,6 +14,14 @@ def scan(
 ) -> tuple[Rows, bool]:
     """The first rows of `runs` minus `negated` from `start` up to `stop`, and whether more may follow."""
 
+def small_difference(
+    later: tuple[Run, ...], earlier: tuple[Run, ...], max_bytes: int
+) -> tuple[list[tuple[bytes, int, int]], int, int] | None:
+    """The rows of `later` minus `earlier`; then the segments, and their bytes, of the runs that are new.
+
+    None if the runs that they do not share take more than `max_bytes`.
+    """
+
 def lookup(
     runs: tuple[Run, ...],
     keys: Rows,

@@ -167,6 +167,23 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
     return reading.rows(), merge.queued > 0
 
 
+def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t max_bytes):
+    cdef tuple gained = tuple([each for each in later if each not in earlier])
+    cdef tuple lost = tuple([each for each in earlier if each not in later])
+    cdef Py_ssize_t segments = 0, size = 0
+    cdef Run run
+    for run in gained:
+        segments += run.count
+        size += run.size
+    max_bytes -= size
+    for run in lost:
+        max_bytes -= run.size
+    if max_bytes < 0:
+        return None
+    cdef Rows rows = scan(gained, lost, b"", None, INT64_MAX, INT64_MAX)[0]
+    return [rows[at] for at in range(rows.count)], segments, size
+
+
 def lookup(
     tuple runs, Rows keys not None, bint whole_keys, limit, int64_t max_rows,
     size_t max_bytes=INT64_MAX, bint in_part=False

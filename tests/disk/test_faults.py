@@ -94,9 +94,11 @@ def stored(directory):
 
 def stored_now(data):
     """From a copy, which is taken again if a commit of the running server overlapped it."""
-    copy, file = data.with_name("copy"), data / "data.mdb"
-    while (shutil.copytree(data, copy, dirs_exist_ok=True) / file.name).read_bytes() != file.read_bytes():
-        pass
+    copy = data.with_name("copy")
+    while True:
+        shutil.copytree(data, copy, dirs_exist_ok=True)
+        if all((copy / name).read_bytes() == (data / name).read_bytes() for name in ("journal", "data.mdb")):
+            break
     return stored(copy)
 
 

@@ -6,6 +6,7 @@ import time
 import pytest
 from psycopg.errors import DiskFull, SnapshotTooOld
 
+from storage.journal import JOURNAL_BYTES
 from tests.support.server import FORK, Server
 from tests.support.waiting import eventually, in_background
 
@@ -53,7 +54,7 @@ def test_reads_a_restart_truncate_and_drop_work_on_a_full_disk(server):
             CREATE MATERIALIZED VIEW copied AS SELECT id, upper(pad) FROM t;
             CREATE MATERIALIZED VIEW total AS SELECT count(*) AS n FROM copied""")
         stored = fill(connection, "t")
-        assert LIMIT // 2 < 2 * 960 * stored < LIMIT and size(server) < LIMIT + 100_000
+        assert LIMIT // 2 < 2 * 960 * stored < LIMIT and size(server) < LIMIT + JOURNAL_BYTES + 100_000
         for refused in ("INSERT INTO t VALUES (-1, '')", "CREATE TABLE more (id int)"):
             with pytest.raises(DiskFull):
                 connection.execute(refused)
@@ -130,11 +131,11 @@ def test_churn_reuses_space_and_old_snapshots_give_way(tmp_path):
     ):
         connection.execute("CREATE TABLE t (id int PRIMARY KEY, pad text); CREATE TABLE u (id int, pad text)")
         connection.execute("INSERT INTO t SELECT g, repeat('x', 100) FROM generate_series(1, 25000) g")
-        connection.execute(FILL.format("u"), [0, 0])
+        connection.execute("INSERT INTO u SELECT g, '' FROM generate_series(1, 50) g")
         idle.execute("DECLARE c CURSOR WITH HOLD FOR SELECT * FROM t; FETCH 1 FROM c")
         idle.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1 FROM u LIMIT 1")
         connection.execute("TRUNCATE t")
-        for turn in range(30):
+        for turn in range(200):  # So few rows merge as they come, and do not race the background merges.
             connection.execute("UPDATE u SET pad = repeat(md5(%s::text), 30)", [turn])
         assert count(idle, "t") == 25_000  # There was room enough without its rows.
         for start in range(0, 4600, 200):
