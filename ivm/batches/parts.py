@@ -27,7 +27,7 @@ def row_bytes(batch: ZSet) -> Ints:
     return sizes
 
 
-def _total_bytes(batch: ZSet) -> int:
+def total_bytes(batch: ZSet) -> int:
     """The sum of `row_bytes`."""
     total = 8 * len(batch.columns) * len(batch)
     for vector, kind in zip(batch.columns, batch.kinds, strict=True):
@@ -52,7 +52,7 @@ def _stretches(sizes: Ints) -> Iterator[slice]:
 
 
 def in_parts(batch: ZSet) -> Sequence[ZSet]:
-    if _total_bytes(batch) <= Sizes.batch_bytes:
+    if total_bytes(batch) <= Sizes.batch_bytes:
         return (batch,) if batch else ()
     return [batch.slice(each.start, each.stop) for each in _stretches(row_bytes(batch))]
 
@@ -66,7 +66,7 @@ def gathered(batches: Iterable[ZSet]) -> Iterator[ZSet]:
             yield batch
             continue
         held.append(batch)
-        size += _total_bytes(batch) + _WORKING_BYTES * len(batch)
+        size += total_bytes(batch) + _WORKING_BYTES * len(batch)
         if size > Sizes.batch_bytes or len(held) == _MOST_GATHERED:
             yield ZSet.concat(held)
             held, size = [], 0
@@ -78,7 +78,7 @@ def taken_in_parts(*sides: tuple[ZSet, Ints]) -> Sequence[slice]:
     """How to cut equally long lists of places, so that the rows at them fit a batch side by side."""
     if (count := len(sides[0][1])) <= Sizes.small:
         return _WHOLE
-    if count * sum(_total_bytes(batch) for batch, _ in sides) <= Sizes.batch_bytes:
+    if count * sum(total_bytes(batch) for batch, _ in sides) <= Sizes.batch_bytes:
         return _WHOLE
     widths = [row_bytes(batch) for batch, _ in sides]
     if count * sum(int(each.max(initial=0)) for each in widths) <= Sizes.batch_bytes:

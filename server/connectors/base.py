@@ -22,6 +22,7 @@ from ivm.catalog import Relation
 from ivm.environment import Locale
 from ivm.errors import unsupported
 from ivm.types import SqlType
+from ivm.types.calendar import INFINITY
 from server.connectors.options import Options
 from storage.kinds import Kind
 
@@ -148,13 +149,15 @@ class Source:
         """
         return {}
 
-    def ahead(self) -> Iterable[Rows | None]:
-        """A few rows from the front of each stretch of unread input that is not a partition, such as a file.
+    def follow_time(self, mark_of: Callable[[Rows], int], *, in_any_order: bool) -> None:
+        """Called first, if there is a watermark. `mark_of` gives the least that any of the rows would set.
 
-        The table's watermark goes no further than any of them would take it, and None makes it wait. Called
-        after each `read`, if there is a watermark. What is the same as last time should be the same object.
+        That is INFINITY if none has a time. `in_any_order` says that no row replaces or retracts another.
         """
-        return ()
+
+    def ceiling(self) -> int:
+        """How far unread input that is not a partition, such as a file, lets the watermark go."""
+        return INFINITY
 
     def lag(self) -> int | None:
         """How many messages, files or bytes are unread. It is called often, and asks nobody."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from ivm.batches.parts import row_bytes
+from ivm.batches.parts import total_bytes
 from ivm.batches.zset import Sizes
 from ivm.catalog import Attribute, Catalog, Relation
 from ivm.environment import Environment
@@ -22,7 +22,7 @@ from ivm.types import definition
 from ivm.types.calendar import MINUS_INFINITY
 from ivm.watermarks import raise_watermark
 from ivm.writes.edit import Edit
-from server.connectors.base import Delivery, Position, Rejected, Rows, Source, Truncated, Widened
+from server.connectors.base import Delivery, Mode, Position, Rejected, Rows, Source, Truncated, Widened
 from server.connectors.intake import Accepted, Intake
 from server.connectors.options import Options
 from server.connectors.records import load_bookmark, store_bookmark, store_rejected
@@ -80,7 +80,7 @@ class _Inlet:
         old = self.watermark
         if self.marks:
             least = self.marks.least(source.partitions(), source.finished)
-            self.watermark = max(old, min(least, self.marks.ceiling(source.ahead())))
+            self.watermark = max(old, min(least, source.ceiling()))
         return self.watermark > old
 
     def write(self, edit: Edit, last: bool) -> None:
@@ -125,6 +125,8 @@ class Ingestion(Runner):
         with closing(source):
             try:
                 self.position = None if positions[0] is None else source.describe(positions[0])
+                if marks := self._inlets[0].marks:
+                    source.follow_time(marks.mark_of, in_any_order=intakes[0].linked.mode is Mode.APPEND)
                 self._pump(source)
             finally:
                 self._in_flight.clear()
@@ -157,7 +159,7 @@ class Ingestion(Runner):
         for _ in range(_DELIVERIES_IN_A_TICK - 1):
             if gathered is None or last is None or not last.whole or source.finished or not _is_full(last):
                 break
-            latest = sum(int(row_bytes(part.batch).sum()) for part in last.parts if isinstance(part, Rows))
+            latest = sum(total_bytes(part.batch) for part in last.parts if isinstance(part, Rows))
             if (size := size + latest) + latest > Sizes.batch_bytes:  # Another like it would not fit.
                 break
             if (last := source.read(0)) is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -26,7 +26,6 @@ class PartitionMarks:
         self._evaluator = Evaluator([watermark.expr], intake.relation.row)
         self._idle_after = intake.linked.options.seconds(IDLE_TIMEOUT) or float("inf")
         self._active_at: dict[int, float] = {}
-        self._ahead: dict[int, tuple[Rows, int]] = {}  # By identity, with their least mark.
 
     def _marks_of(self, batch: ZSet, missing: int) -> Ints:
         (column,) = self._evaluator(batch, self._intake, lambda row, error: None)
@@ -58,15 +57,6 @@ class PartitionMarks:
                 active.append(self.marks.get(partition, MINUS_INFINITY))
         return min(active) if active else max(self.marks.values(), default=MINUS_INFINITY)
 
-    def ceiling(self, ahead: Iterable[Rows | None]) -> int:
-        """How far unread input lets it go."""
-        known, self._ahead = self._ahead, {}
-        for rows in ahead:
-            if rows is None:
-                return MINUS_INFINITY
-            self._ahead[id(rows)] = known.get(id(rows)) or (rows, self._least_mark(rows))
-        return min((mark for _, mark in self._ahead.values()), default=INFINITY)
-
-    def _least_mark(self, rows: Rows) -> int:
+    def mark_of(self, rows: Rows) -> int:
         batch = self._intake.accept(rows)[0].batch
         return int(self._marks_of(batch, INFINITY).min()) if batch else INFINITY

@@ -1,6 +1,9 @@
-"""Reads each file once, in the order of their names.
+"""Reads each file once, in the order of their names, or else always on in the one that is furthest behind.
 
-The position marks each file that was read and is still there, and has the last record of the one in hand.
+Files may overlap in event time, as when rows were dealt out to them. Each holds the watermark back to its
+front, so reading them side by side is what lets windows close and state go.
+
+The position marks each file that was read and is still there, and has the last record of those in hand.
 """
 
 from __future__ import annotations
@@ -8,7 +11,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import time
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from itertools import islice
 
@@ -16,23 +19,32 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import fs
 
+from ivm.batches.parts import total_bytes
 from ivm.batches.zset import Sizes, ZSet, repeat
 from ivm.types import INT8, TEXT, TIMESTAMPTZ, definition
-from ivm.types.calendar import UNIX_EPOCH
+from ivm.types.calendar import INFINITY, MINUS_INFINITY, UNIX_EPOCH
 from server.connectors.base import Delivery, Fatal, Part, Position, Rejected, Rows, Source, Table
 from server.connectors.filesystem.location import Location
 from server.connectors.formats.files import BadFile, Chunk, File, file_format
+from storage.memory import Budget
 
 METADATA = {"file.path": TEXT, "file.name": TEXT, "file.size": INT8, "file.modification-time": TIMESTAMPTZ}
 
 _LEAST_INTERVAL = 0.01
 _GATHERING_SECONDS = 0.25  # Small files share a delivery, and so one write of the position.
 _FILES_AHEAD, _ROWS_AHEAD = 1000, 8  # Those of them that hold the watermark back.
+_MEMORY_PER_FILE = 128 << 20  # Of --memory, for each that is open. A reader takes a small part of that.
 _CHANGED = "the file has changed since it was read, and is not read again: give new rows a new file"
 
 
 def _mark(file: fs.FileInfo) -> str:
     return base64.b64encode(hashlib.blake2b(file.path.encode(), digest_size=9).digest()).decode()
+
+
+def _begun_in(position: Position) -> dict[str, tuple[int, int]]:
+    begun = position.get("begun") or []  # Stored positions may have one entry in place of the list.
+    entries = [begun] if begun and isinstance(begun[0], str) else begun
+    return {path: (size, record) for path, size, record in entries}
 
 
 class FileSource(Source):
@@ -44,10 +56,12 @@ class FileSource(Source):
         position = position or {}
         self.finished = position.get("finished", False)
         self._done: dict[str, int] = dict(position.get("done", {}))  # Each file's size, by mark.
-        self._begun: list[str | int] | None = position.get("begun")  # A path, its size, and a record.
-        self._waiting: deque[fs.FileInfo] = deque()  # The first is in hand.
-        self._chunks: Iterator[Chunk] | None = None
-        self._fronts: dict[str, Rows | None] = {}  # By path: rows from where a waiting file goes on.
+        self._begun = _begun_in(position)  # By path, as are the next three: a size, and a record.
+        self._waiting: OrderedDict[str, fs.FileInfo] = OrderedDict()  # With those in hand.
+        self._readers: dict[str, Iterator[Chunk]] = {}
+        self._fronts: dict[str, int] = {}  # The watermark where a waiting file goes on.
+        self._mark_of: Callable[[Rows], int] | None = None
+        self._in_any_order = False
         self._listed: dict[str, tuple[int, int | None]] = {}
         self._has_news = False
         if not self.finished:
@@ -61,7 +75,7 @@ class FileSource(Source):
         except FileNotFoundError as error:
             if self._interval is None:
                 raise Fatal(str(error)) from None
-            if self._done:  # Perhaps it is only unmounted, so forget nothing.
+            if self._done or self._begun:  # Perhaps it is only unmounted, so forget nothing.
                 return
             files = {}
         before, self._listed = (
@@ -70,15 +84,20 @@ class FileSource(Source):
         )
         self._has_news |= not self._done.keys() <= files.keys()
         self._done = {mark: size for mark, size in self._done.items() if mark in files}
-        waiting = {file.path for file in self._waiting}
         found = [
             file
             for mark, file in files.items()
             if self._done.get(mark, 0) != file.size
-            and file.path not in waiting
+            and file.path not in self._waiting
             and (at_once or before.get(mark) == self._listed[mark])
         ]
-        self._waiting += sorted(found, key=lambda file: not self._begun or file.path != self._begun[0])
+        found.sort(key=lambda file: file.path not in self._begun)
+        self._waiting.update((file.path, file) for file in found)
+        there = {file.path for file in files.values()} | self._readers.keys() if self._begun else ()
+        self._begun = {path: place for path, place in self._begun.items() if path in there}
+
+    def follow_time(self, mark_of: Callable[[Rows], int], *, in_any_order: bool) -> None:
+        self._mark_of, self._in_any_order = mark_of, in_any_order
 
     def read(self, timeout: float) -> Delivery | None:
         if not self._waiting and self._interval is not None:
@@ -86,39 +105,56 @@ class FileSource(Source):
             if time.monotonic() >= self._next_look:
                 self._look(at_once=False)
         parts: list[Part] = []
-        rows, until = 0, time.monotonic() + _GATHERING_SECONDS
-        while self._waiting and rows <= Sizes.batch_rows // 2 and time.monotonic() < until:
-            parts += (more := self._advance())
+        rows, size, until = 0, 0, time.monotonic() + _GATHERING_SECONDS
+        while self._waiting and 2 * rows <= Sizes.batch_rows and 2 * size <= Sizes.batch_bytes:
+            parts += (more := self._advance(self._next_file()))
             rows += sum(len(part.batch) if isinstance(part, Rows) else 1 for part in more)
+            size += sum(total_bytes(part.batch) for part in more if isinstance(part, Rows))
+            if time.monotonic() > until:
+                break
         if not self._waiting and self._interval is None and not self.finished:
             self.finished = self._has_news = True
         if not parts and not self._has_news:
             return None
         self._has_news = False
-        return Delivery(parts, {"done": dict(self._done), "begun": self._begun, "finished": self.finished})
+        begun = [[path, *place] for path, place in self._begun.items()]
+        return Delivery(parts, {"done": dict(self._done), "begun": begun, "finished": self.finished})
 
-    def _advance(self) -> list[Part]:
-        file = self._waiting[0]
-        begun = self._begun if self._begun and self._begun[0] == file.path else [file.path, file.size, 0]
+    def _next_file(self) -> fs.FileInfo:
+        """An open file stays open to its end, because going on in it would mean parsing it all again."""
+        if not self._in_any_order or not self._fronts:
+            return next(iter(self._waiting.values()))
+        has_room = len(self._readers) < max(Budget.limit // _MEMORY_PER_FILE, 2)
+        return self._waiting[min(self._fronts if has_room else self._readers, key=self._turn)]
+
+    def _turn(self, path: str) -> tuple[int, bool]:
+        """One that has shown no time yet goes first, and of equals one that is open."""
+        front = self._fronts.get(path, INFINITY)
+        return MINUS_INFINITY if front == INFINITY else front, path not in self._readers
+
+    def _advance(self, file: fs.FileInfo) -> list[Part]:
+        size, delivered = self._begun.get(file.path, (file.size, 0))
         try:
-            if _mark(file) in self._done or begun[1] != file.size:
+            if _mark(file) in self._done or size != file.size:
                 raise BadFile(_CHANGED)
-            if self._chunks is None:
-                self._chunks = self._open(file)
-            chunk = next(self._chunks, None)
+            if file.path not in self._readers:
+                self._readers[file.path] = self._open(file)
+            chunk = next(self._readers[file.path], None)
         except (BadFile, pa.ArrowInvalid, OSError) as error:
             if self._may_pass(error):
                 raise
             if self._interval is None:
                 raise Fatal(f"{file.path}: {error}") from None
-            self._end_file()
+            self._end_file(file)
             return [Rejected(str(error), file.path, b"")]
         if chunk is None:
-            self._end_file()
+            self._end_file(file)
             return []
-        if chunk.end <= (delivered := int(begun[2])):
+        if (front := self._front(chunk, slice(-_ROWS_AHEAD, None), file)) != INFINITY:
+            self._fronts[file.path] = front
+        if chunk.end <= delivered:
             return []
-        self._begun, self._has_news = [file.path, file.size, chunk.end], True
+        self._begun[file.path], self._has_news = (file.size, chunk.end), True
         return self._parts(chunk, delivered, file)
 
     def _parts(self, chunk: Chunk, delivered: int, file: fs.FileInfo) -> list[Part]:
@@ -129,7 +165,6 @@ class FileSource(Source):
         ]
         if len(batch := chunk.batch.filter(chunk.numbers > delivered)):
             parts.append(self._rows(batch, file))
-            self._fronts[file.path] = self._rows(batch.take(np.arange(len(batch))[-_ROWS_AHEAD:]), file)
         return parts
 
     def _rows(self, batch: ZSet, file: fs.FileInfo) -> Rows:
@@ -148,46 +183,47 @@ class FileSource(Source):
         """An OSError without a number is a damaged archive, if no network is involved."""
         return isinstance(error, OSError) and bool(error.errno or not self._location.is_local)
 
-    def _end_file(self) -> None:
-        file = self._waiting.popleft()
-        self._done[_mark(file)] = file.size
-        self._fronts.pop(file.path, None)
-        self._begun, self._chunks, self._has_news = None, None, True
+    def _end_file(self, file: fs.FileInfo) -> None:
+        self._done[_mark(file)], self._has_news = file.size, True
+        for each in (self._waiting, self._begun, self._readers, self._fronts):
+            each.pop(file.path, None)
 
-    def ahead(self) -> Iterator[Rows | None]:
-        """Files may overlap in time, as when rows were dealt out to them."""
+    def ceiling(self) -> int:
         until = time.monotonic() + _GATHERING_SECONDS
-        for file in islice(self._waiting, _FILES_AHEAD):
-            if file.path not in self._fronts:
+        for path, file in islice(self._waiting.items(), _FILES_AHEAD):
+            if path not in self._fronts:
                 if time.monotonic() > until:
-                    yield None
-                    return
-                self._fronts[file.path] = self._first_rows(file)
-            if (rows := self._fronts[file.path]) is not None:
-                yield rows
+                    return MINUS_INFINITY
+                self._fronts[path] = self._first_front(file)
+        return min(self._fronts.values(), default=INFINITY)
 
-    def _first_rows(self, file: fs.FileInfo) -> Rows | None:
+    def _first_front(self, file: fs.FileInfo) -> int:
         try:
             chunk = next(self._open(file), None)
         except (BadFile, pa.ArrowInvalid, OSError) as error:
             if self._may_pass(error):
                 raise
-            return None  # It is reported in its turn.
-        if chunk is None or not chunk.batch:
-            return None
-        return self._rows(chunk.batch.take(np.arange(min(len(chunk.batch), _ROWS_AHEAD))), file)
+            return INFINITY  # It is reported in its turn.
+        return INFINITY if chunk is None else self._front(chunk, slice(_ROWS_AHEAD), file)
+
+    def _front(self, chunk: Chunk, rows: slice, file: fs.FileInfo) -> int:
+        if self._mark_of is None or not chunk.batch:
+            return INFINITY
+        return self._mark_of(self._rows(chunk.batch.take(np.arange(len(chunk.batch))[rows]), file))
 
     def catch_up(self) -> Callable[[], bool]:
         if self._interval is None:
             return lambda: self.finished
         self._look(at_once=True)
-        last = self._waiting[-1] if self._waiting else None
-        return lambda: not any(file is last for file in self._waiting)
+        wanted = set(self._waiting)
+        return lambda: wanted.isdisjoint(self._waiting)
 
     def lag(self) -> int | None:
         return len(self._waiting)
 
     def describe(self, position: Position) -> str:
-        done, begun = len(position["done"]), position["begun"]
-        in_hand = f", and {begun[0]} up to {self._format.record} {begun[2]}" if begun else ""
+        done, record = len(position["done"]), self._format.record
+        in_hand = "".join(
+            f", and {path} up to {record} {at}" for path, (_, at) in _begun_in(position).items()
+        )
         return f"{done} {'file' if done == 1 else 'files'} read{in_hand}"
