@@ -105,6 +105,8 @@ def serve(data: Path, host: str, port: int, paused: bool, max_disk: int | None, 
 
         follow_parent()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here uses it, and its threads spin at start.
+    # Arrow's file readers take no notice of `set_memory_pool`, and a second allocator keeps a second reserve.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from server import listener
     from server.http.port import HttpSettings
     from server.operations.logs import logging_to_stderr

@@ -83,6 +83,13 @@ def test_a_long_row_among_short_ones(command, save, tidewell):
     assert tidewell.execute("SELECT count(*), max(length(body)) FROM notes").fetchone() == (6001, 3 << 20)
 
 
+def test_long_lines_above_the_data(command, save, tidewell):
+    tidewell.execute("CREATE TABLE t (id int, note text)")
+    file = save("t.csv", f"{'x' * 1000}\n" * 400 + "1,a\n2,b\n")
+    command("load", file, "--option", "csv.skip-lines=400")
+    assert tidewell.execute("TABLE t").fetchall() == [(1, "a"), (2, "b")]
+
+
 def test_json(command, save, tidewell):
     objects = [
         '{"id": 1, "zip": "01067", "at": "2024-01-05T10:00:00Z"}',

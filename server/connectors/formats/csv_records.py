@@ -18,7 +18,7 @@ from server.connectors.formats.cells import Cells, as_texts, matching
 from server.connectors.formats.csv_layout import ENCODING_ADVICE, Layout, Settings
 from server.connectors.formats.files import BLOCK_BYTES, BadFile, Failure
 
-_SMALL_BLOCK_BYTES = 1 << 20  # The lines above the data must lie in the first.
+_BLOCK_SIZES = (256 << 10, 1 << 20, BLOCK_BYTES)
 _TOTAL = re.compile(rb"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 
 
@@ -88,14 +88,16 @@ def _ends_with(stream: pa.NativeFile, quote: str) -> bool:
 def _in_blocks(opener: Callable[[], pa.NativeFile], layout: Layout, settings: Settings) -> Iterator[Records]:
     """Arrow holds 32 blocks ahead, so they are small, unless a row turns out not to fit one."""
     done = 0
-    try:
-        for records in _parsed(opener(), layout, settings, _SMALL_BLOCK_BYTES):
-            done = records.end
-            yield records
-    except _LongRow:
-        for records in _parsed(opener(), layout, settings, BLOCK_BYTES):
-            if records.end > done:
-                yield records.after(done)
+    for size in _BLOCK_SIZES:
+        try:
+            for records in _parsed(opener(), layout, settings, size):
+                if records.end > done:
+                    yield records.after(done)
+                    done = records.end
+            return
+        except _LongRow:
+            if size == BLOCK_BYTES:
+                raise
 
 
 def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings, block_bytes: int) -> Iterator[Records]:
@@ -132,6 +134,7 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings, block_byt
         blocks = csv.open_csv(stream, reading, parsing, converting)
         while some := list(islice(blocks, BLOCK_BYTES // block_bytes)):
             batch = pa.concat_batches(some)
+            some.clear()  # The reader may now wait long for its next turn.
             end, aside = done + len(batch), []
             while irregular and irregular[0].number <= end:
                 aside.append(irregular.popleft())
@@ -141,7 +144,8 @@ def _parsed(stream: pa.NativeFile, layout: Layout, settings: Settings, block_byt
             columns, numbers = _without_filler(columns, numbers, layout, settings)
             yield Records(columns, numbers, _failures(aside, layout, settings), done := end)
     except (pa.ArrowInvalid, UnicodeError) as error:
-        if "straddl" in str(error):
+        is_cut_above = "Could not skip initial" in str(error) and block_bytes < BLOCK_BYTES
+        if "straddl" in str(error) or is_cut_above:  # The lines above the data must lie in the first block.
             problem = f"is longer than {BLOCK_BYTES >> 20} MB, or has a quote that is not closed"
             raise _LongRow(f"a row after row {done} {problem}") from None
         if not any(each in str(error) for each in ("Empty CSV file", "Could not skip initial")):
