@@ -197,6 +197,10 @@ class Store:
         """The system may have dropped a page and read it again, so each is checked anew at its next use."""
         self._pages.distrust()
 
+    def release_pages(self) -> None:
+        """They stay in the system's cache, and at their addresses, but no longer count as this process's."""
+        self._pages.release()
+
     @property
     def has_garbage(self) -> bool:
         return bool(self._garbage) and not self.flaw

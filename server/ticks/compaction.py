@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 
 from storage.errors import Damaged, Expired, StoreError
-from storage.kernel.memory import release_freed_memory
+from storage.kernel.memory import mapped, release_freed_memory
 from storage.kernel.segment import Run, Segment
+from storage.memory import Budget
 from storage.space import Purpose
 from storage.store import Store
 from storage.trace import EMPTY, Trace, merged, size_when_merged
@@ -21,6 +22,7 @@ _RETRY_SECONDS = 1.0
 _ROUND_SECONDS = 5.0  # Lookups trust a page for this long after its check.
 _GARBAGE_ROUNDS = 10  # Freeing pages takes a commit, so it is only done every so often.
 _IDLE_ROUNDS = 20
+_RELEASE_REST = 200  # Times as long as releasing pages took. Mapping them again takes a few times that too.
 
 
 class Merge:
@@ -45,6 +47,7 @@ class Compactor:
         self._merges: list[Merge] = []
         self._cramped: set[int] = set()  # Traces whose merge the disk has no room for.
         self._round_began = time.monotonic()
+        self._next_release, self._mapped = 0.0, mapped()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name="compaction", daemon=True)
 
@@ -64,6 +67,7 @@ class Compactor:
             if time.monotonic() > self._round_began + _ROUND_SECONDS:
                 self._round_began = time.monotonic()
                 self._store.distrust()
+            self._release_pages()
             try:
                 idle = 0 if self._suspects or self._merges else idle + 1
                 if idle % _IDLE_ROUNDS == _IDLE_ROUNDS - 1:
@@ -79,6 +83,14 @@ class Compactor:
                 self.consider(merge.trace_id for merge in self._merges)
                 self._merges = [merge for merge in self._merges if merge.finished]
                 rest = _RETRY_SECONDS
+
+    def _release_pages(self) -> None:
+        """A page that was read once, as by a merge, would otherwise stay resident for good."""
+        if time.monotonic() > self._next_release and mapped() > self._mapped + Budget.limit // 32:
+            began = time.thread_time()
+            self._store.release_pages()
+            self._next_release = time.monotonic() + _RELEASE_REST * (time.thread_time() - began)
+            self._mapped = mapped()
 
     def _plan(self) -> None:
         self.consider(merge.trace_id for merge in self._merges if merge.applied)

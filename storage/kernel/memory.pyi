@@ -3,3 +3,6 @@ def release_freed_memory() -> None:
 
 def used() -> int:
     """The process's resident bytes that no file backs. Only Linux tells; elsewhere it is 0."""
+
+def mapped() -> int:
+    """Likewise those that files back, which include the program's code."""

@@ -27,20 +27,20 @@ cdef extern from *:
     #include <fcntl.h>
     #include <stdio.h>
     #include <unistd.h>
-    static long long anonymous_bytes(void) {
+    static long long resident_bytes(int of_files) {
         char text[160] = {0};
         long long resident = 0, shared = 0;
         int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
         if (file < 0) return 0;
         if (read(file, text, sizeof text - 1) > 0) sscanf(text, "%*s %lld %lld", &resident, &shared);
         close(file);
-        return (resident - shared) * sysconf(_SC_PAGESIZE);
+        return (of_files ? shared : resident - shared) * sysconf(_SC_PAGESIZE);
     }
     #else
-    static long long anonymous_bytes(void) { return 0; }
+    static long long resident_bytes(int of_files) { return 0; }
     #endif
     """
-    long long anonymous_bytes()
+    long long resident_bytes(bint of_files)
     void keep_freed_memory()
     void trim_freed_memory() nogil
 
@@ -48,7 +48,11 @@ keep_freed_memory()
 
 
 def used():
-    return anonymous_bytes()
+    return resident_bytes(False)
+
+
+def mapped():
+    return resident_bytes(True)
 
 
 def release_freed_memory():

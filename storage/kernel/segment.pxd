@@ -44,6 +44,7 @@ cdef class Pages:
     cdef object find, fault
     cdef bint closed
     cdef uint32_t round
+    cdef size_t low, high  # All the pages that were found lie between these addresses.
     cdef readonly uint32_t size
 
 

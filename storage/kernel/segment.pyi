@@ -17,6 +17,8 @@ class Pages:
 
         `fault(segment, revoked)` gives the error for one that is damaged, or else revoked.
         """
+    def release(self) -> None:
+        """Takes the pages out of the resident set. Only if `find` gives views of one shared map of a file."""
     def distrust(self) -> None:
         """A lookup checks a page only once from one call of this to the next. A scan always does."""
     def close(self, owner: object) -> None:

@@ -8,6 +8,8 @@ Fences and filter words are aligned so that none lies across two pages.
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.memoryview cimport PyMemoryView_Check, PyMemoryView_GET_BUFFER
 from libc.string cimport memcpy, memset
+from posix.mman cimport MADV_DONTNEED, madvise
+from posix.unistd cimport _SC_PAGESIZE, sysconf
 
 from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, reserve, take_gil
 from storage.kernel.checksum cimport TRAILER_BYTES, is_intact
@@ -42,6 +44,14 @@ cdef class Pages:
 
     def distrust(self):
         store_round(&self.round, self.round + 1)
+
+    def release(self):
+        cdef size_t low = self.low - self.low % sysconf(_SC_PAGESIZE), high = self.high
+        if high and not self.closed:
+            held = reading_epoch()
+            with nogil:
+                madvise(<void*>low, high - low, MADV_DONTNEED)
+            del held
 
     def close(self, owner):
         self.closed = True
@@ -236,6 +246,7 @@ cdef class Segment:
     cdef int find_pages(self, uint32_t page, uint32_t count) except -1:
         cdef uint32_t stop = min(page + count, (self.size + self.pages.size - 1) // self.pages.size)
         cdef Py_ssize_t stored_size = self.pages.size + TRAILER_BYTES
+        cdef size_t address
         cdef list wanted = [number for number in range(page, stop) if self.shape.pages[number] == NULL]
         if self.pages.closed:
             raise ValueError("the store is closed")
@@ -244,7 +255,10 @@ cdef class Segment:
         for page, found in zip(wanted, self.pages.find(self.shape.name, wanted), strict=True):
             if not PyMemoryView_Check(found) or PyMemoryView_GET_BUFFER(found).len != stored_size:
                 raise self.damage()
-            store_release(self.shape.pages + page, <const uint8_t*>PyMemoryView_GET_BUFFER(found).buf)
+            address = <size_t>PyMemoryView_GET_BUFFER(found).buf
+            store_release(self.shape.pages + page, <const uint8_t*>address)
+            self.pages.low = min(self.pages.low or address, address)
+            self.pages.high = max(self.pages.high, address + stored_size)
         return 0
 
 

@@ -11,6 +11,7 @@ from threading import Event
 import lmdb
 import pytest
 
+from storage.kernel.memory import mapped
 from storage.store import DiskFull, Store, StoreError
 from storage.trace import EMPTY
 from tests.support.traces import contents, rows_of
@@ -44,6 +45,17 @@ def disk_limited_to(size):
         yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_released_pages_leave_the_resident_set_and_can_still_be_read(store):
+    trace = trace_of(1, width=8000)
+    wanted = contents(trace)
+    store.commit({1: trace})
+    assert contents(trace) == wanted
+    before = mapped()
+    store.release_pages()
+    assert before - mapped() > trace.size * 0.9
+    assert contents(trace) == wanted
 
 
 def test_a_second_process_is_refused(store, tmp_path):
