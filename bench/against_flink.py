@@ -41,19 +41,22 @@ AT_A_TIME = 100_000
 WARM_UP_EVENTS = 500_000
 
 
-def write_events(directory, events, parts):
-    """A directory for each table, with its rows dealt out to so many files."""
+def write_events(directory, events):
+    """A directory for each table, with its rows dealt out to a file for each of Flink's tasks.
+
+    Flink reads a CSV file in one task, so with one file its other tasks would have nothing to read.
+    """
     with ExitStack() as stack:
         files = {}
         for table in nexmark.COLUMNS:
             (directory / table).mkdir(parents=True)
-            paths = (directory / table / f"{part}.csv" for part in range(parts))
+            paths = (directory / table / f"{part}.csv" for part in range(PARALLELISM))
             files[table] = [stack.enter_context(path.open("wb")) for path in paths]
         for first in range(0, events, AT_A_TIME):
             for table, csv in nexmark.Events(first, AT_A_TIME).csv().items():
                 lines = csv.splitlines(keepends=True)
                 for part, file in enumerate(files[table]):
-                    file.writelines(lines[part::parts])
+                    file.writelines(lines[part::PARALLELISM])
     return directory
 
 
@@ -120,9 +123,9 @@ def on_flink(query, inputs, repeats):
 def measure(query, inputs, events, repeats):
     """Each engine's events a second at each repeat, and the peak memory of Tidewell and of Flink."""
     taken = {}
-    taken[JOB], peaks = zip(*(as_a_job(query, inputs / "whole") for _ in range(repeats)), strict=True)
-    with OneShot(query, inputs / "whole") as answer:
-        taken[STORED] = [as_a_view(query, inputs / "whole", answer)]
+    taken[JOB], peaks = zip(*(as_a_job(query, inputs / "dealt") for _ in range(repeats)), strict=True)
+    with OneShot(query, inputs / "dealt") as answer:
+        taken[STORED] = [as_a_view(query, inputs / "dealt", answer)]
     taken[PEER], taken[HEAP], flink_peak = on_flink(query, inputs, repeats)
     taken[LIMIT] = [answer.seconds]
     return {engine: median(events / each for each in times) for engine, times in taken.items()}, (
@@ -136,11 +139,9 @@ def nexmark_queries(bench):
     rates, peaks = {}, {}
     with tempfile.TemporaryDirectory(prefix="tidewell-nexmark-") as scratch:
         inputs = Path(scratch)
-        # A Flink task reads a whole file, so it gets the same rows in one file for each.
-        write_events(inputs / "whole", events, 1)
-        write_events(inputs / "dealt", events, PARALLELISM)
-        write_events(inputs / "warm", min(events, WARM_UP_EVENTS), PARALLELISM)
-        write_events(inputs / "empty", 0, PARALLELISM)
+        write_events(inputs / "dealt", events)
+        write_events(inputs / "warm", min(events, WARM_UP_EVENTS))
+        write_events(inputs / "empty", 0)
         for name in [f"q{each}" for each in bench.queries] or QUERIES:
             rates[name], peaks[name] = measure(QUERIES[name], inputs, events, bench.repeats)
             print(f"  {name}: {rates[name]}, MB {peaks[name]}", flush=True)
@@ -180,7 +181,7 @@ def long_stream(bench):
     names, rates = [f"q{each}" for each in bench.queries] or ["q4", "q17", "q20"], {}
     for events in (few, many):
         with tempfile.TemporaryDirectory(prefix="tidewell-nexmark-") as scratch:
-            inputs = write_events(Path(scratch), events, 1)
+            inputs = write_events(Path(scratch), events)
             rates[events] = [events / as_a_job(QUERIES[name], inputs)[0] for name in names]
     for name, late, early in zip(names, rates[many], rates[few], strict=True):
         yield Result(f"{name} on {many:,} events", "events/s", [late], f"On {few:,}", [early], at_least(0.7))
