@@ -22,7 +22,7 @@ _RETRY_SECONDS = 1.0
 _ROUND_SECONDS = 5.0  # Lookups trust a page for this long after its check.
 _GARBAGE_ROUNDS = 10  # Freeing pages takes a commit, so it is only done every so often.
 _IDLE_ROUNDS = 20
-_RELEASE_REST = 200  # Times as long as releasing pages took. Mapping them again takes a few times that too.
+_RELEASE_REST = 50  # Times as long as releasing pages took. Mapping them again takes a few times that too.
 
 
 class Merge:
