@@ -49,25 +49,24 @@ def _settings(session: Session) -> Iterator[Row]:
     for key, setting in SETTINGS.items():
         if key in _NOT_LISTED:
             continue
-        value, initial, timed = (
-            session.get_setting(key),
-            session.settings.initial(key),
-            setting.check is checks.duration,
-        )
+        value, initial = session.get_setting(key), session.settings.initial(key)
+        counted = setting.check if isinstance(setting.check, checks.Integer) else None
         row = {"setting": value, "boot_val": setting.default, "reset_val": initial}
         yield {
             "name": setting.name,
-            "unit": "ms" if timed else None,
+            "unit": counted.unit or None if counted else None,
             "category": "Client Connection Defaults" if setting.check else "Preset Options",
             "short_desc": setting.description,
             "context": "user" if setting.check else "internal",
             "vartype": "bool"
             if value in ("on", "off")
+            else "real"
+            if isinstance(setting.check, checks.Real)
             else "integer"
-            if timed or value.isdigit()
+            if counted or value.isdigit()
             else "string",
             "source": "default" if value == initial else "session",
-        } | {column: str(checks.milliseconds(key, text)) if timed else text for column, text in row.items()}
+        } | {column: str(counted.count(key, text)) if counted else text for column, text in row.items()}
 
 
 def _shown(parsed: Parsed) -> str:

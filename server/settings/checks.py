@@ -1,7 +1,9 @@
 """Each check takes a setting's name and the text given for it, and returns the text that SHOW gives."""
 
 import re
+import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -11,7 +13,11 @@ from ivm.types.zones import zone_setting
 
 Check: TypeAlias = Callable[[str, str], str]
 
-_MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1, "us": 0.001}
+_MOST = 2**31 - 1
+_MICROSECONDS = {"d": 86_400_000_000, "h": 3_600_000_000, "min": 60_000_000, "s": 10**6, "ms": 1000, "us": 1}
+_BYTES = {"TB": 1 << 40, "GB": 1 << 30, "MB": 1 << 20, "kB": 1 << 10, "B": 1}
+# For each unit that a setting counts: those it may be written in, and its own size.
+_UNITS = {"ms": (_MICROSECONDS, 1000), "kB": (_BYTES, 1 << 10), "8kB": (_BYTES, 8 << 10)}
 _QUANTITY = re.compile(
     r"\s*([-+]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*([a-zA-Z]*)\s*"
 )
@@ -68,42 +74,61 @@ def only(check: Check, *supported: str) -> Check:
     return restricted
 
 
-def integer(least: int, greatest: int) -> Check:
-    def check(name: str, text: str) -> str:
+@dataclass(frozen=True, slots=True)
+class Integer:
+    """A count of `unit`, which may be written in any unit of the same kind."""
+
+    least: int
+    greatest: int = _MOST
+    unit: str = ""
+
+    def __call__(self, name: str, text: str) -> str:
+        count = self.count(name, text)
+        if count <= 0 or not self.unit:
+            return str(count)
+        units, size = _UNITS[self.unit]
+        unit = next(unit for unit, each in units.items() if count * size % each == 0)
+        return f"{count * size // units[unit]}{unit}"
+
+    def count(self, name: str, text: str) -> int:
+        match = _QUANTITY.fullmatch(text)
+        if match is None or (match[2] and not self.unit):
+            raise invalid(name, text)
+        value = float(match[1])
+        if match[2]:
+            units, size = _UNITS[self.unit]
+            if match[2] not in units:
+                *others, last = (f'"{unit}"' for unit in reversed(units))
+                hint = f"Valid units for this parameter are {', '.join(others)}, and {last}."
+                raise invalid(name, text, hint=hint)
+            value *= units[match[2]] / size
+        if not -_MOST - 1 <= (count := round(value)) <= _MOST:
+            raise invalid(name, text, hint="Value exceeds integer range.")
+        if not self.least <= count <= self.greatest:
+            raise _out_of_range(name, f"{count} {self.unit}".strip(), f"{self.least} .. {self.greatest}")
+        return count
+
+
+@dataclass(frozen=True, slots=True)
+class Real:
+    least: float
+    greatest: float = sys.float_info.max
+
+    def __call__(self, name: str, text: str) -> str:
         match = _QUANTITY.fullmatch(text)
         if match is None or match[2]:
             raise invalid(name, text)
-        return str(_in_range(name, round(float(match[1])), "", least, greatest))
-
-    return check
-
-
-def duration(name: str, text: str) -> str:
-    count = milliseconds(name, text)
-    unit = next(unit for unit, size in _MILLISECONDS.items() if count % size == 0)
-    return f"{count // _MILLISECONDS[unit]}{unit}" if count else "0"
+        if not self.least <= (value := float(match[1])) <= self.greatest:
+            raise _out_of_range(name, f"{value:g}", f"{self.least:g} .. {self.greatest:g}")
+        return f"{value:g}"
 
 
-def milliseconds(name: str, text: str) -> int:
-    match = _QUANTITY.fullmatch(text)
-    if match is None:
-        raise invalid(name, text)
-    unit = match[2] or "ms"
-    if unit not in _MILLISECONDS:
-        raise invalid(
-            name, text, hint='Valid units for this parameter are "us", "ms", "s", "min", "h", and "d".'
-        )
-    count = round(float(match[1]) * _MILLISECONDS[unit])
-    if not -(2**31) <= count < 2**31:
-        raise invalid(name, text, hint="Value exceeds integer range.")
-    return _in_range(name, count, " ms", 0, 2**31 - 1)
+duration = Integer(0, unit="ms")
 
 
-def _in_range(name: str, value: int, unit: str, least: int, greatest: int) -> int:
-    if not least <= value <= greatest:
-        message = f'{value}{unit} is outside the valid range for parameter "{name}" ({least} .. {greatest})'
-        raise SqlError(SqlState.INVALID_PARAMETER_VALUE, message)
-    return value
+def _out_of_range(name: str, value: str, bounds: str) -> SqlError:
+    message = f'{value} is outside the valid range for parameter "{name}" ({bounds})'
+    return SqlError(SqlState.INVALID_PARAMETER_VALUE, message)
 
 
 def encoding(name: str, text: str) -> str:

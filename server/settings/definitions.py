@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ivm.errors import SqlError, SqlState
 from server.settings import checks, flink
 from server.settings.checks import Check, boolean, duration, one_of, only
+from server.settings.tuning import TUNING
 
 VERSION = "0.1.0"
 NO_ROLE = "none"
@@ -40,7 +41,7 @@ _SETTINGS = (
     Setting("default_transaction_isolation", "read committed", "Of each new transaction.", checks.isolation),
     Setting("default_transaction_read_only", "off", "Of each new transaction.", boolean, reported=True),
     Setting("escape_string_warning", "on", "Only affects non-standard strings.", boolean),
-    Setting("extra_float_digits", "1", "Above 0, floats are written exactly.", checks.integer(-15, 3)),
+    Setting("extra_float_digits", "1", "Above 0, floats are written exactly.", checks.Integer(-15, 3)),
     Setting("idle_in_transaction_session_timeout", "0", "Ends a session that idles in a block.", duration),
     Setting("idle_session_timeout", "0", "Ends a session that idles outside a block.", duration),
     Setting("in_hot_standby", "off", "Whether this is a standby.", reported=True),
@@ -64,6 +65,7 @@ _SETTINGS = (
         "How passwords are stored.",
         only(one_of("md5", "scram-sha-256"), "scram-sha-256"),
     ),
+    Setting("quote_all_identifiers", "off", "Whether generated SQL quotes every name.", _OFF),
     Setting("role", NO_ROLE, "The role whose privileges apply, if not the session's.", checks.anything),
     Setting("row_security", "on", "Only affects tables with policies.", boolean),
     Setting("search_path", '"$user", public', "The schemas searched for a name.", checks.search_path),
@@ -73,6 +75,12 @@ _SETTINGS = (
     ),
     Setting("server_version_num", "150000", "The same, as a number."),
     Setting("session_authorization", "", "The session's user.", checks.anything, reported=True),
+    Setting(
+        "session_replication_role",
+        "origin",
+        "Foreign keys are always checked.",
+        only(one_of("origin", "replica", "local"), "origin", "local"),
+    ),
     Setting("ssl", "", "Whether the server offers TLS."),
     Setting("standard_conforming_strings", "on", "Backslashes in strings are plain.", _ON, reported=True),
     Setting("statement_timeout", "0", "Cancels a statement that runs longer.", duration),
@@ -82,6 +90,10 @@ _SETTINGS = (
         "A commit is on disk before it is answered.",
         only(one_of("local", "remote_write", "remote_apply", "on", "off"), "on", "local"),
     ),
+    Setting(
+        "temp_file_limit", "-1", "A session's files have no limit.", only(checks.Integer(-1, unit="kB"), "-1")
+    ),
+    Setting("temp_tablespaces", "", "Where temporary tables are stored.", _EMPTY),
     Setting("tidewell.continuous", "auto", "Whether INSERT ... SELECT starts a job.", checks.auto_or_boolean),
     Setting("tidewell.list_materialized_views", "on", "Whether information_schema has them.", boolean),
     Setting(flink.STATE_TTL, "0", "The state_ttl of new views and jobs. 0 is never.", flink.state_ttl),
@@ -93,8 +105,12 @@ _SETTINGS = (
     Setting("transaction_read_only", "off", "Of this transaction.", boolean),
     Setting("transform_null_equals", "off", "Whether = NULL means IS NULL.", _OFF),
     Setting("xmloption", "content", "Only affects the xml type.", one_of("content", "document")),
+    *(
+        Setting(name, default, "Tunes PostgreSQL, and has no effect.", check)
+        for name, (default, check) in TUNING.items()
+    ),
 )
-SETTINGS = {setting.name.lower(): setting for setting in _SETTINGS}
+SETTINGS = {each.name.lower(): each for each in sorted(_SETTINGS, key=lambda each: each.name.lower())}
 REPORTED = tuple(setting.name for setting in _SETTINGS if setting.reported)
 
 

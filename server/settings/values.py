@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
-from server.settings.checks import milliseconds
+from server.settings.checks import duration
 from server.settings.definitions import MESSAGE_LEVELS, NO_ROLE, SETTINGS, find_setting, unrecognized
 
 
@@ -28,7 +28,7 @@ class Values:
         self.idle_in_transaction_timeout = self._seconds("idle_in_transaction_session_timeout")
 
     def _seconds(self, name: str) -> float:
-        return milliseconds(name, self.current[name]) / 1000
+        return duration.count(name, self.current[name]) / 1000
 
     def changed(self, changes: Mapping[str, str], local: bool) -> Values:
         lasting = (self.lasting or self) if local else self.lasting and self.lasting.changed(changes, False)
