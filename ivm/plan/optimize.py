@@ -57,7 +57,7 @@ from ivm.plan.time.now import HINT, reads_clock
 from ivm.plan.time.process import number_arrivals
 from ivm.plan.time.temporal import find_versions
 from ivm.plan.tree import expressions, nodes
-from ivm.system.relations import READ, unfollowable
+from ivm.system.relations import READ, READ_SEQUENCE, unfollowable
 
 
 class _Pass(NamedTuple):
@@ -159,6 +159,10 @@ def _check_repeatable(plan: Plan) -> None:
     for call in calls:
         if call.function == READ and isinstance(name := call.args[0], Const):
             raise unfollowable(name.stored)
+        if call.function == READ_SEQUENCE:
+            detail = "A sequence changes outside transactions, so its changes cannot be followed."
+            message = "reading a sequence is not supported in a materialized view or subscription"
+            raise SqlError(SqlState.FEATURE_NOT_SUPPORTED, message, detail=detail, hint="Use a plain view.")
         level = implementation_of(call).volatility
         if level >= Volatility.STABLE and not implementation_of(call).outside:
             reason = "from call to call" if level is Volatility.VOLATILE else "with the session or the time"

@@ -25,6 +25,7 @@ from ivm.sql.dml.insert import bind_insert
 from ivm.sql.dml.modify import bind_delete, bind_update
 from ivm.sql.flink.tables import create_table
 from ivm.sql.options import boolean_option, option_text
+from ivm.sql.parsing.dialect import unsupported_statement
 from ivm.sql.parsing.parser import Parsed, parse
 from ivm.sql.parsing.tokens import tokenize
 from ivm.sql.parsing.tree import Node, bodies, error_at, unwrap
@@ -70,6 +71,19 @@ _TAKING_PARAMS = frozenset(
 _ANALYSIS_SWITCHES = ("analyze", "timing", "summary")
 # Plans carry no costs or counts of pages, so only turning these off asks for what EXPLAIN gives.
 _EXPLAIN_SWITCHES = ("verbose", "costs", "settings", "buffers", "wal", "generic_plan")
+# Statements whose first words alone would name something else, often something that is supported.
+_FORMS = {
+    "CompositeTypeStmt": "{} of a composite type",
+    "CreateRangeStmt": "{} of a range type",
+    "CreateSubscriptionStmt": "{} ... CONNECTION",
+    "AlterTableMoveAllStmt": "{} ALL IN TABLESPACE",
+    "AlterObjectDependsStmt": "{} ... DEPENDS ON EXTENSION",
+    "AlterFunctionStmt": "{} that changes how it runs",
+    "AlterTypeStmt": "{} ... SET (...)",
+    "SecLabelStmt": "{} LABEL",
+    "CreateAmStmt": "{} METHOD",
+    **dict.fromkeys(("CreateUserMappingStmt", "AlterUserMappingStmt", "DropUserMappingStmt"), "{} MAPPING"),
+}
 # SHOW's names that are not settings.
 _LISTINGS = {"jobs": jobs.SHOW_JOBS, "functions": SHOW_FUNCTIONS, "models": models.SHOW_MODELS}
 
@@ -99,8 +113,13 @@ def bind(
     if parsed.kind == "VariableShowStmt" and parsed.body["name"] in _LISTINGS:
         (parsed,) = parse(_LISTINGS[parsed.body["name"]])
     try:
+        if parsed.kind == "VariableShowStmt" and (
+            refusal := unsupported_statement(f"show {parsed.body['name']}")
+        ):
+            raise refusal
         if parsed.kind in CONTROL:
             return Bound(CONTROL[parsed.kind](parsed.body), _settled(types))
+        _refuse_wrapped_writes(parsed)
         binder = Binder(_GRAMMAR, catalog, locale, types, path)
         binder.allow_params = allow_params and (parsed.kind in _TAKING_PARAMS or parsed.extension.subscribe)
         binder.clock = clock
@@ -148,7 +167,26 @@ def _statement(kind: str, body: Node, parsed: Parsed, scope: Scope) -> Statement
         return _SIMPLE[kind](body, scope)
     if kind in _TEXTUAL:
         return _TEXTUAL[kind](body, parsed, scope)
-    raise unsupported(_command_name(parsed))
+    name = _command_name(parsed)
+    if body.get("kind") == "OBJECT_TYPE":
+        name += " of a base type"
+    raise unsupported(_FORMS[kind].format(name) if kind in _FORMS else name)
+
+
+def _refuse_wrapped_writes(parsed: Parsed) -> None:
+    """Only a statement that is run by itself may write in its WITH."""
+    body = parsed.body
+    while "query" in body and parsed.kind != "PrepareStmt":
+        body = unwrap(body["query"])[1]
+    if body is parsed.body and not parsed.extension.subscribe and "intoClause" not in body:
+        return
+    body = body["larg"] if parsed.extension.times else body
+    for each in bodies(body.get("withClause", {}).get("ctes")):
+        if "SelectStmt" not in each["ctequery"]:
+            name = "SUBSCRIBE" if parsed.extension.subscribe else _command_name(parsed)
+            name = "SELECT INTO" if "intoClause" in body else name
+            construct = f"a data-modifying statement in the WITH of {name}"
+            raise unsupported(construct, position=each.get("location"))
 
 
 def _command_name(parsed: Parsed) -> str:
@@ -165,6 +203,7 @@ def _command_name(parsed: Parsed) -> str:
         "event",
         "default",
         "constraint",
+        "text",
     )
     length = 2 + len(list(takewhile(qualifiers.__contains__, words[1:])))
     return " ".join(words[:length]).upper()

@@ -26,6 +26,7 @@ from ivm.expr.nodes import Const
 from ivm.types import definition, type_named
 
 READ = "system_relation(text)"  # The key of the function that gives one's rows.
+READ_SEQUENCE = "sequence_state(oid)"
 # The types that information_schema's own stand for.
 DOMAINS = {
     "information_schema.sql_identifier": "name",

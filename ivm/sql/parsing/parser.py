@@ -151,7 +151,7 @@ def _parse_statement(text: str, tokens: Tokens, *, as_postgres: bool = True) -> 
         error = _error(failure, source)
         if as_postgres and error.state is SqlState.SYNTAX_ERROR:
             return _parse_statement(text, tokens, as_postgres=False)
-        raise unsupported_syntax(tokens) or _as_written(error, tokens) from None
+        raise unsupported_syntax(tokens, error) or _as_written(error, tokens) from None
     statement.extension = rewrite.extension
     for node in descendants(statement.body) if rewrite.long_names else ():
         for field in ("name", "defname"):

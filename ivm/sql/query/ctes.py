@@ -87,6 +87,8 @@ def bind_with(statement: Node, scope: Scope) -> Scope:
 
 def _write(definition: Node, statement: Node, is_read: bool, scope: Scope) -> WithQuery:
     binder, name, location = scope.binder, definition["ctename"], definition.get("location")
+    if binder.invocations:
+        raise unsupported("a data-modifying statement in a function", position=location)
     if statement is not binder.may_write:
         message = "WITH clause containing a data-modifying statement must be at the top level"
         raise error_at(location, SqlState.FEATURE_NOT_SUPPORTED, message)

@@ -16,6 +16,7 @@ from ivm.sql.query.selection import ONE_ROW
 from ivm.sql.scope import Level, Scope
 from ivm.system import relations
 from ivm.system.objects import SEQUENCE_ATTRIBUTES
+from ivm.system.relations import READ_SEQUENCE
 from ivm.types import OID, RECORD, TEXT
 
 
@@ -47,5 +48,5 @@ def read_system_relation(binder: Binder, relation: Relation) -> Query:
 def read_sequence(binder: Binder, sequence: SequenceGenerator) -> Query:
     binder.dependencies[sequence.id] = None
     columns = tuple(binder.ids.new(each.name, each.type) for each in SEQUENCE_ATTRIBUTES)
-    call = Call(RECORD, "sequence_state(oid)", (Const(OID, sequence.id),))
+    call = Call(RECORD, READ_SEQUENCE, (Const(OID, sequence.id),))
     return Query(Expand(ONE_ROW, (call,), (columns,)), columns)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby
+from contextlib import suppress
+from functools import partial
+from itertools import groupby, takewhile
+from operator import is_not
 
-from ivm.errors import SqlState
+from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.containers import Subscript, field, fields, make_array, make_record
 from ivm.expr.nodes import Case, Const, Expr, IsNull
 from ivm.sql import limits
@@ -13,7 +16,7 @@ from ivm.sql.binder import Binder
 from ivm.sql.flink.members import subscripted
 from ivm.sql.parsing.tree import Node, bodies, error_at, placed_at, start_of, strings
 from ivm.sql.scope import Item, Scope
-from ivm.types import BOOL, JSONB, RECORD, SqlType, definition
+from ivm.types import BOOL, JSONB, RECORD, SqlType, definition, type_named
 
 Fields = list[tuple[str, Expr]]
 
@@ -126,5 +129,25 @@ def indirection(body: Node, scope: Scope) -> Expr:
             if "A_Star" in step:
                 message = 'row expansion via "*" is not supported here'
                 raise error_at(start_of(body), SqlState.FEATURE_NOT_SUPPORTED, message)
-            value = field(value, step["String"]["sval"])
+            try:
+                value = field(value, name := step["String"]["sval"])
+            except SqlError:
+                before = list(takewhile(partial(is_not, step), body["indirection"]))
+                refuse_call_as_field(name, {"A_Indirection": {**body, "indirection": before}}, scope)
+                raise
     return value
+
+
+def refuse_call_as_field(name: str, argument: Node, scope: Scope) -> None:
+    """Where `x` has no field `f`, PostgreSQL reads `x.f` as `f(x)`, if there is such a function."""
+    with suppress(SqlError):
+        type_named(name)  # It does not read `t.name` or `t.text` as a cast of the row.
+        return
+    location = start_of(argument)
+    call = {"funcname": [{"String": {"sval": name}}], "args": [argument], "location": location}
+    try:
+        scope.expr({"FuncCall": call})
+    except SqlError:
+        return
+    hint = f'There is no column or field "{name}". To call the function, write {name}(...).'
+    raise unsupported(f"calling {name}() as if it were a column", hint=hint, position=location)

@@ -110,7 +110,13 @@ def _column(body: Node, scope: Scope) -> Expr:
         if argument := scope.binder.argument_named(qualifier[0]):
             return field(argument, name)
     if qualifier:
-        return dotted_name(scope, [*qualifier, name], location)
+        try:
+            return dotted_name(scope, [*qualifier, name], location)
+        except SqlError as error:
+            if error.state is SqlState.UNDEFINED_COLUMN:
+                row = {"ColumnRef": {**body, "fields": [*fields[:-1], {"A_Star": {}}]}}
+                containers.refuse_call_as_field(name, row, scope)
+            raise
     column = scope.find_column(name, location)
     if column is not None:
         return column
