@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Collection, Mapping
 
 from ivm.environment import Locale
@@ -12,6 +13,8 @@ from ivm.types import BOOL, INTERVAL, definition
 from ivm.types.calendar import DAY
 
 _LONGEST = 1000 * 365 * DAY
+_BARE_NUMBER = re.compile(r"[-+@.\d\s]*")
+A_DURATION = "a length of time with its unit, such as '500 ms' or '7 days', and not negative"
 
 
 def check_known(options: Collection[str], known: Collection[str]) -> None:
@@ -40,15 +43,15 @@ def in_milliseconds(text: str) -> str:
 
 
 def duration(options: Mapping[str, str], name: str) -> int | None:
-    """In microseconds. A month counts as 30 days."""
+    """In microseconds. A month counts as 30 days. Only 0 needs no unit: Flink and PostgreSQL differ."""
     if name not in options:
         return None
-    refusal = invalid_option(name, options[name], "an interval that is not negative, such as '7 days'")
+    refusal = invalid_option(name, options[name], A_DURATION)
     try:
         months, days, microseconds = definition(INTERVAL).parse(options[name], Locale())
     except SqlError:
         raise refusal from None
     total: int = (months * 30 + days) * DAY + microseconds
-    if total < 0:
+    if total < 0 or (total and _BARE_NUMBER.fullmatch(options[name])):
         raise refusal
     return min(total, _LONGEST)

@@ -176,7 +176,7 @@ class _Column:
         now, oid = time.time_ns() // 1_000_000 * 1000 + UNIX_EPOCH, self._type.oid
         if oid != types.TIMESTAMPTZ.oid:
             now = int(session_zone(self._locale).to_local(now))
-        times = now - _between(noise, 0, int((self._options.seconds("max-past") or 0) * 1000)) * 1000
+        times = now - _between(noise, 0, int((self._options.flink_seconds("max-past") or 0) * 1000)) * 1000
         return pa.array(
             times // DAY if oid == types.DATE.oid else times % DAY if oid == types.TIME.oid else times
         )

@@ -79,11 +79,18 @@ class Options:
 
     def seconds(self, name: str) -> float | None:
         """An interval, as PostgreSQL or Flink spells it."""
+        return self._seconds(name, self.get(name))
+
+    def flink_seconds(self, name: str) -> float | None:
+        """For an option that has Flink's name, and so reads a bare number as Flink does."""
         text = self.get(name)
+        return self._seconds(name, text and values.in_milliseconds(text))
+
+    def _seconds(self, name: str, text: str | None) -> float | None:
         try:
             return None if text is None else (values.duration({name: text}, name) or 0) / 1e6
         except SqlError:
-            raise self.invalid(name, "an interval that is not negative, such as '10 s'") from None
+            raise self.invalid(name, values.A_DURATION) from None
 
     def invalid(self, name: str, expected: str) -> SqlError:
         name = self._prefix + name

@@ -24,7 +24,7 @@ class PartitionMarks:
         self.marks = dict(stored)
         self._intake = intake
         self._evaluator = Evaluator([watermark.expr], intake.relation.row)
-        self._idle_after = intake.linked.options.seconds(IDLE_TIMEOUT) or float("inf")
+        self._idle_after = intake.linked.options.flink_seconds(IDLE_TIMEOUT) or float("inf")
         self._active_at: dict[int, float] = {}
 
     def _marks_of(self, batch: ZSet, missing: int) -> Ints:

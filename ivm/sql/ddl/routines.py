@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ivm.catalog import Routine, RoutineParameter
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.overloads import ANY, PLACEHOLDERS, plain
-from ivm.options import duration, in_milliseconds, invalid_option
+from ivm.options import duration, invalid_option
 from ivm.python.code import DEFAULT_TIMEOUT, Code
 from ivm.sql import limits
 from ivm.sql.binder import Binder
@@ -126,8 +126,7 @@ def _in_python(routine: Routine, body: Node) -> Routine:
                     "a function's SET clause without one value", position=option.get("location")
                 )
             settings[clause["name"]] = literal_text(clause["args"][0]["A_Const"]) or ""
-    given = {name: in_milliseconds(text) for name, text in settings.items()}
-    if (timeout := duration(given, "timeout")) == 0:
+    if (timeout := duration(settings, "timeout")) == 0:
         raise invalid_option("timeout", settings["timeout"], "longer than zero")
     seconds = DEFAULT_TIMEOUT if timeout is None else timeout / SECOND
     return replace(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.identifiers import quoted
+from ivm.options import duration
 from ivm.sql.bound.control import (
     Begin,
     Control,
@@ -23,7 +23,7 @@ from ivm.sql.bound.control import (
 )
 from ivm.sql.options import check_names
 from ivm.sql.parsing.tree import Node, bodies, integer_of, literal_text
-from ivm.types import INTERVAL, definition
+from ivm.types.calendar import SECOND
 
 _FETCH_ALL = 2**63 - 1
 _SAVEPOINTS: dict[str, Literal["define", "release", "rollback"]] = {
@@ -100,16 +100,8 @@ def fetch(body: Node, options: dict[str, str]) -> Fetch:
     if count < 0:
         raise SqlError(SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE, "cursor can only scan forward")
     check_names(options, ("timeout",), "FETCH")
-    timeout = _seconds(options["timeout"]) if "timeout" in options else None
+    timeout = None if (length := duration(options, "timeout")) is None else length / SECOND
     return Fetch(body["portalname"], None if count == _FETCH_ALL else count, "ismove" in body, timeout)
-
-
-def _seconds(text: str) -> float:
-    months, days, microseconds = definition(INTERVAL).parse(text, Locale())
-    seconds = float((months * 30 + days) * 86400 + microseconds / 1e6)
-    if seconds < 0:
-        raise SqlError(SqlState.INVALID_PARAMETER_VALUE, "TIMEOUT must not be negative")
-    return seconds
 
 
 CONTROL: dict[str, Callable[[Node], Control]] = {

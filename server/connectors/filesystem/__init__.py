@@ -20,7 +20,7 @@ class Filesystem(Connector):
     def check(self, table: Table) -> None:
         if not table.options.text("path"):
             raise table.options.invalid("path", "a file, a directory or a pattern")
-        table.options.seconds("source.monitor-interval")
+        table.options.flink_seconds("source.monitor-interval")
         file_format(table.options.text("format")).check(table.fields, table.options, table.locale)
 
     def open_source(self, tables: Sequence[Table], positions: Sequence[Position], preview: bool) -> Source:

@@ -52,7 +52,7 @@ class FileSource(Source):
         self._table = table
         self._format = file_format(table.options.text("format"))
         self._location = Location(table.options.text("path"))
-        self._interval = table.options.seconds("source.monitor-interval")
+        self._interval = table.options.flink_seconds("source.monitor-interval")
         position = position or {}
         self.finished = position.get("finished", False)
         self._done: dict[str, int] = dict(position.get("done", {}))  # Each file's size, by mark.

@@ -48,7 +48,7 @@ class Jdbc(Connector):
         options.choice("driver", _DRIVERS, _DRIVERS[0])
         if not table.fields:
             raise SqlError(SqlState.INVALID_TABLE_DEFINITION, "a jdbc table needs a column")
-        if options.seconds(_RELOAD) is not None and not self.preloads(options):
+        if options.flink_seconds(_RELOAD) is not None and not self.preloads(options):
             raise options.invalid(_CACHE, f"'FULL' if there is a {_RELOAD}")
         self.preloads(options)
 
@@ -61,7 +61,7 @@ class Jdbc(Connector):
     def open_source(self, tables: Sequence[Table], positions: Sequence[Position], preview: bool) -> Source:
         options, interval = tables[0].options, None
         if self.preloads(options) and not preview:
-            interval = options.seconds(_RELOAD) if _RELOAD in options else _USUAL_RELOAD_SECONDS
+            interval = options.flink_seconds(_RELOAD) if _RELOAD in options else _USUAL_RELOAD_SECONDS
         return JdbcScan(_connect(tables[0]), interval)
 
     def open_lookup(self, table: Table) -> Lookup:

@@ -29,7 +29,7 @@ class Kafka(Connector):
         clients.check_properties(options)
         Boundary(options, is_start=True)
         Boundary(options, is_start=False)
-        options.seconds(source.DISCOVERY_INTERVAL)
+        options.flink_seconds(source.DISCOVERY_INTERVAL)
         options.choice(source.LOST_OFFSETS, ("fail", "skip"), "fail")
         sink.is_transactional(options)
         if sink.partitioner(options) == "round-robin" and table.mode is not Mode.APPEND:

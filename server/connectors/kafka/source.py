@@ -59,7 +59,7 @@ class KafkaSource(Source):
     def __init__(self, table: Table, position: Position) -> None:
         options = self._options = table.options
         self._reader, self._topics, self._troubles = MessageReader(table), topics_of(options), Troubles()
-        interval = options.seconds(DISCOVERY_INTERVAL)
+        interval = options.flink_seconds(DISCOVERY_INTERVAL)
         self._discovery_interval = _DISCOVERY_SECONDS if interval is None else interval or float("inf")
         self._skips_lost = options.choice(LOST_OFFSETS, ("fail", "skip"), "fail") == "skip"
         self._next: Offsets = {(topic, number): at for topic, number, at, _ in position or ()}
