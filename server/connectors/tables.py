@@ -102,15 +102,25 @@ class Linked:
             raise SqlError(SqlState.WRONG_OBJECT_TYPE, f'cannot write to source "{self.relation.name}"')
         if not self.connector.writes:
             raise self._wrong_way("written")
-        if (Mode.APPEND if self.has_diff else self.mode) not in self.connector.writes:
-            raise invalid_table(
-                f'connector "{self.options.text("connector")}" cannot write in {self.mode} mode'
-            )
+        if not self._writes(self.mode):
+            message = f'connector "{self.options.text("connector")}" cannot write in {self.mode} mode'
+            raise invalid_table(message, self.other_modes())
         for each in (self.relation.attributes[at] for at in self.metadata(writing=True)):
             if each.metadata not in self.connector.writable_metadata:
                 hint = f'Declare column "{each.name}" as VIRTUAL.'
                 raise invalid_table(f'metadata "{each.metadata}" cannot be written', hint)
         self.connector.check_sink(self.table(job=self.relation.id))
+
+    def _writes(self, mode: Mode) -> bool:
+        """Retractions that the connector cannot sign are appended, with a field for the sign."""
+        return (
+            Mode.APPEND if mode is Mode.RETRACT and not self.signs_rows else mode
+        ) in self.connector.writes
+
+    def other_modes(self) -> str:
+        """A hint, for a sink whose own mode will not do."""
+        modes = [f"'{mode}'" for mode in Mode if mode is not self.mode and self._writes(mode)]
+        return f"Set 'changelog.mode' to {' or '.join(modes)}."
 
     def _wrong_way(self, done: str) -> SqlError:
         subject = f'table "{self.relation.name}" has the connector "{self.options.text("connector")}"'
@@ -138,7 +148,7 @@ def check_options(connector: Connector, options: Options) -> None:
         prefix + each for prefix, name in _formats(connector, options) for each in format_named(name).options
     )
     options.check_known([*_COMMON_OPTIONS, *connector.options, *own])
-    options.seconds(IDLE_TIMEOUT)
+    options.flink_seconds(IDLE_TIMEOUT)
     for name in options.names():
         options.get(name)  # Its secret exists.
 

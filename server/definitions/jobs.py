@@ -252,7 +252,7 @@ def _fitted(draft: Draft, query: Query, target: Relation, ids: ColumnIds) -> tup
         ordered = with_arrival_order(query, catalog, ids)
         return ordered or query, ordered is not None
     if mode is Mode.APPEND:
-        return _appending(query, catalog, target, updater), False
+        return _appending(draft, query, target, updater), False
     if mode is Mode.RETRACT:
         if target.link is None:
             links.index_whole_rows(draft, target)
@@ -266,9 +266,14 @@ def _fitted(draft: Draft, query: Query, target: Relation, ids: ColumnIds) -> tup
     return one_row_per_key(query, key), False
 
 
-def _appending(query: Query, catalog: Catalog, target: Relation, updater: str) -> Query:
+def _appending(draft: Draft, query: Query, target: Relation, updater: str) -> Query:
     """Windows can still be sent, each once it has closed."""
-    hint = "Give the sink a primary key, or set 'changelog.mode' to 'upsert' or 'retract'."
+    catalog = draft.catalog
+    hint = (
+        links.linked(draft, target).other_modes()
+        if target.link
+        else "Write to a table that is not append-only."
+    )
     try:
         if updating_operator(optimize(closing(query), catalog, maintained=True).plan, catalog) is None:
             return closing(query)
@@ -288,7 +293,7 @@ def alter_job(statement: AlterJob, draft: Draft) -> str:
     lag = duration(options, "max_lag")
     options.pop("max_lag", None)
     draft.put(job if lag is None else replace(job, max_lag=lag))
-    draft.put(views.with_options(draft.catalog.relations[job.relation], options))
+    draft.put(views.with_options(draft.catalog.relations[job.relation], options, draft))
     return "ALTER JOB"
 
 

@@ -38,10 +38,13 @@ def with_link(table: Relation, options: Options, read_only: bool, draft: Draft) 
     """For a new table that has its key."""
     require_superuser(draft, "create a connector table")
     table = _with_access(replace(table, link=Link(tuple(options.items()), draft.locale, read_only)), draft)
-    appends = linked(draft, table).mode is Mode.APPEND and table.numbered
     for name in filter(options.__contains__, WITHOUT_EFFECT):
         draft.notice(f"{name} has no effect: {WITHOUT_EFFECT[name]}")
-    return replace(table, append_only=table.append_only or appends)
+    return replace(table, append_only=table.append_only or only_appends(table, draft))
+
+
+def only_appends(table: Relation, draft: Draft) -> bool:
+    return linked(draft, table).mode is Mode.APPEND and table.numbered
 
 
 def with_link_options(table: Relation, options: Options, reset: bool, draft: Draft) -> Relation:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ivm.catalog import ForeignKey, Relation, RelationKind
 from ivm.errors import SqlError, SqlState, unsupported
-from ivm.options import check_known, duration, invalid_option, switch
+from ivm.options import check_known, duration, switch
 from ivm.plan.nodes import Query
 from ivm.sql.bound import tables as sql
 from ivm.sql.bound.definitions import Target
@@ -25,12 +25,13 @@ from server.definitions.drop import drop_targets
 from server.definitions.indexes import row_number_index
 from server.definitions.names import claim, settled
 from server.definitions.sequences import reconfigure
+from server.definitions.storage_parameters import STORAGE_PARAMETERS, ignore_storage_parameters
 from server.definitions.watermarks import with_watermarks
 from server.statements.execution import Invocation
 from server.statements.writes import CompiledWrite
 from server.transactions.transaction import Transaction
 
-_OPTIONS = ("append_only", "retention", "history", "fillfactor")
+_OPTIONS = ("append_only", "retention", "history", *STORAGE_PARAMETERS)
 
 
 def create_table(statement: sql.CreateTable, draft: Draft) -> str:
@@ -67,6 +68,8 @@ def create_table(statement: sql.CreateTable, draft: Draft) -> str:
             draft.catalog.relations[table.id], statement.watermarks, draft.new_id, draft.locale
         )
     )
+    if "append_only" in own and not switch(own, "append_only"):
+        _check_may_change(table, draft)
     _check_retention(table)
     if statement.source is not None and not jobs.create_filler(statement, table, draft):
         draft.share(scanned(statement.source).intersection(draft.catalog.entries))
@@ -89,7 +92,7 @@ def _split_options(options: sql.Options, is_linked: bool) -> tuple[sql.Options, 
 def _with_options(table: Relation, options: sql.Options, draft: Draft, *, reset: bool = False) -> Relation:
     check_known(options, _OPTIONS)
     given = {} if reset else options
-    _check_fill_factor(given, draft)
+    ignore_storage_parameters(given, draft)
     if "append_only" in options:
         table = replace(table, append_only=switch(given, "append_only"))
     if "history" in options:
@@ -109,21 +112,29 @@ def _check_retention(table: Relation) -> None:
         raise SqlError(SqlState.INVALID_PARAMETER_VALUE, message, hint=hint)
 
 
-def _check_fill_factor(options: sql.Options, draft: Draft) -> None:
-    percent = options.get("fillfactor", "100")
-    if not (percent.isascii() and percent.isdigit() and 10 <= int(percent[:9]) <= 100):
-        raise invalid_option("fillfactor", percent, "between 10 and 100")
-    if int(percent) != 100:
-        draft.notice("fillfactor has no effect: pages are never updated in place, so they are always full")
+def _check_may_change(table: Relation, draft: Draft) -> None:
+    """For a table that is asked not to be append-only, which its definition may rule out."""
+    if table.link is not None and links.only_appends(table, draft):
+        subject, hint = (
+            "a connector in append mode",
+            "Give it a primary key, or set 'changelog.mode' to 'retract'.",
+        )
+    elif table.numbered and any(each.expr for each in table.watermarks):
+        subject, hint = "a watermark", "Give it a primary key."
+    else:
+        return
+    raise unsupported(f"append_only = false on a table with no primary key and {subject}", hint=hint)
 
 
 def _set_options(alteration: sql.SetOptions, old: Relation, draft: Draft) -> None:
     if old.kind is not RelationKind.TABLE:
-        draft.put(views.with_options(old, alteration.options, reset=alteration.reset))
+        draft.put(views.with_options(old, alteration.options, draft, reset=alteration.reset))
         return
     own, outside = _split_options(alteration.options, old.link is not None)
     table = links.with_link_options(old, outside, alteration.reset, draft) if outside else old
     draft.put(table := _with_options(table, own, draft, reset=alteration.reset))
+    if old.append_only and not table.append_only:
+        _check_may_change(table, draft)
     _check_retention(table)
     if old.watermarks and old.append_only != table.append_only:
         raise unsupported("changing append_only on a table that has a watermark")

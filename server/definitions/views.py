@@ -33,11 +33,17 @@ from server.definitions.filling import start_fill
 from server.definitions.indexes import drop_unused_indexes
 from server.definitions.names import claim, settled
 from server.definitions.replacing import outdate_timed_readers, require_force, take_over
+from server.definitions.storage_parameters import (
+    STORAGE_PARAMETERS,
+    VIEW_PARAMETERS,
+    ignore_storage_parameters,
+    refuse_view_parameters,
+)
 from server.definitions.wording import wording_of
 from server.settings.flink import STATE_TTL
 from server.ticks.retention import filling_from
 
-_OPTIONS = ("on_error", "history", "state_ttl")
+_OPTIONS = ("on_error", "history", "state_ttl", *STORAGE_PARAMETERS)
 
 
 def create_view(statement: CreateView, draft: Draft) -> str:
@@ -69,7 +75,7 @@ def create_view(statement: CreateView, draft: Draft) -> str:
     if not statement.materialized:
         if old is not None:
             _check_replacement(old, view, draft)
-        draft.put(with_options(view, statement.options))
+        draft.put(with_options(view, statement.options, draft))
     elif old is None:
         put_materialized(view, statement.options, draft)
     else:
@@ -188,16 +194,23 @@ def _materialized(view: Relation, options: Options, draft: Draft) -> Relation:
     view = _running(
         view, Maintenance(query, draft.locale, (), draft.new_id(), draft.new_id(), ttl=ttl), draft
     )
-    return with_options(view, {name: options[name] for name in options.keys() - {"state_ttl", "force"}})
+    return with_options(
+        view, {name: options[name] for name in options if name not in ("state_ttl", "force")}, draft
+    )
 
 
-def with_options(view: Relation, options: Options, *, reset: bool = False) -> Relation:
+def with_options(view: Relation, options: Options, draft: Draft, *, reset: bool = False) -> Relation:
     if (maintenance := view.maintenance) is None:
-        check_known(options, ())
+        check_known(options, VIEW_PARAMETERS)
+        refuse_view_parameters({} if reset else options)
         return view
     check_known(options, _OPTIONS)
     if "state_ttl" in options:
-        raise unsupported("changing state_ttl", hint="Use CREATE OR REPLACE MATERIALIZED VIEW.")
+        hint = (
+            "Drop the job, and create it again." if view.owner else "Use CREATE OR REPLACE MATERIALIZED VIEW."
+        )
+        raise unsupported("changing state_ttl", hint=hint)
+    ignore_storage_parameters({} if reset else options, draft)
     if "history" in options:
         view = replace(view, history=None if reset else duration(options, "history"))
     if (choice := options.get("on_error")) is None:

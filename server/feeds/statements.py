@@ -76,9 +76,10 @@ class CompiledSubscribe(Compiled):
                 after = self._position(database, self._named)
                 send_snapshot &= database.changelogs.acknowledged(self._named) is None
             elif after is None and up_to is not None and up_to < snapshot.time:
-                after = up_to
-            if after is not None:
-                self._check_kept(database, after)
+                after = up_to  # The rows as of then are the present ones, less the changes since.
+                self._check_kept(database, after, "Give UP TO a later time.")
+            elif after is not None:
+                self._check_kept(database, after, "Leave out AFTER, to start from a snapshot.")
             subscriber.begin(snapshot, snapshot.time if after is None else after, send_snapshot)
         except BaseException:
             subscriber.close()
@@ -108,14 +109,14 @@ class CompiledSubscribe(Compiled):
                 return relation.describe()
         return None
 
-    def _check_kept(self, database: Database, after: int) -> None:
+    def _check_kept(self, database: Database, after: int, advice: str) -> None:
         if after > database.published.time:
             raise _not_yet(after)
         if (relation := self._lost(database, after)) is not None:
             raise SqlError(
                 SqlState.OBJECT_NOT_IN_PREREQUISITE_STATE,
                 f"the changes to {relation} after time {after} are no longer kept",
-                hint="Subscribe with a snapshot. The history option keeps changes longer.",
+                hint=f"{advice} The history option keeps changes longer.",
             )
 
 

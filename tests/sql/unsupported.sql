@@ -32,7 +32,7 @@ CREATE FUNCTION f() RETURNS int SET timezone = 'UTC' RETURN 1;
 CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING a';
 -- returns record
 CREATE FUNCTION f() RETURNS record LANGUAGE sql AS 'SELECT 1, 2';
--- CREATE TYPE
+-- CREATE TYPE of a composite type
 CREATE TYPE pair AS (a int, b int);
 -- CREATE DOMAIN
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
@@ -42,3 +42,61 @@ EXPLAIN (FORMAT json) SELECT 1;
 DELETE FROM t WHERE ctid IN (SELECT min(ctid) FROM t GROUP BY a);
 -- a subquery in ON CONFLICT
 INSERT INTO customers VALUES (2, 'x') ON CONFLICT (id) DO UPDATE SET referrer = (SELECT 1);
+-- CREATE TYPE of a range type
+CREATE TYPE span AS RANGE (subtype = int);
+-- CREATE TYPE of a base type
+CREATE TYPE shell;
+-- CREATE USER MAPPING
+CREATE USER MAPPING FOR PUBLIC SERVER s;
+-- CREATE SUBSCRIPTION ... CONNECTION
+CREATE SUBSCRIPTION s CONNECTION '' PUBLICATION p;
+-- ALTER FUNCTION that changes how it runs
+ALTER FUNCTION f() IMMUTABLE;
+-- WITH of EXPLAIN
+EXPLAIN WITH x AS (DELETE FROM t RETURNING *) SELECT * FROM x;
+-- WITH of COPY
+COPY (WITH x AS (DELETE FROM t RETURNING *) SELECT * FROM x) TO STDOUT;
+-- WITH of CREATE TABLE
+CREATE TABLE gone AS WITH x AS (DELETE FROM t RETURNING *) SELECT * FROM x;
+-- WITH of SELECT INTO
+WITH x AS (DELETE FROM t RETURNING *) SELECT * INTO gone FROM x;
+-- WITH of CREATE VIEW
+CREATE VIEW v AS WITH x AS (DELETE FROM t RETURNING *) SELECT * FROM x;
+-- WITH of SUBSCRIBE
+SUBSCRIBE (WITH x AS (DELETE FROM t RETURNING *) SELECT * FROM x) UP TO 1;
+-- must be at the top level
+EXPLAIN SELECT * FROM (WITH x AS (DELETE FROM t RETURNING *) SELECT * FROM x) s;
+-- calling row_to_json() as if it were a column
+SELECT t.row_to_json FROM t;
+-- calling count() as if it were a column
+SELECT t.count FROM t;
+-- calling abs() as if it were a column
+SELECT (t).a.abs FROM t;
+-- security_barrier
+CREATE VIEW v WITH (security_barrier = true) AS TABLE t;
+-- security_invoker
+ALTER VIEW paid SET (security_invoker);
+-- WITH CHECK OPTION
+CREATE VIEW v WITH (check_option = local) AS TABLE t;
+-- WITH OIDS
+CREATE TABLE numbered (n int) WITH (oids = true);
+-- session_replication_role
+SET session_replication_role = replica;
+-- QUALIFY
+SELECT a FROM t QUALIFY row_number() OVER (ORDER BY a) = 1;
+-- QUALIFY
+SELECT a FROM t WHERE a > 0 QUALIFY row_number() OVER (ORDER BY a) = 1;
+-- DESCRIBE
+DESCRIBE t;
+-- SHOW TABLES
+SHOW TABLES;
+-- SHOW TABLES
+SHOW TABLES LIKE 't%';
+-- SHOW CREATE
+SHOW CREATE TABLE t;
+-- USE
+USE CATALOG c;
+-- EXPLAIN PLAN FOR
+EXPLAIN PLAN FOR SELECT 1;
+-- statement in a function
+CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'WITH x AS (DELETE FROM t) SELECT 1';

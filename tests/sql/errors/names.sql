@@ -49,3 +49,7 @@ WITH w AS (SELECT * FROM v), v AS (SELECT 1) SELECT 1;
 SELECT (ROW(1)).nope;
 SELECT (a).x FROM t;
 SELECT (a).* FROM t;
+SELECT t.upper FROM t;
+SELECT t.text FROM t;
+SELECT t.name FROM t;
+SELECT qualify FROM t WHERE WHERE;
