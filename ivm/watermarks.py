@@ -165,22 +165,25 @@ def stamp_commits(
     return list(raised)
 
 
-class _Part(Inputs):
+class _Part(Inputs, kw_only=True):
     """Some of a change. Only the first part has that of the other relations."""
 
-    __slots__ = ("_is_first", "_parts", "_whole")
+    whole: Inputs
+    parts: Mapping[int, Iterable[Rows]]
+    is_first: bool
 
-    def __init__(self, whole: Inputs, parts: Mapping[int, Iterable[Rows]], *, is_first: bool) -> None:
-        super().__init__(whole.after, whole.before if is_first else {})
-        self._whole, self._parts, self._is_first = whole, parts, is_first
+    @staticmethod
+    def of(whole: Inputs, parts: Mapping[int, Iterable[Rows]], *, is_first: bool) -> _Part:
+        before = whole.before if is_first else {}
+        return _Part(whole.after, before, whole=whole, parts=parts, is_first=is_first)
 
     def earlier(self, trace_id: int) -> Trace:
-        return self._whole.earlier(trace_id) if self._is_first else self.after[trace_id]
+        return self.whole.earlier(trace_id) if self.is_first else self.after[trace_id]
 
     def delta(self, trace_id: int, max_rows: int) -> Iterable[Rows]:
-        if trace_id in self._parts or not self._is_first:
-            return self._parts.get(trace_id, ())
-        return self._whole.delta(trace_id, max_rows)
+        if trace_id in self.parts or not self.is_first:
+            return self.parts.get(trace_id, ())
+        return self.whole.delta(trace_id, max_rows)
 
 
 @dataclass(slots=True)
@@ -240,6 +243,6 @@ def in_order_of_arrival(inputs: Inputs, relations: Collection[Relation]) -> list
             stamps.setdefault(stamp.place, (stamp, {}))[1][first] = _Stretch(work[taken], stamp.place)
         rests[first] = _Stretch(work[rest])
     later_parts = [
-        (_Part(inputs, parts, is_first=False), stamp) for _, (stamp, parts) in sorted(stamps.items())
+        (_Part.of(inputs, parts, is_first=False), stamp) for _, (stamp, parts) in sorted(stamps.items())
     ]
-    return [(_Part(inputs, rests, is_first=True), None), *later_parts]
+    return [(_Part.of(inputs, rests, is_first=True), None), *later_parts]

@@ -155,11 +155,16 @@ class Database:
         # A change of definitions has a tick to itself, so that all of a tick's rows fit one catalog.
         versioned = dataflow_of(self.catalog).versioned
         shares = only_rows and (not versioned or versioned.isdisjoint(changes.added))
-        tick = self._open_tick() if shares else self._new_tick()
+        ticks = self._ticks
+        tick = ticks[-1] if shares and ticks and ticks[-1].open else self._new_tick()
         tick.commits.append(changes)
-        tick.changes = changes if tick.changes is NO_CHANGES else tick.changes.plus_rows(changes)
-        tick.open = only_rows
-        self._note_pending()
+        if tick.changes is NO_CHANGES:
+            tick.changes = changes
+            self.pending = (*self.pending, changes)
+        else:
+            tick.changes = tick.changes.plus_rows(changes)
+            self.pending = (*self.pending[:-1], tick.changes)
+        tick.open, self.redefining = only_rows, self.redefining or not only_rows
         return self.fills.paced(changes, tick.new_waiter()) if self.fills.brakes else tick.new_waiter()
 
     def _refuse(self, changes: Changes) -> asyncio.Future[None] | None:

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from ivm.catalog import Catalog
 from ivm.changes import NO_CHANGES, Changes, Layers
 from ivm.operators.step import Pace
@@ -22,7 +24,7 @@ class Snapshot(NamedTuple):
     traces: Mapping[int, Trace]
 
 
-class Instant(NamedTuple):
+class Instant(Struct, frozen=True, eq=False):
     """A snapshot, then the accepted commits that are not yet durable, then a transaction's own changes."""
 
     catalog: Catalog
@@ -33,12 +35,8 @@ class Instant(NamedTuple):
 
     def open(self, sources: Sources, pace: Pace, spill: Spill | None) -> Workspace:
         """The traces to read, unless one of the views is in error."""
-        if self.own is NO_CHANGES and not self.pending:
-            for trace_id, _ in sources.alarms:
-                if trace_id in self.traces:
-                    break
-            else:
-                return Workspace(self.traces)
+        if self.own is NO_CHANGES and not self.pending and self.traces.keys().isdisjoint(sources.alarms):
+            return Workspace(self.traces)
         if self.own is not NO_CHANGES and sources.processing:
             dataflow_of(self.catalog).refuse_uncommitted(sources.processing, self.own)
         traces = self.unchecked(sources, pace, spill)

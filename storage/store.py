@@ -45,6 +45,7 @@ __all__ = ["DiskFull", "Store", "StoreError"]
 
 _INLINE_BYTES = 1600  # With the rest of its record, still shares a B-tree leaf.
 _RESIDENT_BYTES = 32 << 10  # Smaller segments will soon be merged, so they also stay in memory.
+_COMPARED_BYTES, _JOURNALED_ROWS = 160 << 10, 256  # Of each trace, for a commit to go to the journal.
 _FREED_PER_WRITE = 32  # Pages, beyond as many as the write takes.
 _FREED_AT_ONCE = 1024
 _KEY_COST, _LISTING_COST = 64, 2048  # About the most bytes of a leaf that each takes.
@@ -158,7 +159,7 @@ class Store:
         for trace_id, trace in traces.items():
             old = self._unlisted.get(trace_id) or self._listed.get(trace_id, EMPTY)
             try:
-                found = small_difference(trace.runs, old.runs, _RESIDENT_BYTES)
+                found = small_difference(trace.runs, old.runs, _COMPARED_BYTES, _JOURNALED_ROWS)
             except Damaged:  # A damaged segment can still be dropped, unread.
                 return False
             if found is None:
@@ -295,7 +296,7 @@ class Store:
                     self._write_trace(write, trace_id, trace)
                 txn.put(MARK_KEY, sealed_record(MARK_KEY, 0, mark))
                 self._credit -= write.pages * self._page_cost + len(write.listed) * _LISTING_COST
-                if self._credit <= 0:
+                if self._credit <= 0 or self._unlisted:
                     self._measure(environment, write, purpose)
                 cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
         except BaseException as error:

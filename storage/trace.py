@@ -81,18 +81,12 @@ class Trace(Struct, eq=False):
             yield from run.segments
 
     def add(self, rows: Rows) -> Trace:
-        runs = self.runs
         if not rows:
             return self
-        if runs and runs[-1].size < Sizes.tiny_bytes and len(rows) < 64:
-            rows, runs = Rows.concat((runs[-1].in_place(), rows)), runs[:-1]
-        rows = rows.consolidate()
-        if not rows:
+        runs = Run.after(self.runs, rows, Sizes.tiny_bytes, Sizes.segment_bytes // fineness.get())
+        if not runs or runs[-1].size < Sizes.tiny_bytes or runs[-1] in self.runs:
             return Trace(runs)
-        run = Run.of(rows, Sizes.segment_bytes // fineness.get())
-        if run.size < Sizes.tiny_bytes:
-            return Trace((*runs, run))
-        return Trace(_placed(runs, run, len(runs)))._merge_small_runs()
+        return Trace(_placed(runs[:-1], runs[-1], len(runs)))._merge_small_runs()
 
     def plus(self, other: Trace) -> Trace:
         """Shares the other's runs, except tiny ones."""

@@ -33,9 +33,9 @@ class Workspace(Struct, eq=False):
 
     base: Mapping[int, Trace]
     spill: Spill | None = None
-    max_runs: int = 8
     passing: Container[int] = ()  # Traces that will not be kept, and so are slow to spill.
     unspilled: int = 0
+    max_runs: int = 8
     changed: dict[int, Trace] = {}
 
     def __getitem__(self, trace_id: int) -> Trace:
@@ -43,7 +43,8 @@ class Workspace(Struct, eq=False):
 
     def add(self, trace_id: int, rows: Rows) -> None:
         if rows:
-            self.changed[trace_id] = self[trace_id].add(rows)
+            changed = self.changed
+            changed[trace_id] = (changed.get(trace_id) or self.base.get(trace_id, EMPTY)).add(rows)
             self.unspilled += rows.size
             if self.spill is not None:
                 self._tend(trace_id, self.spill)

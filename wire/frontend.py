@@ -66,16 +66,11 @@ class MessageReader:
         self.backlog = 0  # Bytes fed and not yet looked at.
         self._chunks: deque[bytes] = deque()
         self._partial = bytearray()
-        self._needed = 0  # The size that the partial message must reach before another look.
+        self.awaited = 0  # The size that the partial message must reach before another look, if there is one.
 
     def feed(self, data: bytes) -> None:
         self._chunks.append(data)
         self.backlog += len(data)
-
-    @property
-    def awaited(self) -> int:
-        """The size of the message that has partly arrived, if one has."""
-        return self._needed if self._partial else 0
 
     def opening(self) -> Opening | None:
         """The next of the untyped packets that open a connection, if it is all here."""
@@ -110,11 +105,11 @@ class MessageReader:
         while self._chunks:
             data = self._chunks.popleft()
             self.backlog -= len(data)
-            if self._partial:
+            if self.awaited:
                 self._partial += data
-                if len(self._partial) < self._needed:
+                if len(self._partial) < self.awaited:
                     continue
-                data = bytes(self._partial)
+                data, self.awaited = bytes(self._partial), 0
                 self._partial.clear()
             messages, used = split_messages(data)
             if messages:
@@ -124,7 +119,7 @@ class MessageReader:
                     self.backlog += len(data) - used
                 return True
             if data:
-                self._needed = _message_size(data)
+                self.awaited = _message_size(data)
                 self._partial += data
         return False
 

@@ -35,6 +35,18 @@ def take_values(vector, int kind, cnp.ndarray indices, bint as_list):
     return taken.values() if as_list else taken.array()
 
 
+def has_nulls(columns, positions):
+    for position in positions:
+        vector = columns[position]
+        if None in <list>vector if type(vector) is list else vector.null_count:
+            return True
+    return False
+
+
+def picked(items, positions):
+    return [items[position] for position in positions]
+
+
 def true_values(vector):
     """Which booleans are true, as a numpy mask."""
     cdef Reader given = reader(vector, BOOL)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from ivm.batches.vector_loops import take_values, true_values
+from ivm.batches.vector_loops import picked, take_values, true_values
 from storage.kernel.columns import ARROW_TYPES, numeric_as_scaled, numeric_as_text, to_array, to_list
 from storage.kinds import Kind
 from storage.memory import afford
@@ -89,7 +89,7 @@ def repeat(value: Any, count: int, kind: Kind) -> Vector:
 
 def take(vector: Vector, indices: Ints, kind: Kind) -> Vector:
     if isinstance(vector, list) and len(indices) <= Sizes.small:
-        return list(map(vector.__getitem__, indices.tolist()))
+        return picked(vector, indices.tolist())
     if len(indices) <= _TAKEN_WITHOUT_ARROW:
         return take_values(vector, kind, indices, False)
     return as_array(vector, kind).take(indices)
@@ -147,18 +147,17 @@ class ZSet(Struct, eq=False):
         return ZSet(self.columns, self.kinds, weights)
 
     def select(self, positions: Sequence[int]) -> ZSet:
-        column, kind = self.columns.__getitem__, self.kinds.__getitem__
-        return ZSet([*map(column, positions)], [*map(kind, positions)], self.weights)
+        return ZSet(picked(self.columns, positions), picked(self.kinds, positions), self.weights)
 
     def extend(self, columns: Sequence[Vector], kinds: Sequence[Kind]) -> ZSet:
         return ZSet([*self.columns, *columns], [*self.kinds, *kinds], self.weights)
 
     def take(self, indices: Ints) -> ZSet:
-        wanted = indices.tolist() if len(indices) <= Sizes.small else None
-        if wanted == [0] and len(self.weights) == 1:
+        if len(indices) == 1 == len(self.weights):
             return self
+        wanted = indices.tolist() if len(indices) <= Sizes.small else None
         columns = [
-            [*map(each.__getitem__, wanted)] if wanted and type(each) is list else take(each, indices, kind)
+            picked(each, wanted) if wanted and type(each) is list else take(each, indices, kind)
             for each, kind in zip(self.columns, self.kinds, strict=True)
         ]
         return ZSet(columns, self.kinds, self.weights[indices])

@@ -6,9 +6,10 @@ A tally is a plain list, since a one-row write pays for it. It is kept only if t
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from ivm.batches.zset import ZSet
-from ivm.operators.loops import count_copies
+from ivm.operators.loops import counted
 from ivm.operators.step import Operator, Step
 
 Key = tuple[int, int]  # A view's id, and a hash of its plan.
@@ -39,19 +40,18 @@ class Gauge(Operator):
         self._place = place
 
     def changes(self, step: Step) -> Iterator[ZSet]:
-        """Its inputs run inside it. What their gauges account for meanwhile is not its own time."""
         if (tally := step.tally) is None:
-            yield from self.operator.changes(step)
-            return
-        clock, place = step.stopwatch, self._place
-        if clock is None:
-            for batch in self.operator.changes(step):
-                tally[place] += count_copies(batch.weights)
-                yield batch
-            return
+            return self.operator.changes(step)
+        if step.stopwatch is None:
+            return map(partial(counted, tally, self._place), self.operator.changes(step))
+        return self._timed(step, tally, step.stopwatch)
+
+    def _timed(self, step: Step, tally: Tally, clock: Callable[[], int]) -> Iterator[ZSet]:
+        """Its inputs run inside it. What their gauges account for meanwhile is not its own time."""
+        place = self._place
         started = clock() - tally[_ACCOUNTED]
         for batch in self.operator.changes(step):
-            tally[place] += count_copies(batch.weights)
+            counted(tally, place, batch)
             accounted = clock() - started
             tally[place + 1] += accounted - tally[_ACCOUNTED]
             tally[_ACCOUNTED] = accounted

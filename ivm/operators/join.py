@@ -8,6 +8,7 @@ Cost:  one probe for each distinct key in the change, and the pairs that it find
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ivm.operators.sieve import Sieve
 from ivm.operators.step import FAIR_PAIRS, NewTrace, Operator, Step, positions_of
 from ivm.plan import nodes
 from ivm.plan.nodes import JoinKind
+from ivm.plan.properties import changed_only_by
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 from storage.trace import Trace
@@ -36,6 +38,7 @@ class _Side:
         plan, index_id = (node.left, node.left_index) if is_left else (node.right, node.right_index)
         keys = positions_of([key.left if is_left else key.right for key in node.keys], plan.columns)
         self.input = input
+        self._plan, self._catalog = plan, catalog
         self.is_left = is_left
         self.judged = node.kind is JoinKind.FULL or (is_left and node.kind is not JoinKind.INNER)
         self.strict_keys = [at for at, key in zip(keys, node.keys, strict=True) if not key.nulls_equal]
@@ -52,6 +55,14 @@ class _Side:
             self.stored_layout, self.stored_positions = index_layout(relation, index), plan.positions
         self.whole_keys = len(self.stored_layout.key) == len(keys)
         self.matches = new_trace() if self.judged and node.condition is not None else None
+
+    @cached_property
+    def _sources(self) -> frozenset[int] | None:
+        return changed_only_by(self._plan, self._catalog)
+
+    def may_change(self, step: Step) -> bool:
+        deltas = step.inputs.deltas
+        return deltas is None or self._sources is None or not self._sources.isdisjoint(deltas)
 
     def before(self, step: Step) -> Trace:
         """Only until this side's change is taken in."""
@@ -112,9 +123,12 @@ class Join(Operator):
     def changes(self, step: Step) -> Iterator[ZSet]:
         left, right = self._left, self._right
         # Until the left side has rows, those of an index can match nothing.
-        if not (right.borrowed and not right.judged and (step.first or not self._keeps_left)):
+        if right.may_change(step) and not (
+            right.borrowed and not right.judged and (step.first or not self._keeps_left)
+        ):
             yield from filter(None, self._absorb(step, right, left, left.before(step)))
-        yield from filter(None, self._absorb(step, left, right, right.after(step)))
+        if left.may_change(step):
+            yield from filter(None, self._absorb(step, left, right, right.after(step)))
 
     def _absorb(self, step: Step, this: _Side, other: _Side, others: Trace) -> Iterator[ZSet]:
         before = this.before(step)

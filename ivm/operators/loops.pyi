@@ -1,6 +1,6 @@
 from collections.abc import Iterator, Sequence
 
-from ivm.batches.zset import Ints, Vector
+from ivm.batches.zset import Ints, Vector, ZSet
 from storage.kernel.rows import Rows
 from storage.kinds import Kind
 
@@ -28,6 +28,9 @@ def keys_found(starts: Ints) -> Ints:
 
 def count_copies(weights: Ints) -> int:
     """How many rows are inserted or retracted."""
+
+def counted(tally: list[int], place: int, batch: ZSet) -> ZSet:
+    """Adds its copies to the tally."""
 
 def has_zero(numbers: Ints) -> bool: ...
 def pair_up(groups: Ints, first_key: int, starts: Ints, limit: int) -> Iterator[tuple[Ints, Ints]]:

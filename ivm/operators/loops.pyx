@@ -104,6 +104,11 @@ def count_copies(cnp.ndarray weights):
     return total
 
 
+def counted(list tally not None, place, batch):
+    tally[place] += count_copies(batch.weights)
+    return batch
+
+
 def has_zero(cnp.ndarray numbers):
     cdef const int64_t* number = ints_of(numbers)
     cdef Py_ssize_t at

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from ivm.batches.layout import Layout, keys_at, layout
 from ivm.batches.pile import Pile
@@ -26,6 +27,7 @@ from storage.workspace import Workspace
 # SQLSTATE, message, and the failing row as text. Retracting the row fails alike, which cancels the error.
 ERRORS = layout((TEXT, TEXT, TEXT))
 _INTERRUPTIONS = (SqlState.QUERY_CANCELED, SqlState.ADMIN_SHUTDOWN)
+_NO_TIMES = Clock({}, {}, 0)
 FAIR_PAIRS = 16
 MAX_LATE_ROWS = 1000  # That a view lists.
 
@@ -36,6 +38,8 @@ class TooMuchWork(Exception):
 
 class Pace:
     """Told of the work that a step does, so that it can stop it."""
+
+    __slots__ = ()
 
     def spend(self, rows: int) -> None:
         pass
@@ -57,9 +61,8 @@ class Pace:
         )
 
 
-class Allowance(Pace):
-    def __init__(self, rows: int) -> None:
-        self._left = rows
+class Allowance(Pace, Struct, eq=False, gc=False):
+    _left: int  # Rows.
 
     def spend(self, rows: int) -> None:
         self._left -= rows
@@ -73,23 +76,15 @@ class Allowance(Pace):
         raise TooMuchWork
 
     def rows_allowed(self) -> int:
-        return min(self._left + 1, Sizes.batch_rows)
+        return self._left + 1 if self._left < Sizes.batch_rows else Sizes.batch_rows
 
 
-class Inputs:
+class Inputs(Struct, eq=False):
     """The relations' traces before and after a change. With no `before`, all that they hold is new."""
 
-    __slots__ = ("after", "before", "deltas")
-
-    def __init__(
-        self,
-        after: Workspace,
-        before: Mapping[int, Trace] | None = None,
-        deltas: Mapping[int, Iterable[Rows]] | None = None,
-    ) -> None:
-        self.after = after
-        self.before = before
-        self.deltas = deltas  # If they are known. Otherwise they are worked out from the two versions.
+    after: Workspace
+    before: Mapping[int, Trace] | None = None
+    deltas: Mapping[int, Iterable[Rows]] | None = None  # Without them, the two versions are compared.
 
     def earlier(self, trace_id: int) -> Trace:
         return EMPTY if self.before is None else self.before.get(trace_id, EMPTY)
@@ -102,33 +97,25 @@ class Inputs:
         )
 
 
-class Step:
-    clock = Clock({}, {}, 0)  # Only a materialized view's steps have times.
-    surplus_pairs = 0
+class Step(Struct, eq=False):
+    inputs: Inputs
+    state: Workspace
+    pace: Pace
+    environment: Environment
+    params: Sequence[Any] = ()
+    errors_stand: bool = False  # No row will be retracted, so the first error can be raised.
+    clock: Clock = _NO_TIMES  # Only a materialized view's steps have times.
     late: list[tuple[str, str]] | None = None  # Where such a view gathers why each row was late, and the row.
     tally: list[int] | None = None  # Where gauges count, if anyone wants to know.
-    stopwatch: Callable[[], int] | None  # With a tally.
+    stopwatch: Callable[[], int] | None = None  # With a tally.
+    errors: Pile | None = None
+    surplus_pairs: int = 0
+    shared: dict[Operator, Pile] = {}
+    rounds: Mapping[int, Sequence[ZSet]] = {}  # In a round of a recursion: its input, by its id.
 
-    def __init__(
-        self,
-        inputs: Inputs,
-        state: Workspace,
-        pace: Pace,
-        environment: Environment,
-        params: Sequence[Any] = (),
-        *,
-        errors_stand: bool = False,
-    ) -> None:
-        self.inputs = inputs
-        self.state = state
-        self.pace = pace
-        self.environment = environment
-        self.params = params
-        self.first = inputs.before is None
-        self.errors: Pile | None = None
-        self.shared: dict[Operator, Pile] = {}
-        self.rounds: Mapping[int, Sequence[ZSet]] = {}  # In a round of a recursion: its input, by its id.
-        self._errors_stand = errors_stand  # No row will be retracted, so the first error can be raised.
+    @property
+    def first(self) -> bool:
+        return self.inputs.before is None
 
     def expect_delay(self) -> None:
         self.pace.expect_delay()
@@ -147,14 +134,14 @@ class Step:
     ) -> tuple[list[Vector], dict[int, SqlError]]:
         """Also returns the rows that failed, which it has recorded and given nulls."""
         failures: dict[int, SqlError] = {}
-        results = evaluator(batch, self, None if self._errors_stand else failures.__setitem__)
+        results = evaluator(batch, self, None if self.errors_stand else failures.__setitem__)
         if failures:
             self.fail(batch, columns, failures)
         return results, failures
 
     def fail(self, batch: ZSet, columns: Sequence[Column], failures: Mapping[int, SqlError]) -> None:
         for error in failures.values():
-            if self._errors_stand or error.state in _INTERRUPTIONS or isinstance(error, Stopped):
+            if self.errors_stand or error.state in _INTERRUPTIONS or isinstance(error, Stopped):
                 raise error
         failed = batch.take(np.fromiter(failures, np.int64))
         texts = self._row_texts(failed, columns)

@@ -239,6 +239,17 @@ def never_changes(plan: Plan) -> bool:
     return isinstance(plan, Values)
 
 
+def changed_only_by(plan: Plan, catalog: Catalog) -> frozenset[int] | None:
+    """The first indexes of the relations that it reads, if nothing but their changes can give it work."""
+    found = set()
+    for node in nodes(plan):
+        if isinstance(node, Scan) and not (node.seek or node.overwritten or node.restating):
+            found.add(catalog.relations[node.relation].indexes[0].id)
+        elif not isinstance(node, Project | Filter | Join | Aggregate | Union):
+            return None
+    return frozenset(found)
+
+
 def is_distinct(plan: TopN) -> bool:
     only_one = plan.limit == bigint(1) and not (plan.offset or plan.number)
     return only_one and set(plan.partition) == set(plan.columns)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass
 from functools import lru_cache
 from graphlib import TopologicalSorter
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from ivm.batches.fresh import Fresh
 from ivm.batches.pile import batches_of
@@ -40,21 +41,21 @@ class _Difference:
         return difference(self.later, self.earlier)
 
 
-class Sources(NamedTuple):
+class Sources(Struct, frozen=True):
     """What reading some relations depends on."""
 
     views: frozenset[int]  # The materialized ones among them, and all upstream of those.
-    alarms: tuple[tuple[int, str], ...]  # Traces that must be empty, and the view that each belongs to.
+    alarms: Mapping[int, str]  # Traces that must be empty, and the view that each belongs to.
     processing: tuple[int, ...] = ()  # The views whose calls cannot be made on trial.
 
     def check(self, traces: Workspace) -> None:
         """A view inherits the errors of those that it reads, unless it skips errors."""
-        for trace_id, view in self.alarms:
+        for trace_id, view in self.alarms.items():
             if (trace := traces[trace_id]).runs:
                 raise_first(trace.scan(max_rows=16, max_bytes=Sizes.batch_bytes), view)
 
     def in_error(self, traces: Workspace) -> bool:
-        return any(traces[id].runs and next(batches_of(traces[id]), None) for id, _ in self.alarms)
+        return any(traces[id].runs and next(batches_of(traces[id]), None) for id in self.alarms)
 
 
 class Dataflow:
@@ -131,7 +132,7 @@ class Dataflow:
             pending += [(input, strict) for input in view.inputs]
         views = frozenset(id for id, _ in seen)
         processing = tuple(id for id in views if self.views[id].processes or self.views[id].remembers)
-        return Sources(views, tuple(alarms.items()), processing)
+        return Sources(views, alarms, processing)
 
     def refuse_uncommitted(self, processing: Iterable[int], own: Changes) -> None:
         """Such a function is not shown rows that may yet be rolled back, unless its view is as new."""
@@ -177,7 +178,7 @@ class Dataflow:
         `on_failure` may turn a view's exception into the row that marks it failed, so that the rest go on.
         """
         before = {**committed, **changes.bases} if changes.bases else committed
-        state = Workspace(before, spill, MAX_RUNS)
+        state = Workspace(before, spill, max_runs=MAX_RUNS)
         deltas = self._apply(changes, state, passing)
         inputs = Inputs(state, before, deltas)
         due = {place for trace_id in deltas for place in self._readers.get(trace_id, ())}

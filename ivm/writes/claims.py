@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from ivm.batches.zset import Mask
 from storage.kernel.rows import Rows
@@ -35,7 +35,7 @@ def slot(index: int, mode: Mode) -> int:
     return index * len(Mode) + mode
 
 
-class Claims(NamedTuple):
+class Claims(Struct, frozen=True, eq=False):
     held: Mapping[int, Trace]  # By slot.
     added: Mapping[int, Trace]  # By index. A key that was written is claimed without being listed again.
 

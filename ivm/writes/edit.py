@@ -5,63 +5,50 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from msgspec import Struct
+
 from ivm.batches.pile import Pile
 from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog, ForeignKey
-from ivm.changes import Changes, Doubt
+from ivm.changes import NO_CHANGES, Changes, Doubt
 from ivm.environment import Environment
 from ivm.errors import SqlError, SqlState
 from ivm.operators.step import Pace
 from ivm.writes.claims import Mode, slot
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
-from storage.workspace import Spill, Workspace
+from storage.workspace import Workspace
 
 
 def concurrent(what: str) -> SqlError:
     return SqlError(SqlState.SERIALIZATION_FAILURE, f"could not serialize access due to concurrent {what}")
 
 
-class Edit:
+class Edit(Struct, eq=False):
     """Also the bindings that the statement's expressions are evaluated under."""
 
-    is_impatient = False  # With NOWAIT or SKIP LOCKED: it starts again at once, and then sees the lock.
-    has_several_parts = False  # A later one may still bring the parent that a row lacks.
+    latest: Mapping[int, Trace]  # With every accepted commit.
+    _own: Changes  # The transaction's earlier writes,
+    added: Workspace  # and on top of their rows, the statement's.
+    held: Workspace  # Likewise its locks.
+    pace: Pace
+    catalog: Catalog
+    environment: Environment
+    params: Any
+    take_row_numbers: Callable[[int], int]
+    # Raises if another open transaction has a say in these keys, so that the statement waits for it.
+    yield_to_rivals: Callable[[int, Mode, Rows], None]
+    doubts: tuple[Doubt, ...] = ()
     snapshot: Mapping[int, Trace] | None = None  # Under REPEATABLE READ.
-
-    def __init__(
-        self,
-        latest: Mapping[int, Trace],
-        own: Changes,
-        held: Mapping[int, Trace],
-        spill: Spill | None,
-        pace: Pace,
-        catalog: Catalog,
-        environment: Environment,
-        params: Any,
-        take_row_numbers: Callable[[int], int],
-        yield_to_rivals: Callable[[int, Mode, Rows], None],
-    ) -> None:
-        """`latest` has every accepted commit, and `own` the transaction's earlier writes."""
-        self.latest = latest
-        self.added = Workspace(own.added, spill, passing=catalog.passing)
-        self.held = Workspace(held, spill)
-        self.pace = pace
-        self.catalog = catalog
-        self.environment = environment
-        self.params = params
-        self.take_row_numbers = take_row_numbers
-        # Raises if another open transaction has a say in these keys, so that the statement waits for it.
-        self.yield_to_rivals = yield_to_rivals
-        self.locked: dict[tuple[int, Mode], Pile] = {}  # Keys of rows that it has read, by index.
-        self.introduced: dict[int, Pile] = {}  # Keys that it found to be free, by unique index.
-        # Each says whether something else that it relies on still holds of these traces.
-        self.assumptions: list[Callable[[Mapping[int, Trace], Pace], bool]] = []
-        # The keys that parents have lost, by foreign key and by whether an update took them.
-        self.departures: dict[tuple[int, bool], list[ZSet]] = {}
-        self.doubts = own.doubts
-        self.new_doubts: list[Doubt] = []
-        self._own = own
+    is_impatient: bool = False  # With NOWAIT or SKIP LOCKED: it starts again at once, and then sees the lock.
+    has_several_parts: bool = False  # A later one may still bring the parent that a row lacks.
+    locked: dict[tuple[int, Mode], Pile] = {}  # Keys of rows that it has read, by index.
+    introduced: dict[int, Pile] = {}  # Keys that it found to be free, by unique index.
+    # Each says whether something else that it relies on still holds of these traces.
+    assumptions: list[Callable[[Mapping[int, Trace], Pace], bool]] = []
+    # The keys that parents have lost, by foreign key and by whether an update took them.
+    departures: dict[tuple[int, bool], list[ZSet]] = {}
+    new_doubts: list[Doubt] = []
 
     def defers(self, key: ForeignKey) -> bool:
         deferrals = self._own.deferrals
@@ -75,6 +62,8 @@ class Edit:
 
     def current(self, index: int) -> Trace:
         """With everything written so far."""
+        if self._own is NO_CHANGES and index not in self.added.changed:
+            return self.latest.get(index, EMPTY)
         return self._over(self.latest, index)
 
     def require_visible(self, index: int, rows: Rows) -> None:
@@ -102,5 +91,5 @@ class Edit:
 
     def introduce(self, index: int, keys: Rows) -> None:
         if (pile := self.introduced.get(index)) is None:
-            pile = self.introduced[index] = self.pile()
+            pile = self.introduced[index] = Pile(self.added.spill)
         pile.add(keys)

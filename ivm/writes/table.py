@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ivm.batches.fresh import with_columns
+from ivm.batches.vector_loops import has_nulls
 from ivm.batches.zset import Sizes, Vector, ZSet, from_numbers, is_true, present
 from ivm.catalog import Relation
 from ivm.errors import SqlError, SqlState
@@ -101,7 +102,7 @@ class Table:
     def check_values(self, edit: Edit, batch: ZSet) -> None:
         """The constraints that look at one row alone."""
         table = self.relation.name
-        for position in self._not_null:
+        for position in self._not_null if has_nulls(batch.columns, self._not_null) else ():
             if (given := present(batch.columns[position])) is not None:
                 column = self.relation.attributes[position].name
                 message = (

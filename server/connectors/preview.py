@@ -14,7 +14,7 @@ from server.connectors.base import Rejected, Rows, Truncated
 from server.connectors.intake import Intake
 from server.connectors.tables import Linked, explained
 from storage.trace import Trace
-from storage.workspace import Spill
+from storage.workspace import Spill, Workspace
 
 _POLL_SECONDS = 0.05
 
@@ -35,8 +35,8 @@ class Preview:
         edit = Edit(
             {},
             NO_CHANGES,
-            {},
-            spill,
+            Workspace({}, spill, self._catalog.passing),
+            Workspace({}, spill),
             pace,
             self._catalog,
             intake.environment,

@@ -45,7 +45,7 @@ class Workshop:
 
     @changes.setter
     def changes(self, changes: Changes) -> None:
-        self.instant = self.instant._replace(own=changes)
+        self.instant = replace(self.instant, own=changes)
 
     def read(self, relations: Iterable[int], *, to_fill: bool = False) -> Workspace:
         sources = dataflow_of(self.instant.catalog).sources(relations)
@@ -209,7 +209,7 @@ async def run_draft(
     if draft.fills:
         transaction.show(draft.fills)
     if draft.jobs:
-        instant = transaction.instant()._replace(catalog=draft.catalog, own=changes)
+        instant = replace(transaction.instant(), catalog=draft.catalog, own=changes)
 
         @giving_way()
         def work(pace: Pace, spill: Spill | None) -> Changes:

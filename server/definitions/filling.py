@@ -38,19 +38,15 @@ _MOST_SETBACKS = 6  # Rounds that gain nothing. Each brakes bulk writers four ti
 _NO_NET = Net(EMPTY, EMPTY, EMPTY)
 
 
-class _Counted(Inputs):
+class _Counted(Inputs, kw_only=True):
     """Tells the fill how much of it has been read."""
 
-    __slots__ = ("_fill",)
-
-    def __init__(self, after: Workspace, fill: Fill) -> None:
-        super().__init__(after)
-        self._fill = fill
+    fill: Fill
 
     def delta(self, trace_id: int, max_rows: int) -> Iterator[Rows]:
         for rows in super().delta(trace_id, max_rows):
             yield rows
-            self._fill.rows_read += len(rows)
+            self.fill.rows_read += len(rows)
 
 
 def start_fill(draft: Draft, view: Relation) -> None:
@@ -65,7 +61,7 @@ def _fill(fill: Fill, draft: Draft, shop: Workshop) -> None:
     inputs, built = shop.read(view.inputs, to_fill=True), shop.scratch()
     fill.rows_total = _rows_to_read(view, draft.catalog, inputs)
     meter = Meter(perf_counter_ns)
-    output = view.step(_Counted(inputs, fill), built, shop.pace, shop.instant.now, meter)
+    output = view.step(_Counted(inputs, fill=fill), built, shop.pace, shop.instant.now, meter)
     draft.database.statistics.add(meter)
     count = 0
 
@@ -82,7 +78,7 @@ def _fill(fill: Fill, draft: Draft, shop: Workshop) -> None:
     fill.phase = Phase.FILLED
     try:
         if not view.maintenance.skip_errors:
-            Sources(frozenset(), ((view.maintenance.errors, view.relation.name),)).check(built)
+            Sources(frozenset(), {view.maintenance.errors: view.relation.name}).check(built)
     except SqlError as error:
         draft.warn(f"reading the view will fail: {error.message}", error.detail)
 
@@ -212,13 +208,13 @@ def _round(locks: Mapping[Hashable, bool], instant: Instant, pace: Pace, spill: 
     for id, view in dataflow.views.items():
         first, *others = view.relation.indexes
         if locks.get(id) and locks.keys() >= view.inputs and _should_join(view, instant):
-            instant = instant._replace(own=_with_private_version(view, instant))
+            instant = replace(instant, own=_with_private_version(view, instant))
         if first.id in (fills := instant.own.fills):
             inputs = instant.unchecked(dataflow.sources(view.inputs), pace, spill, to_fill=True)
             state = Workspace(instant.own.added, spill)
             output = view.step(Inputs(inputs, fills[first.id]), state, pace, instant.now)
             view.store(_paced(output, pace), state, apart_from=fills)
-            instant = instant._replace(own=_keeping(instant, view, state, inputs, pace))
+            instant = replace(instant, own=_keeping(instant, view, state, inputs, pace))
         for index in (each for each in others if each.id in fills):
             own, rows = instant.own, instant.unchecked(dataflow.sources([id]), pace, spill)[first.id]
             state, missed = Workspace(own.added, spill), difference(rows, fills[index.id][first.id])
@@ -227,5 +223,5 @@ def _round(locks: Mapping[Hashable, bool], instant: Instant, pace: Pace, spill: 
             own = replace(
                 own, added={**own.added, **state.changed}, fills={**own.fills, index.id: {first.id: rows}}
             )
-            instant = instant._replace(own=own)
+            instant = replace(instant, own=own)
     return instant.own

@@ -118,7 +118,7 @@ def send_once(draft: Draft, insert: Insert, verb: str = "INSERT 0") -> None:
 def _add_rows(id: int, reading: Reading, verb: str, draft: Draft, shop: Workshop) -> None:
     view, built, total = draft.catalog.relations[id], shop.scratch(), 0
     layout = index_layout(view, view.indexes[0])
-    for batch in reading.rows(shop.instant, shop.pace, shop.spill, shop.environment, draft.invocation.params):
+    for batch in reading.rows(shop.instant, shop.environment, draft.invocation.params, shop.pace, shop.spill):
         numbers = ZSet([from_numbers(np.arange(total, total + len(batch)))], [Kind.INT64], batch.weights)
         built.add(view.indexes[0].id, layout.encode(numbers.extend(batch.columns, batch.kinds)))
         total += len(batch)

@@ -172,7 +172,7 @@ class Feed:
             )
         else:
             instant = Instant(self._catalog, traces)
-            rows = self._reading.rows(instant, pace, state.spill, invocation.environment, invocation.params)
+            rows = self._reading.rows(instant, invocation.environment, invocation.params, pace, state.spill)
             change = _Outbox(map(self.envelope.layout.encode, rows if send else ()), state)
         if send:
             yield from change.send(self.envelope, time)

@@ -154,16 +154,17 @@ class Channel(asyncio.Protocol):
     @types.coroutine
     def receive(self, interrupt: Interrupt | None = None) -> Generator[object, None, None]:
         """Waits until the reader has a message ready."""
+        reader = self.reader
         while not self.ended:
-            found = self.reader.backlog and self.reader.fill()
-            if self._reading_paused and self.reader.backlog < MAX_BACKLOG_BYTES // 2:
+            found = reader.backlog and reader.fill()
+            if self._reading_paused and reader.backlog < MAX_BACKLOG_BYTES // 2:
                 self._reading_paused = False
                 if not self._transport.is_closing():
                     self._transport.resume_reading()
             if found:
                 self._afforded = False
                 return
-            if self.reader.awaited > _LARGE_MESSAGE_BYTES and not self._afforded:
+            if reader.awaited > _LARGE_MESSAGE_BYTES and not self._afforded:
                 self._afford_message()
             if interrupt is None:
                 yield _SOCKET_EVENT

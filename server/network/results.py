@@ -6,7 +6,6 @@ import asyncio
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from operator import call
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -16,7 +15,7 @@ from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState
 from ivm.plan.nodes import Columns
 from ivm.sql.query.origins import COMPUTED, Origin
-from ivm.types import SqlType, definition
+from ivm.types import INT2, INT4, INT8, TEXT, VARCHAR, SqlType, definition
 from server.network.channel import Channel
 from server.statements.execution import Interrupt, RowStream
 from server.workers import INLINE_ROWS
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 
 FLUSH_BYTES = 32 << 10
 FEED_ROWS_AT_ONCE = 2048
+_TEXTS, _INTEGERS = (TEXT.oid, VARCHAR.oid), (INT2.oid, INT4.oid, INT8.oid)
 
 
 class ColumnEncoder:
@@ -36,6 +36,8 @@ class ColumnEncoder:
         self._form = definition(type)
         self._binary = binary
         self._locale = locale
+        # The kernel writes such values as they are.
+        self.is_plain = type.oid in _TEXTS or (type.oid in _INTEGERS and not binary)
 
     def encode(self, vector: Vector) -> Fields:
         form = self._form
@@ -47,6 +49,8 @@ class ColumnEncoder:
                 if encoded is not None:
                     return _buffers(encoded)
             vector = as_list(vector, form.kind)
+        if self.is_plain:
+            return vector
         fields: list[bytes | str | None] = []
         for value in vector:
             if value is not None:
@@ -75,7 +79,8 @@ class RowEncoder:
         origins: Sequence[Origin] = (),
     ) -> None:
         formats = list(zip(columns, binary, strict=True))
-        self._encoders = [ColumnEncoder(column.type, flag, locale).encode for column, flag in formats]
+        encoders = [ColumnEncoder(column.type, flag, locale) for column, flag in formats]
+        self._encoders = [(each.encode, each.is_plain) for each in encoders]
         self._assemble = assemble
         self.description = backend.row_description(
             [
@@ -92,7 +97,11 @@ class RowEncoder:
         )
 
     def encode(self, batch: ZSet, count: int) -> bytes:
-        return self._assemble(list(map(call, self._encoders, batch.columns)), count)
+        columns = list(batch.columns)
+        for at, (encode, is_plain) in enumerate(self._encoders):
+            if not is_plain or type(columns[at]) is not list:
+                columns[at] = encode(columns[at])
+        return self._assemble(columns, count)
 
 
 @lru_cache(maxsize=1024)

@@ -38,6 +38,7 @@ _INLINE_BIND_BYTES = 32 << 10  # Longer parameters are read off the event loop.
 _COUNTED_TAGS = frozenset(("SELECT", "SUBSCRIBE", "FETCH"))
 _COPY_REMAINS = (frontend.COPY_DATA, frontend.COPY_DONE, frontend.COPY_FAIL)  # Of one that has failed.
 _NO_REQUEST = frozenset((*_COPY_REMAINS, frontend.FLUSH))
+_DESCRIBE_UNNAMED, _EXECUTE_UNNAMED = (frontend.DESCRIBE, b"P\0"), (frontend.EXECUTE, bytes(5))
 _ENDS_IN_READY = frozenset((frontend.QUERY, frontend.SYNC, frontend.FUNCTION_CALL))
 
 
@@ -45,6 +46,7 @@ class Conversation:
     def __init__(self, channel: Channel, session: Session) -> None:
         self._channel = channel
         self._send = channel.send
+        self._messages = channel.reader.ready
         self._session = session
         self._block = session.block
         self._portals = session.portals
@@ -68,8 +70,7 @@ class Conversation:
 
     async def run(self) -> None:
         """Returns when the client says goodbye. Raises what must end the connection."""
-        channel, session, handlers = self._channel, self._session, self._handlers
-        messages = channel.reader.ready
+        channel, session, handlers, messages = self._channel, self._session, self._handlers, self._messages
         skips_to_sync = False
         self._report_settings()
         self._send(backend.backend_key_data(session.login.process_id, session.login.secret))
@@ -241,18 +242,29 @@ class Conversation:
         if plan is None:
             portal = Portal(None, (), None, None)
         else:
-            if len(body) > _INLINE_BIND_BYTES:
-                params = await asyncio.to_thread(plan.decode_params, param_formats, data, name)
-            else:
+            if is_small := len(body) <= _INLINE_BIND_BYTES:
                 params = plan.decode_params(param_formats, data, name)
+            else:
+                params = await asyncio.to_thread(plan.decode_params, param_formats, data, name)
             portal = self._new_portal(prepared, plan, params, result_formats)
         self._portals.by_name[name] = portal
         self._send(backend.BIND_COMPLETE)
+        # Drivers send these with the Bind. Taking them here spares finding and checking the portal again.
+        messages = self._messages
+        if name or plan is None or len(messages) < 2 or self._block.failed:
+            return
+        if messages[0] == _DESCRIBE_UNNAMED:
+            messages.popleft()
+            self._send(backend.NO_DATA if portal.encoder is None else portal.encoder.description)
+        if messages[0] == _EXECUTE_UNNAMED and is_small:
+            messages.popleft()
+            session.statement_time = clock()
+            self._send(await self._run(portal, plan, None) or await self._run_afresh(portal, None))
 
     def _new_portal(
         self, prepared: Prepared | None, plan: Plan, params: list[object], formats: bytes
     ) -> Portal:
-        if (encoder := plan.encoders.get(formats)) is not None:
+        if (encoder := plan.encoders.get(formats)) is not None or (plan.direct and plan.columns is None):
             return Portal(prepared, params, plan.columns, encoder)
         columns = plan.columns if plan.direct else self._session.columns(plan)
         encoder = None if columns is None else row_encoder(columns, formats, plan.locale, plan.origins)
@@ -297,9 +309,16 @@ class Conversation:
         if answer is None:
             assert portal.prepared is not None
             plan = session.current_plan(portal.prepared) or await session.replan(portal.prepared)
-            while (answer := await self._run(portal, plan, limit)) is None:
-                plan = await session.replan(portal.prepared, overtaken=True)
+            answer = await self._run(portal, plan, limit) or await self._run_afresh(portal, limit)
         self._send(answer)
+
+    async def _run_afresh(self, portal: Portal, limit: int | None) -> bytes:
+        """After its plan has gone stale."""
+        assert portal.prepared is not None
+        while True:
+            plan = await self._session.replan(portal.prepared, overtaken=True)
+            if (answer := await self._run(portal, plan, limit)) is not None:
+                return answer
 
     def _close(self, body: bytes) -> None:
         is_portal, name = frontend.decode_target(body, "CLOSE")
@@ -333,9 +352,11 @@ class Conversation:
             if plan is not None:
                 outcome = await start(session, plan, portal.params, portal.columns)
                 portal.tag, rows = outcome.tag, outcome.rows
+                if rows is None:
+                    return backend.command_complete(outcome.tag)
                 if limit is None and type(rows) is ReadyRows and (batch := rows.all_at_once()) is not None:
                     portal.rows = EXHAUSTED
-                elif rows is not None:
+                else:
                     portal.rows = RowReader(rows)
             tag = portal.tag
             assert tag is not None

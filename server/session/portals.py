@@ -11,7 +11,7 @@ from msgspec import Struct
 from ivm.batches.zset import ZSet
 from ivm.errors import SqlError, SqlState
 from ivm.plan.nodes import Columns
-from server.network.results import RowEncoder, RowReader
+from server.network.results import EXHAUSTED, RowEncoder, RowReader
 from server.session.prepared import Prepared
 from server.statements.execution import Interrupt
 from wire.text import decode_text
@@ -65,7 +65,7 @@ class Portals:
             if portal.committed or (portal.hold and committed):
                 portal.committed = True
                 self.by_name[name] = portal
-            elif portal.rows is not None:
+            elif portal.rows is not None and portal.rows is not EXHAUSTED:
                 portal.rows.close()
 
 

@@ -24,11 +24,13 @@ from ivm.sql.parsing import lifting
 from ivm.sql.query.origins import Origin
 from ivm.system.directories import definition_within
 from ivm.types import TEXT, UNKNOWN, SqlType, TypeDefinition, array_of, type_with_oid
+from ivm.types.integers import Integer
 from server.network.reports import as_sql_error
 from server.network.results import RowEncoder, binary_flags
 from server.settings.definitions import find_setting
 from server.statements.compile import Compiled, compile_statement
 from wire.errors import WireError
+from wire.kernel.frames import plain_numbers
 from wire.text import decode_text
 
 INLINE_TEXT_BYTES = 2048  # Longer SQL is parsed and bound off the event loop.
@@ -50,6 +52,7 @@ class Plan:
     columns: Columns | None  # Of the result. Those of a FETCH depend on the session, and are not here.
     param_types: tuple[SqlType, ...]
     param_forms: tuple[TypeDefinition, ...]
+    param_bounds: tuple[int, ...]  # Digits for a number below its parameter's bound stand for that number.
     uses_clock: bool  # A literal such as 'now' was read as the time of binding.
     reads: tuple[int, ...]
     locks: tuple[int, ...]
@@ -62,17 +65,17 @@ class Plan:
         flags = binary_flags(
             packed_formats, len(data), "bind message has {} parameter formats but {} parameters"
         )
-        values: list[Any] = []
+        values: list[Any] = plain_numbers(data, self.param_bounds)
+        if None not in values and True not in flags:
+            return values
         try:
-            for form, binary, value in zip(self.param_forms, flags, data, strict=True):
-                if value is None:
-                    values.append(None)
-                else:
-                    values.append(
-                        form.receive(value) if binary else form.parse(decode_text(value), self.locale)
-                    )
+            for at, value in enumerate(data):
+                if value is not None and flags[at]:
+                    values[at] = self.param_forms[at].receive(value)
+                elif value is not None and values[at] is None:
+                    values[at] = self.param_forms[at].parse(decode_text(value), self.locale)
         except (SqlError, WireError) as error:
-            raise _in_parameter(as_sql_error(error), portal, len(values) + 1, flags[len(values)]) from None
+            raise _in_parameter(as_sql_error(error), portal, at + 1, flags[at]) from None
         return values
 
 
@@ -163,6 +166,7 @@ class Prepared:
             columns,
             types,
             forms,
+            tuple(form.greatest + 1 if isinstance(form, Integer) else 0 for form in forms),
             bound.uses_clock,
             bound.reads,
             bound.locks,

@@ -66,7 +66,7 @@ def _state(catalog: Catalog, view: View, traces: Mapping[int, Trace]) -> str:
     if _rows(traces, view.maintenance.failure):
         return "failed"
     alarms = dataflow_of(catalog).sources([view.relation.id]).alarms
-    return "error" if any(_rows(traces, id) for id, _ in alarms) else "ready"
+    return "error" if any(_rows(traces, id) for id in alarms) else "ready"
 
 
 def _view(database: Database, catalog: Catalog, view: View, traces: Mapping[int, Trace]) -> Row:

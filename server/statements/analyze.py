@@ -37,12 +37,12 @@ class _MeteredReading(Reading):
     def step(
         self,
         instant: Instant,
-        pace: Pace,
-        spill: Spill | None,
         environment: Environment,
         params: Sequence[Any],
+        pace: Pace,
+        spill: Spill | None,
     ) -> Step:
-        self.last = super().step(instant, pace, spill, environment, params)
+        self.last = super().step(instant, environment, params, pace, spill)
         Meter(perf_counter_ns).attach(self.last, (0, 0), self.circuit.tally_size)
         return self.last
 

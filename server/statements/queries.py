@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+from msgspec import Struct
 
 from ivm.batches.zset import ZSet
 from ivm.catalog import Catalog
@@ -30,6 +33,7 @@ from server.workers import INLINE_ROWS, Interruptible, Work, Workers
 from storage.workspace import Spill, Workspace
 
 _NO_STATE: dict[int, Any] = {}
+_NO_INPUTS = Inputs(Workspace(_NO_STATE))
 
 
 class Reading:
@@ -64,39 +68,33 @@ class Reading:
         if self.locked:
             locker = RowLocker(edit, lambda: [rival.claims for rival in transaction.rivals(self.locked)])
             environment = replace(environment, rows=locker)
-        return self.rows(instant, edit.pace, edit.added.spill, environment, edit.params)
+        return self.circuit.rows(self.step(instant, environment, edit.params, edit.pace, edit.added.spill))
 
     def rows(
         self,
         instant: Instant,
-        pace: Pace,
-        spill: Spill | None,
         environment: Environment,
         params: Sequence[Any],
+        pace: Pace,
+        spill: Spill | None,
     ) -> Iterator[ZSet]:
-        return self.circuit.rows(self.step(instant, pace, spill, environment, params))
+        return self.circuit.rows(self.step(instant, environment, params, pace, spill))
 
     def step(
         self,
         instant: Instant,
-        pace: Pace,
-        spill: Spill | None,
         environment: Environment,
         params: Sequence[Any],
+        pace: Pace,
+        spill: Spill | None,
     ) -> Step:
-        inputs = Inputs(instant.open(self._sources, pace, spill))
+        inputs = Inputs(instant.open(self._sources, pace, spill)) if self.needs else _NO_INPUTS
         for table in self._previews:
             assert environment.session is not None
             most = _rows_wanted(self.query.plan)
             inputs.after.changed.update(environment.session.preview(table, most, pace, spill))
         state = Workspace(_NO_STATE, spill)
-        return Step(inputs, state, pace, environment, params, errors_stand=self.circuit.errors_stand)
-
-    def stream(self, instant: Instant, invocation: Invocation, workers: Workers) -> RowStream:
-        def produce(pace: Pace, spill: Spill | None) -> Iterator[ZSet]:
-            return self.rows(instant, pace, spill, invocation.environment, invocation.params)
-
-        return stream(produce, invocation.interrupt, workers, self.may_start_twice)
+        return Step(inputs, state, pace, environment, params, self.circuit.errors_stand)
 
 
 def _rows_wanted(plan: Plan) -> int | None:
@@ -124,13 +122,9 @@ def stream(
     return _WorkerRows(batches(), pace, workers)
 
 
-class ReadyRows:
-    __slots__ = ("_batches",)
-    endless = False
-
-    def __init__(self, batches: list[ZSet]) -> None:
-        batches.reverse()
-        self._batches = batches
+class ReadyRows(Struct, eq=False):
+    _batches: list[ZSet]
+    endless: bool = False
 
     def all_at_once(self) -> ZSet | None:
         """Its rows, if they are one small batch."""
@@ -138,7 +132,7 @@ class ReadyRows:
         return batches[0] if len(batches) == 1 and len(batches[0].weights) <= INLINE_ROWS else None
 
     async def next(self, interrupt: Interrupt, timeout: float | None = None) -> ZSet | None:
-        return self._batches.pop() if self._batches else None
+        return self._batches.pop(0) if self._batches else None
 
     def close(self) -> None:
         self._batches = []
@@ -170,11 +164,13 @@ class CompiledSelect(Compiled):
         self.needs = self.source.needs
 
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
-        if self.source.locked:
+        source = self.source
+        if source.locked:
             return await self._run_locking(transaction, invocation)
         if transaction.has_written:
             await transaction.settled(self)
-        rows = self.source.stream(transaction.instant(), invocation, transaction.database.workers)
+        produce = partial(source.rows, transaction.instant(), invocation.environment, invocation.params)
+        rows = stream(produce, invocation.interrupt, transaction.database.workers, source.may_start_twice)
         return Outcome("SELECT", rows)
 
     async def _run_locking(self, transaction: Transaction, invocation: Invocation) -> Outcome:

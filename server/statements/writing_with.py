@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from msgspec.structs import replace
 
 from ivm.batches.layout import index_layout
 from ivm.batches.zset import ZSet, from_numbers
@@ -45,7 +46,7 @@ class CompiledWritingWith(Compiled):
             edit.has_several_parts = True
             for write, result in self._read:
                 stored = _stored(result, write.write(transaction, instant, edit)[1], edit)
-                instant = instant._replace(traces={**instant.traces, **stored.changed})
+                instant = replace(instant, traces={**instant.traces, **stored.changed})
             outcome = self._run_main(transaction, instant, edit)
             for write in self._unread:
                 write.write(transaction, instant, edit)

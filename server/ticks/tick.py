@@ -57,8 +57,8 @@ class Tick:
         self.waiters: list[asyncio.Future[None]] = []
 
     def new_waiter(self) -> asyncio.Future[None]:
-        self.waiters.append(asyncio.get_running_loop().create_future())
-        return self.waiters[-1]
+        self.waiters.append(waiter := asyncio.get_running_loop().create_future())
+        return waiter
 
     @property
     def looks_small(self) -> bool:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from msgspec import Struct, field
 
@@ -61,10 +61,14 @@ class Locks:
     def is_exclusive(self, resource: Hashable) -> bool:
         return True in self._holders.get(resource, {}).values()
 
+    def are_shared(self, resources: Iterable[Hashable]) -> bool:
+        """Whether any of these, which are held, has more than one holder."""
+        return max(map(len, map(self._holders.__getitem__, resources)), default=0) > 1
+
     def try_share(self, owner: Owner, resource: Hashable) -> bool:
         if resource in owner.resources:
             return True
-        if resource in self._queued or self.is_exclusive(resource):
+        if resource in self._queued or (resource in self._holders and self.is_exclusive(resource)):
             return False
         self._grant(owner, resource, False)
         return True
@@ -135,7 +139,7 @@ class Locks:
                 del self._holders[resource]
             else:
                 del holders[owner]
-        owner.resources = dict(keep or ())
+        owner.resources = dict(keep) if keep else {}
         if owner.waiters:
             owner.wake_waiters()
 

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Mapping, 
 from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ivm.batches.zset import ZSet
@@ -27,7 +28,7 @@ from server.transactions.locks import NO_CLAIMS, Owner
 from storage.kernel.rows import Rows
 from storage.memory import Budget, follow_use
 from storage.trace import Sizes, Trace
-from storage.workspace import Spill
+from storage.workspace import Spill, Workspace
 
 if TYPE_CHECKING:
     from server.database import Database
@@ -85,7 +86,8 @@ class Transaction:
     fills: tuple[Fill, ...] = ()
     _owner: Owner | None = None
     _snapshot: Snapshot | None = None  # Under REPEATABLE READ.
-    _lost_ticks: int | None = None  # Set once it has seen commits that were not yet durable.
+    has_written = False  # So it has seen commits that were not yet durable,
+    _lost_ticks = 0  # when so many ticks had been lost.
     _unspilled = 0
     _locks_at_rest: dict[int, bool] | None = None
     _private_catalog: tuple[Catalog, object, Catalog] | None = None
@@ -121,32 +123,29 @@ class Transaction:
 
     def instant(self) -> Instant:
         """What a statement that starts now sees. Once it has written, `await settled()` comes first."""
-        database = self.database
-        if self._lost_ticks is None:
-            return Instant(self.catalog, (self._snapshot or database.published).traces, (), self.changes)
-        snapshot, pending = (self._snapshot, ()) if self._snapshot else (database.published, database.pending)
-        return Instant(
-            self.catalog, snapshot.traces, pending, self.changes, max(database.now(), snapshot.time + 1)
-        )
-
-    @property
-    def has_written(self) -> bool:
-        return self._lost_ticks is not None
+        database, changes = self.database, self.changes
+        snapshot = self._snapshot or database.published
+        catalog = self.catalog if changes.entries else snapshot.catalog
+        if not self.has_written:
+            return Instant(catalog, snapshot.traces, (), changes)
+        pending = () if self._snapshot else database.pending
+        return Instant(catalog, snapshot.traces, pending, changes, max(database.now(), snapshot.time + 1))
 
     @property
     def has_effects(self) -> bool:
         """Whether its commit has anything to store or to release."""
-        return self._owner is not None or self._lost_ticks is not None or self.has_counted
+        return self.has_written or self._owner is not None or self.has_counted
 
     async def settled(self, compiled: Compiled | None) -> None:
         """Waits out any accepted change to the catalog, since the rows after it only fit the new one."""
         database = self.database
         while database.redefining:
             await database.sync()
-        if self._lost_ticks is None:
-            self._lost_ticks = database.lost_ticks
-        self._check_nothing_lost()
-        if compiled is not None and not compiled.fits(self.catalog):
+        if not self.has_written:
+            self.has_written, self._lost_ticks = True, database.lost_ticks
+        elif self._lost_ticks != database.lost_ticks:
+            raise database.last_loss
+        if compiled and (catalog := self.catalog) is not compiled.catalog and not compiled.fits(catalog):
             raise StalePlan
 
     async def at_rest(self) -> None:
@@ -184,7 +183,8 @@ class Transaction:
         may_be_small: bool = True,
     ) -> T:
         """Does the work until it neither meets a lock nor relies on a row that has changed."""
-        database, owner = self.database, self.owner
+        database = self.database
+        owner = self._owner = self._owner or Owner(database.now())
         for table in tables:
             if self._snapshot is not None or not database.locks.try_share(owner, table):
                 await self.lock(table, invocation)
@@ -193,16 +193,19 @@ class Transaction:
         while True:
             await self.settled(compiled)
             instant, accepted = self.instant(), database.accepted
-            attempt = _Attempt(self, instant, tables, work, invocation)
+            attempt = _Attempt(self, instant, tables, work, invocation, database.latest(), owner.claims.held)
             try:
                 inline = may_be_small and self._unspilled * Budget.haste <= Sizes.spill_bytes
-                edit, result = await database.workers.run(attempt, invocation.interrupt, may_be_small=inline)
+                edit, result = await database.workers.run(
+                    attempt.run, invocation.interrupt, may_be_small=inline
+                )
             except Blocked as blocked:
                 conflict: Conflict | None = Conflict(blocked, False, owner.claims.held)
                 hurried = False
             except SqlError as error:
                 if error.state not in _CLASHES:
                     raise
+                assert attempt.edit is not None
                 conflict, hurried = await self._excuse(attempt.edit, instant, tables, invocation), False
                 if conflict is None:
                     await database.caught_up()  # The client's next read must show what was in its way.
@@ -214,7 +217,11 @@ class Transaction:
                 held = {**edit.held.base, **edit.held.changed} if edit.held.changed else edit.held.base
                 owner.claims = Claims(held, changes.added)
                 conflict = None
-                if accepted != database.accepted or self._snapshot is not None or self.rivals(tables):
+                if (
+                    accepted != database.accepted
+                    or self._snapshot is not None
+                    or database.locks.are_shared(tables)
+                ):
                     conflict = await self._find_conflict(edit, instant, tables, invocation)
                 if conflict is None:
                     self.changes, self._unspilled = changes, edit.added.unspilled
@@ -309,13 +316,16 @@ class Transaction:
 
     def commit(self) -> asyncio.Future[None] | None:
         """Others may build on its writes at once. The future is done once they are durable and in views."""
-        if not self.has_effects:
-            return None
-        self._check_nothing_lost()
-        changes = self.changes
-        durable = self.database.accept(changes)
-        if changes.only_rows or durable is None:
-            self.rollback()
+        database, changes = self.database, self.changes
+        if not self.has_written:
+            if not self.has_effects:
+                return None
+        elif self._lost_ticks != database.lost_ticks:
+            raise database.last_loss
+        durable = database.accept(changes)
+        if durable is None or changes.only_rows:
+            self.changes = NO_CHANGES
+            self._release()
         else:  # Until the new catalog is published, nobody may write or define under the old one.
             durable.add_done_callback(lambda _: self._release())
         return durable
@@ -331,50 +341,37 @@ class Transaction:
             if self.fills:
                 self.database.fills.transactions.discard(self)
 
-    def _check_nothing_lost(self) -> None:
-        if self._lost_ticks not in (None, self.database.lost_ticks):
-            raise self.database.last_loss
 
-
-class _Attempt(Generic[T]):
+class _Attempt(Struct, Generic[T]):
     """All that a write needs, gathered on the event loop so that it can run anywhere."""
 
-    __slots__ = ("_held", "_instant", "_invocation", "_latest", "_tables", "_transaction", "_work", "edit")
+    transaction: Transaction
+    instant: Instant
+    tables: Sequence[int]
+    work: Callable[[Instant, Edit], T]
+    invocation: Invocation
+    latest: Mapping[int, Trace]
+    held: Mapping[int, Trace]
+    edit: Edit | None = None
 
-    def __init__(
-        self,
-        transaction: Transaction,
-        instant: Instant,
-        tables: Sequence[int],
-        work: Callable[[Instant, Edit], T],
-        invocation: Invocation,
-    ) -> None:
-        self._transaction = transaction
-        self._instant = instant
-        self._tables = tables
-        self._work = work
-        self._invocation = invocation
-        self._latest = transaction.database.latest()
-        self._held: Mapping[int, Trace] = transaction.owner.claims.held
-
-    def __call__(self, pace: Pace, spill: Spill | None) -> tuple[Edit, T]:
-        transaction, instant, invocation = self._transaction, self._instant, self._invocation
+    def run(self, pace: Pace, spill: Spill | None) -> tuple[Edit, T]:
+        transaction, instant, invocation = self.transaction, self.instant, self.invocation
+        own, catalog = instant.own, instant.catalog
         edit = self.edit = Edit(
-            self._latest,
-            instant.own,
-            self._held,
-            spill,
+            self.latest,
+            own,
+            Workspace(own.added, spill, catalog.passing, transaction._unspilled),
+            Workspace(self.held, spill),
             pace,
-            instant.catalog,
+            catalog,
             invocation.environment,
             invocation.params,
             transaction.database.take_row_numbers,
-            partial(_yield_to_rivals, transaction, self._tables),  # A method would make a cycle.
+            partial(_yield_to_rivals, transaction, self.tables),  # A method would make a cycle.
+            own.doubts,
+            instant.traces if transaction.repeatable_read else None,
         )
-        edit.added.unspilled = transaction._unspilled
-        if transaction.repeatable_read:
-            edit.snapshot = instant.traces
-        return edit, self._work(instant, edit)
+        return edit, self.work(instant, edit)
 
 
 def _yield_to_rivals(

@@ -15,11 +15,11 @@ def scan(
     """The first rows of `runs` minus `negated` from `start` up to `stop`, and whether more may follow."""
 
 def small_difference(
-    later: tuple[Run, ...], earlier: tuple[Run, ...], max_bytes: int
+    later: tuple[Run, ...], earlier: tuple[Run, ...], max_bytes: int, max_rows: int
 ) -> tuple[list[tuple[bytes, int, int]], int, int] | None:
     """The rows of `later` minus `earlier`; then the segments, and their bytes, of the runs that are new.
 
-    None if the runs that they do not share take more than `max_bytes`.
+    None if the runs that they do not share take more than `max_bytes`, or there may be over `max_rows`.
     """
 
 def lookup(

@@ -167,7 +167,7 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
     return reading.rows(), merge.queued > 0
 
 
-def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t max_bytes):
+def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t max_bytes, max_rows):
     cdef tuple gained = tuple([each for each in later if each not in earlier])
     cdef tuple lost = tuple([each for each in earlier if each not in later])
     cdef Py_ssize_t segments = 0, size = 0
@@ -180,8 +180,8 @@ def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t ma
         max_bytes -= run.size
     if max_bytes < 0:
         return None
-    cdef Rows rows = scan(gained, lost, b"", None, INT64_MAX, INT64_MAX)[0]
-    return [rows[at] for at in range(rows.count)], segments, size
+    rows, more = scan(gained, lost, b"", None, max_rows, INT64_MAX)
+    return None if more and len(rows) == max_rows else ([rows[at] for at in range(len(rows))], segments, size)
 
 
 def lookup(

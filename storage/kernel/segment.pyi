@@ -68,5 +68,8 @@ class Run:
     @staticmethod
     def of(rows: Rows, limit: int) -> Run:
         """From consolidated rows, in segments of about `limit` bytes."""
+    @staticmethod
+    def after(runs: tuple[Run, ...], rows: Rows, tiny: int, limit: int) -> tuple[Run, ...]:
+        """The runs, then one of the rows. A few take the last run in, if it is under `tiny` bytes."""
     def in_place(self) -> Rows:
         """The rows of a tiny run, with no copy."""

@@ -16,6 +16,7 @@ from storage.kernel.checksum cimport TRAILER_BYTES, is_intact
 from storage.kernel.rows cimport Row, Rows, new_rows
 
 cdef enum:
+    FEW_ROWS = 64
     FENCE_SPAN = 1024
     FILTER_BITS_PER_KEY = 12
 
@@ -303,9 +304,20 @@ cdef class Run:
     def of(Rows rows not None, size_t limit):
         cdef list segments = []
         while rows.count:
-            segments.append(Segment.build(rows, limit))
-            rows = rows.slice((<Segment>segments[len(segments) - 1]).rows, rows.count)
+            segments.append(segment := Segment.build(rows, limit))
+            if (<Segment>segment).rows == rows.count:
+                break
+            rows = rows.slice((<Segment>segment).rows, rows.count)
         return Run(segments)
+
+    @staticmethod
+    def after(tuple runs not None, Rows rows not None, Py_ssize_t tiny, size_t limit):
+        cdef Py_ssize_t kept = len(runs)
+        if kept and rows.count < FEW_ROWS and (<Run?>runs[kept - 1]).size < tiny:
+            kept -= 1
+            rows = Rows.concat(((<Run>runs[kept]).in_place(), rows))
+        rows = rows.consolidate()
+        return runs[:kept] + (Run.of(rows, limit),) if rows.count else runs[:kept]
 
     def in_place(self):
         cdef list owners = []

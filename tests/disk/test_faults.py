@@ -18,10 +18,10 @@ CREATE TABLE line (id serial PRIMARY KEY, batch int, pad text);
 CREATE TABLE latest (batch int);
 INSERT INTO latest VALUES (0);
 CREATE MATERIALIZED VIEW batches AS SELECT batch, count(*) FROM line GROUP BY batch"""
-# Large enough to be spilled before its commit, and it leaves the last one's pages to be freed.
+# Too large for the journal, spilled before its commit, and it leaves the last one's pages to be freed.
 WRITE = """
 TRUNCATE line;
-INSERT INTO line (batch, pad) SELECT {0}, repeat('x', 20000) FROM generate_series(1, 2);
+INSERT INTO line (batch, pad) SELECT {0}, repeat('x', 45000) FROM generate_series(1, 2);
 UPDATE latest SET batch = {0}"""
 STATE = """
 SELECT batch, (SELECT array_agg(batch) FROM line), (SELECT array_agg((batch, count)::text) FROM batches)

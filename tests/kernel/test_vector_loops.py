@@ -30,6 +30,15 @@ def test_taking_values(kind):
                 vector_loops.take_values(vector, kind, ints([place]), True)
 
 
+def test_picking_columns_and_finding_nulls():
+    columns = [[1, 2], [1, None], to_array([1, 2], Kind.INT64), to_array([None, 2], Kind.INT64)]
+    assert [vector_loops.has_nulls(columns, [at]) for at in range(4)] == [False, True, False, True]
+    assert vector_loops.has_nulls(columns, [0, 2, 3]) and not vector_loops.has_nulls(columns, [])
+    assert vector_loops.picked("abc", [2, -3, 2]) == ["c", "a", "c"]
+    with pytest.raises(IndexError):
+        vector_loops.picked(columns, [4])
+
+
 def test_true_values():
     values = column_of(Kind.BOOL, Random(0), 77)
     for vector in arrays_of(Kind.BOOL, values):

@@ -66,7 +66,7 @@ def test_a_crash_after_any_commit_keeps_it(store, seed):
             pairs += negated(random.sample(known, min(len(known), random.randrange(3))))
             earlier = traces[id]
             traces[id], models[id] = earlier.add(rows_of(pairs)), summed(known, pairs)
-            rows = small_difference(traces[id].runs, earlier.runs, 1 << 40)[0]
+            rows = small_difference(traces[id].runs, earlier.runs, 1 << 40, 1 << 40)[0]
             assert {row: weight for row, _, weight in rows} == summed(pairs)
             if random.random() < 0.01:
                 traces[id], models[id] = EMPTY, {}

@@ -11,7 +11,7 @@ import pytest
 from tests.support import raw
 from wire import frontend
 from wire.errors import FramingError, WireError
-from wire.kernel.frames import decode_bind, split_messages
+from wire.kernel.frames import decode_bind, plain_numbers, split_messages
 
 
 def joined(messages):
@@ -126,3 +126,12 @@ def test_a_body_of_any_other_length_is_refused(decode, message):
     for wrong in [body + b"\0", *(body[:size] for size in range(len(body)))]:
         with pytest.raises(WireError):
             decode(wrong)
+
+
+@pytest.mark.parametrize("bound", [0, 1 << 15, 1 << 31, 1 << 63])
+def test_only_digits_below_the_bound_are_read_as_a_number(bound):
+    numbers = [0, 7, bound - 1, bound, 10**19 - 1, (1 << 64) + 5]
+    values = [None, b"", b" 1", b"1 ", b"+1", b"1_0", b"1.0", b"/", b":", b"1\0", b"007", "\u0661".encode()]
+    values += [b"%d" % number for number in numbers]
+    want = [int(each) if each and each.isdigit() and int(each) < bound else None for each in values]
+    assert plain_numbers(values, (bound,) * len(values)) == want

@@ -55,6 +55,12 @@ def as_fields(rng, values):
     return *pa.array([b"x"] * skipped + values, pa.large_binary()).buffers(), skipped
 
 
+def test_an_int_is_sent_as_its_digits():
+    numbers = [0, -1, 1 << 62, -(1 << 63), *range(1000, 1100)]
+    want = b"".join(model_counted("D", [b"%d" % number]) for number in numbers)
+    assert data_rows([numbers], len(numbers)) == want
+
+
 def test_rows_are_assembled_as_the_model_assembles_them():
     rng = random.Random(4)
     for count in [*(rng.randrange(12) for _ in range(300)), 5000]:

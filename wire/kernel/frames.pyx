@@ -2,7 +2,7 @@
 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 from wire.kernel.integers cimport read_int32, read_uint16
@@ -12,6 +12,7 @@ from wire.errors import CUT_SHORT, TRAILING_BYTES, UNENDED_STRING, WireError
 cdef enum:
     HEADER = 5
     COPY_DATA = 100  # d
+    MOST_DIGITS = 19  # That cannot overflow 64 bits.
 
 
 cdef inline Py_ssize_t body_size(const uint8_t* data, Py_ssize_t at, Py_ssize_t size) noexcept:
@@ -77,6 +78,27 @@ cdef class Fields:
 
     cdef bytes format_codes(self):
         return self.take(2 * read_uint16(self.skip(2)))
+
+
+def plain_numbers(list values not None, tuple bounds not None):
+    if len(values) != len(bounds):
+        raise ValueError("one bound is needed for each value")
+    cdef list numbers = [None] * len(values)
+    cdef const char* digits
+    cdef Py_ssize_t place, at
+    cdef uint64_t number
+    for place in range(len(values)):
+        if values[place] is None or not 0 < len(<bytes?>values[place]) <= MOST_DIGITS:
+            continue
+        digits, number = PyBytes_AS_STRING(values[place]), 0
+        for at in range(len(<bytes>values[place])):
+            if not c'0' <= digits[at] <= c'9':
+                break
+            number = 10 * number + (digits[at] - c'0')
+        else:
+            if number < <uint64_t>bounds[place]:
+                numbers[place] = number
+    return numbers
 
 
 def decode_bind(bytes body not None):

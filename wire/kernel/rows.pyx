@@ -25,11 +25,13 @@ cdef class Table:
 
     cdef Value* values
     cdef Py_ssize_t width, count, total_size
+    cdef list digits
 
     def __cinit__(self, list columns not None, Py_ssize_t count):
         cdef Py_ssize_t place
         self.width = len(columns)
         self.count = count
+        self.digits = []
         self.values = <Value*>malloc(sizeof(Value) * (self.width * count + 1)) if count >= 0 else NULL
         if self.values == NULL:
             raise MemoryError
@@ -50,6 +52,9 @@ cdef class Table:
             if item is None:
                 value.size = -1
             else:
+                if type(item) is int:
+                    item = str(item)
+                    self.digits.append(item)
                 if isinstance(item, str):
                     value.data = <const uint8_t*>PyUnicode_AsUTF8AndSize(item, &value.size)
                 else:

@@ -61,11 +61,7 @@ class PreviousRound(Operator):
 class _Settled(Inputs):
     """The relations as a loop's body sees them once it has taken in their changes."""
 
-    __slots__ = ("loop_id",)
-
-    def __init__(self, inputs: Inputs, loop_id: int) -> None:
-        super().__init__(inputs.after, {}, {})
-        self.loop_id = loop_id
+    loop_id: int = 0
 
     def earlier(self, trace_id: int) -> Trace:
         return self.after[trace_id]
@@ -98,7 +94,7 @@ class Loop:
     def settled(self, step: Step) -> Step:
         """The step to run the body in after `begin`."""
         inner = self._copy(step, {})
-        inner.inputs, inner.first = _Settled(step.inputs, self._id), False
+        inner.inputs = _Settled(step.inputs.after, {}, {}, self._id)
         return inner
 
     def run(self, settled: Step, previous: Sequence[ZSet]) -> Iterator[ZSet]:

@@ -6,7 +6,7 @@ It is a function of the tables' watermarks, so a view stores none of its own.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from msgspec import Struct
 
@@ -99,7 +99,7 @@ def sources(frontier: Frontier) -> Iterator[int]:
             yield from sources(part)
 
 
-class Clock(NamedTuple):
+class Clock(Struct, frozen=True):
     """The times of one step: the watermarks on either side of it, and microseconds since 1970."""
 
     before: Watermarks
