@@ -8,6 +8,7 @@ from itertools import count
 import lmdb
 from psycopg.errors import IoError
 
+import storage.store
 from storage.store import Store
 from storage.trace import Sizes
 from tests.support.server import FORK, Server
@@ -18,10 +19,10 @@ CREATE TABLE line (id serial PRIMARY KEY, batch int, pad text);
 CREATE TABLE latest (batch int);
 INSERT INTO latest VALUES (0);
 CREATE MATERIALIZED VIEW batches AS SELECT batch, count(*) FROM line GROUP BY batch"""
-# Too large for the journal, spilled before its commit, and it leaves the last one's pages to be freed.
+# Large enough to be spilled before its commit, and it leaves the last one's pages to be freed.
 WRITE = """
 TRUNCATE line;
-INSERT INTO line (batch, pad) SELECT {0}, repeat('x', 45000) FROM generate_series(1, 2);
+INSERT INTO line (batch, pad) SELECT {0}, repeat('x', 20000) FROM generate_series(1, 2);
 UPDATE latest SET batch = {0}"""
 STATE = """
 SELECT batch, (SELECT array_agg(batch) FROM line), (SELECT array_agg((batch, count)::text) FROM batches)
@@ -66,6 +67,7 @@ def inject(step):
         store._env = Faulty(store._env, step)
 
     Store.__init__, Sizes.spill_bytes = open_faulty, 1000
+    storage.store._COMPARED_BYTES = 1000  # The journal's failures have tests of their own.
 
 
 def fail(countdown, committed=False):
