@@ -49,7 +49,7 @@ class Journal:
         os.close(self._file)
 
     def restart(self, mark: bytes) -> None:
-        """Once LMDB has the mark."""
+        """Once LMDB has the mark. With none, it takes no records."""
         self.mark, self._end = mark, 0
 
     def append(self, changes: Record) -> bool:
@@ -65,6 +65,8 @@ class Journal:
             if sys.platform == "darwin":
                 fcntl.fcntl(self._file, fcntl.F_FULLFSYNC)
         except OSError:
+            with suppress(OSError):  # It may be whole all the same, and LMDB may refuse the commit too.
+                os.pwrite(self._file, bytes(len(mark)), place)
             return False
         self.mark, self._end = mark, place + len(record)
         return True

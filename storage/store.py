@@ -288,6 +288,8 @@ class Store:
             raise Damaged(f"{self.flaw}, so it can only be read")
         freed: list[tuple[int, int]] = []
         write, mark = _Write(dict(self._unlisted)), NO_MARK if self._journal is None else new_mark()
+        if self._journal is not None:
+            self._journal.restart(NO_MARK)  # After a failure, the disk may hold either mark.
         try:
             with self._env.begin(self._listings, write=True) as txn:
                 write.txn = txn

@@ -3,10 +3,11 @@
 import errno
 import os
 import shutil
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 from random import Random
 
+import lmdb
 import pytest
 
 from storage.directory import Use
@@ -157,3 +158,39 @@ def test_it_takes_no_commit_that_there_would_be_no_room_to_list(tmp_path):
     (store.directory / "journal").unlink()
     assert found_in(store.directory) == both(*rows)
     assert sum(path.stat().st_size for path in store.directory.iterdir()) <= 2 << 20
+
+
+class FailingLmdb:
+    """Its commits fail, though they may have reached the disk, as when only the last sync is refused."""
+
+    def __init__(self, real, reaches_disk):
+        self._real, self._reaches_disk = real, reaches_disk
+
+    @contextmanager
+    def begin(self, *arguments, **options):
+        with self._real.begin(*arguments, **options) as txn:
+            yield txn
+            if not self._reaches_disk:
+                raise lmdb.Error("Input/output error")
+        raise lmdb.Error("Input/output error")
+
+
+def test_a_commit_that_both_fail_does_not_return_after_a_crash(store, monkeypatch):
+    def fail(file, data, place, write=os.pwrite):
+        write(file, data, place)
+        raise OSError(errno.EIO, "Input/output error")
+
+    add(store, b"a/")
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(os, "pwrite", fail)
+        patch.setattr(store, "_env", FailingLmdb(store._env, reaches_disk=False))
+        add(store, b"refused/")
+    assert found_in(crashed(store)) == both(b"a/")
+
+
+def test_no_commit_is_journaled_under_a_mark_that_lmdb_may_have_replaced(store, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(store, "_env", FailingLmdb(store._env, reaches_disk=True))
+        store.commit({}, {"time": 2})
+    add(store, b"a/")
+    assert found_in(crashed(store)) == both(b"a/")
