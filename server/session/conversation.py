@@ -211,6 +211,7 @@ class Conversation:
 
     async def _parse(self, body: bytes) -> None:
         session = self._session
+        session.statement_time = clock()  # Planning reads it, for a literal such as 'now'.
         name, text, param_oids = frontend.decode_parse(body)
         if not name:
             session.statements.pop(name, None)
@@ -227,6 +228,7 @@ class Conversation:
 
     async def _bind(self, body: bytes) -> None:
         session = self._session
+        session.statement_time = clock()
         name, statement_name, param_formats, data, result_formats = decode_bind(body)
         prepared = session.statement(statement_name)
         plan = (session.current_plan(prepared) or await session.replan(prepared)) if prepared else None
@@ -258,7 +260,6 @@ class Conversation:
             self._send(backend.NO_DATA if portal.encoder is None else portal.encoder.description)
         if messages[0] == _EXECUTE_UNNAMED and is_small:
             messages.popleft()
-            session.statement_time = clock()
             self._send(await self._run(portal, plan, None) or await self._run_afresh(portal, None))
 
     def _new_portal(

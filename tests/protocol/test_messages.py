@@ -264,3 +264,8 @@ def test_damaged_messages_never_cause_an_internal_error(tidewell_server, tidewel
         answers = transcript(tidewell_server, b"".join(messages))
         assert not [each for each in answers if each[0] == "E" and each[2] == "XX000"]
     assert tidewell.execute("SELECT 1").fetchone() == (1,)
+
+
+def test_a_now_literal_is_not_as_old_as_the_previous_statement(tidewell):
+    (earlier,) = tidewell.execute("SELECT clock_timestamp()").fetchone()
+    assert tidewell.execute("SELECT 'now'::timestamptz > %s", [earlier]).fetchone() == (True,)
