@@ -106,7 +106,7 @@ class Store:
             self._extents, self._page_db = environment.extents, environment.pages
             self._lost = environment.survey.lost
             loaded = load(environment, self._pages, self._garbage)
-            self._unlisted = journaled(directory, loaded.mark, loaded.traces)  # Where LMDB is behind.
+            self._journaled = journaled(directory, loaded.mark, loaded.traces)  # Where LMDB is behind.
             self._journal = Journal(directory) if use is Use.SERVE else None
         except (lmdb.Error, Damaged, ValueError, OSError) as error:
             lock.close()
@@ -157,7 +157,7 @@ class Store:
             return False
         changes, credit = {}, self._credit
         for trace_id, trace in traces.items():
-            old = self._unlisted.get(trace_id) or self._listed.get(trace_id, EMPTY)
+            old = self._journaled.get(trace_id) or self._listed.get(trace_id, EMPTY)
             try:
                 found = small_difference(trace.runs, old.runs, _COMPARED_BYTES, _JOURNALED_ROWS)
             except Damaged:  # A damaged segment can still be dropped, unread.
@@ -169,13 +169,13 @@ class Store:
         if credit < 0 or not self._journal.append(changes):
             return False
         self._credit = credit
-        self._unlisted.update(traces)
+        self._journaled.update(traces)
         return True
 
     @property
     def traces(self) -> dict[int, Trace]:
         """As last committed."""
-        return {id: trace for id, trace in {**self._listed, **self._unlisted}.items() if trace.runs}
+        return {id: trace for id, trace in {**self._listed, **self._journaled}.items() if trace.runs}
 
     def committed(self) -> tuple[dict[int, Trace], dict[str, int]]:
         """The traces and counters of one commit."""
@@ -287,7 +287,7 @@ class Store:
         if self.flaw:
             raise Damaged(f"{self.flaw}, so it can only be read")
         freed: list[tuple[int, int]] = []
-        write, mark = _Write(dict(self._unlisted)), NO_MARK if self._journal is None else new_mark()
+        write, mark = _Write(dict(self._journaled)), NO_MARK if self._journal is None else new_mark()
         if self._journal is not None:
             self._journal.restart(NO_MARK)  # After a failure, the disk may hold either mark.
         try:
@@ -298,7 +298,7 @@ class Store:
                     self._write_trace(write, trace_id, trace)
                 txn.put(MARK_KEY, sealed_record(MARK_KEY, 0, mark))
                 self._credit -= write.pages * self._page_cost + len(write.listed) * _LISTING_COST
-                if self._credit <= 0 or self._unlisted:
+                if self._credit <= 0 or self._journaled:
                     self._measure(environment, write, purpose)
                 cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
         except BaseException as error:
@@ -325,7 +325,7 @@ class Store:
                 self._listed[trace_id] = trace
             else:
                 self._listed.pop(trace_id, None)
-        self._unlisted = {}
+        self._journaled = {}
         for segment, extent in write.extents.items():
             segment.home = extent
             if segment.size > _RESIDENT_BYTES:
