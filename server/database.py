@@ -41,6 +41,7 @@ from server.ticks.stored_catalog import CATALOG_TRACE, load_catalog
 from server.ticks.tick import Tick
 from server.ticks.watermarks import clock_advances
 from server.transactions.locks import Locks
+from server.transactions.pooling import Pools
 from server.transactions.transaction import Transaction
 from server.workers import Workers, storage_error
 from storage.errors import Damaged, DiskFull, StoreError
@@ -81,6 +82,7 @@ class Database:
         self.lost_ticks = 0
         self._loss = SqlError(SqlState.IO_ERROR, "could not write to the data directory")
         self.locks = Locks()
+        self.pools = Pools(self)
         self.fills = Fills()
         self.statistics = Statistics()
         self.sequences = Sequences(self.counters, catalog)
@@ -285,7 +287,7 @@ class Database:
 
         The clients that were just answered can so join those that were waiting, and all share one commit.
         """
-        if turns and accepted != self.accepted and self._ticks[0].open:
+        if turns and (accepted != self.accepted or self.pools.open) and self._ticks[0].open:
             self._loop.call_soon(self._gather, self.accepted, turns - 1)
         else:
             self._start_tick()

@@ -29,7 +29,7 @@ _TAKEN_WITHOUT_ARROW = 2048  # From about this many values, Arrow's speed makes 
 class Sizes:
     """Read at each use: --memory sets them, and tests shrink them to reach every path with little data."""
 
-    small = 24  # Up to this many rows, columns are lists and expressions run row by row.
+    small = 32  # Up to this many rows, columns are lists and expressions run row by row.
     batch_rows = 65_536
     batch_bytes = 16 << 20
     surplus_pairs = 1 << 27  # Past this, a step's joins count as exploding.

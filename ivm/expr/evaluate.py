@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ivm.batches.vector_loops import picked
 from ivm.batches.zset import Sizes, Vector, ZSet, as_array, as_list, concat
 from ivm.environment import Environment, Locale
 from ivm.errors import SqlError
@@ -43,7 +42,6 @@ class Evaluator:
         self._positions = {column.id: position for position, column in enumerate(columns)}
         # An expression that only names a column passes it on untouched.
         self._sources = [self._positions[expr.id] if isinstance(expr, Column) else None for expr in exprs]
-        self._passed = [source for source in self._sources if source is not None]
         self._computed = [expr for expr in exprs if not isinstance(expr, Column)]
         self._calls_users_code = any(map(calls_users_code, self._computed))
 
@@ -52,8 +50,8 @@ class Evaluator:
     ) -> list[Vector]:
         """A row that fails is reported by its index, and gives nulls. With no `on_error`, it raises."""
         if not self._computed:
-            return picked(batch.columns, self._passed)
-        if self._calls_users_code and on_error is None and len(batch) > 16 * _TRIAL_ROWS:
+            computed: list[Vector] = []
+        elif self._calls_users_code and on_error is None and len(batch) > 16 * _TRIAL_ROWS:
             # A function that fails on every row is found out before it has been called for them all.
             first, rest = batch.slice(0, _TRIAL_ROWS), batch.slice(_TRIAL_ROWS, len(batch))
             parts = zip(self._once(first, bindings, None), self._once(rest, bindings, None), strict=True)

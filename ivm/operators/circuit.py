@@ -74,7 +74,7 @@ class Circuit:
             self._root = Sort(self._root, early.columns, query.order, stable=self._insert_only(early))
             self._root = self._gauged(query, self._root)
         if late is not None:
-            self._root = linear.Project(self._root, early.columns, late)
+            self._root = linear.projection(self._root, early.columns, late)
         self._output = None if query.columns == plan.columns else positions_of(query.columns, plan.columns)
 
     def changes(self, step: Step) -> Iterator[ZSet]:
@@ -152,7 +152,7 @@ class Circuit:
             case nodes.Filter():
                 return linear.Filter(self.build(plan.input), plan.input.columns, plan.predicate)
             case nodes.Project():
-                return linear.Project(self.build(plan.input), plan.input.columns, plan.exprs)
+                return linear.projection(self.build(plan.input), plan.input.columns, plan.exprs)
             case nodes.Expand():
                 return Expand(plan, self.build(plan.input))
             case nodes.Remember():

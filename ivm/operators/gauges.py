@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from msgspec import Struct
+
 from ivm.batches.zset import ZSet
 from ivm.operators.loops import counted
 from ivm.operators.step import Operator, Step
@@ -18,14 +20,11 @@ Tally = list[int]
 STEPS, TIME, _ACCOUNTED, FIRST_GAUGE = range(4)
 
 
-class Meter:
+class Meter(Struct, eq=False):
     """The tallies of one piece of work, such as a tick."""
 
-    __slots__ = ("clock", "tallies")
-
-    def __init__(self, clock: Callable[[], int] | None) -> None:
-        self.clock = clock  # Without one, only rows are counted.
-        self.tallies: dict[Key, Tally] = {}
+    clock: Callable[[], int] | None  # Without one, only rows are counted.
+    tallies: dict[Key, Tally] = {}
 
     def attach(self, step: Step, key: Key, size: int) -> Tally:
         if (tally := self.tallies.get(key)) is None:

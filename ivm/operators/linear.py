@@ -1,12 +1,13 @@
 """Operators that treat each row by itself: the change to their output is their output for the change."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import methodcaller
 
 from ivm.batches.parts import in_parts
 from ivm.batches.zset import Sizes, ZSet, is_true
 from ivm.expr.evaluate import Evaluator, as_filter
-from ivm.expr.nodes import Expr
-from ivm.operators.step import Operator, Step, layout_of, without
+from ivm.expr.nodes import Column, Expr
+from ivm.operators.step import Operator, Step, layout_of, positions_of, without
 from ivm.plan.nodes import Columns
 from storage.memory import OutOfMemory
 
@@ -57,6 +58,24 @@ class Project(_Evaluating):
         results, failures = step.evaluate(self._exprs, batch, self._columns)
         output = ZSet(results, self._exprs.kinds, batch.weights)
         return without(output, failures) if failures else output
+
+
+class Select(Operator):
+    """A projection that computes nothing."""
+
+    def __init__(self, input: Operator, positions: Sequence[int]) -> None:
+        self._input = input
+        self._select = methodcaller("select", positions)
+
+    def changes(self, step: Step) -> Iterator[ZSet]:
+        return map(self._select, self._input.changes(step))
+
+
+def projection(input: Operator, columns: Columns, exprs: Sequence[Expr]) -> Operator:
+    named = {expr.id: expr for expr in exprs if isinstance(expr, Column)}
+    if len(named) < len(exprs):  # Then its rows may be wider than its input's.
+        return Project(input, columns, exprs)
+    return Select(input, positions_of(named.values(), columns))
 
 
 class Union(Operator):

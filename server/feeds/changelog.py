@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from ivm.catalog import Catalog, Job, Relation, Subscription
 from ivm.changes import Changes
 from ivm.errors import SqlError, SqlState
@@ -20,15 +22,12 @@ DEFAULT_HISTORY = 3_600_000_000
 _RENEWAL = 60_000_000  # How often the stored end of a default history is moved on while it has readers.
 
 
-class LogWork:
+class LogWork(Struct, eq=False):
     """What one tick does to the changelogs, and then what it did."""
 
-    __slots__ = ("counts", "logged", "trims")
-
-    def __init__(self, logged: frozenset[int], trims: dict[int, int]) -> None:
-        self.logged = logged  # Changelogs.
-        self.trims = trims  # For some of those, the time up to which entries may go.
-        self.counts: dict[int, int | None] = {}  # The rows logged for each relation; None with a marker.
+    logged: frozenset[int]  # Changelogs.
+    trims: dict[int, int]  # For some of those, the time up to which entries may go.
+    counts: dict[int, int | None] = {}  # The rows logged for each relation; None with a marker.
 
     def apply(
         self, state: Workspace, before: Snapshot, dataflow: Dataflow, deltas: Deltas, time: int

@@ -203,7 +203,7 @@ class Conversation:
             formats = self._portals.get(plan.statement.name.encode(), "cursor").formats
         portal = self._new_portal(prepared, plan, params, formats)
         try:
-            return await self._run(portal, plan, None, describe=True)
+            return await self._run(portal, plan, None, not self._block.in_script, describe=True)
         finally:
             portal.close()
 
@@ -260,7 +260,8 @@ class Conversation:
             self._send(backend.NO_DATA if portal.encoder is None else portal.encoder.description)
         if messages[0] == _EXECUTE_UNNAMED and is_small:
             messages.popleft()
-            self._send(await self._run(portal, plan, None) or await self._run_afresh(portal, None))
+            is_last = bool(messages) and messages[0][0] == frontend.SYNC
+            self._send(await self._run(portal, plan, None, is_last) or await self._run_afresh(portal, None))
 
     def _new_portal(
         self, prepared: Prepared | None, plan: Plan, params: list[object], formats: bytes
@@ -338,7 +339,12 @@ class Conversation:
     # Both
 
     async def _run(
-        self, portal: Portal, plan: Plan | None, limit: int | None, describe: bool = False
+        self,
+        portal: Portal,
+        plan: Plan | None,
+        limit: int | None,
+        is_last: bool = False,
+        describe: bool = False,
     ) -> bytes | None:
         """Starts the portal if given its plan, and sends rows.
 
@@ -351,7 +357,7 @@ class Conversation:
         try:
             batch = None
             if plan is not None:
-                outcome = await start(session, plan, portal.params, portal.columns)
+                outcome = await start(session, plan, portal.params, portal.columns, is_last)
                 portal.tag, rows = outcome.tag, outcome.rows
                 if rows is None:
                     return backend.command_complete(outcome.tag)

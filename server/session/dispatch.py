@@ -24,16 +24,20 @@ from server.statements.compile import compile_statement
 from server.statements.execution import Outcome
 
 
-def start(session: Session, plan: Plan, params: Sequence[Any], columns: Columns | None) -> Awaitable[Outcome]:
-    """`columns` are those that the client was told to expect."""
+def start(
+    session: Session, plan: Plan, params: Sequence[Any], columns: Columns | None, is_last: bool = False
+) -> Awaitable[Outcome]:
+    """`columns` are those that the client was told to expect. After the last, an implicit block commits."""
     block, statement, role = session.block, plan.statement, session.settings.values.role
     if role not in plan.cleared:
         authorize(plan.catalog, role, statement, plan.reads, plan.locks)
         plan.cleared.add(role)
     if block.failed:
         return run_control(session, plan, params, columns)
+    is_alone = is_last and block.transaction is None
     transaction = block.open(session.statement_time)
     if plan.direct:
+        transaction.is_one_statement = is_alone
         return session.execute(plan, params)
     if isinstance(statement, Execute):
         return _execute_prepared(session, statement, columns)

@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Awaitable, Iterable, Iterator
 from functools import partial
 
-from ivm.batches.zset import ZSet
+from ivm.batches.zset import Sizes, ZSet
 from ivm.catalog import Catalog
 from ivm.errors import SqlError, SqlState
 from ivm.expr.evaluate import Evaluator
+from ivm.operators.step import Allowance, TooMuchWork
 from ivm.sql.bound.rows import CopyFrom, Delete, Insert, Update
 from ivm.writes.edit import Edit
 from ivm.writes.integrity import conclude, tables_involved
-from ivm.writes.statements import writer_for
+from ivm.writes.statements import Writer, writer_for
 from server.snapshot import Instant
 from server.statements.execution import Invocation, Outcome
 from server.statements.queries import Reading, ReadyRows
+from server.transactions.pooling import may_be_pooled
 from server.transactions.transaction import Compiled, Transaction
 
 
@@ -32,6 +34,12 @@ class CompiledWrite(Compiled):
         self.tables = tables_involved(catalog, statement.table, removes=removes) + self.source.locked
         self.needs = {*self.tables, *self.source.needs}
         self._is_temporary = catalog.is_temporary(catalog.relations[statement.table])
+        self._may_be_pooled = (
+            isinstance(statement, Insert)
+            and not self.source.needs
+            and self.source.may_start_twice
+            and may_be_pooled(statement, catalog)
+        )
         self._returning = None
         self._carried = 0  # How many of the source's columns are the result, and not for the table.
         if statement.returning is not None:
@@ -42,8 +50,39 @@ class CompiledWrite(Compiled):
     async def run(self, transaction: Transaction, invocation: Invocation) -> Outcome:
         if transaction.read_only and not self._is_temporary:
             transaction.check_writable(self._command)
+        if (
+            self._may_be_pooled
+            and transaction.is_one_statement
+            and transaction.database.pools.is_crowded(self)
+            and (count := await self._insert_in_pool(transaction, invocation))
+        ):
+            return Outcome(f"{self.tag} {count}")
         count, returned = await self.perform(transaction, invocation)
         return Outcome(f"{self.tag} {count}", ReadyRows(returned) if self._returning else None)
+
+    async def _insert_in_pool(self, transaction: Transaction, invocation: Invocation) -> int:
+        """Returns 0 to start again, as when a definition may have restarted a sequence that it drew from."""
+        database, table = transaction.database, self.tables[0]
+        if database.locks.is_exclusive(table):
+            return 0
+        instant, pace = transaction.instant(), Allowance(Sizes.small)
+        try:
+            batches = list(self.source.rows(instant, invocation.environment, invocation.params, pace, None))
+        except TooMuchWork:
+            return 0
+        if not batches:
+            return 0
+        if await database.pools.commit(self, rows := ZSet.concat(batches), self.take, invocation):
+            invocation.interrupt.error = None  # A cancel has come too late.
+            transaction.has_counted = False  # That tick has stored the sequences.
+        elif database.catalog is instant.catalog and database.locks.try_share(transaction.owner, table):
+            await self.take(transaction, rows, invocation)
+        else:
+            return 0
+        return len(rows.weights)
+
+    def take(self, transaction: Transaction, batch: ZSet, invocation: Invocation) -> Awaitable[object]:
+        return transaction.write(self, self.tables, partial(_write_batch, self._writer, batch), invocation)
 
     def perform(
         self, transaction: Transaction, invocation: Invocation, *, any_catalog: bool = False
@@ -97,8 +136,9 @@ class CompiledCopy(Compiled):
         return Outcome("COPY")
 
     def take(self, transaction: Transaction, batch: ZSet, invocation: Invocation) -> Awaitable[object]:
-        def write(_: Instant, edit: Edit) -> object:
-            edit.pace.spend(len(batch))
-            return list(self._writer.write(edit, [batch]))
+        return transaction.write(None, self._tables, partial(_write_batch, self._writer, batch), invocation)
 
-        return transaction.write(None, self._tables, write, invocation)
+
+def _write_batch(writer: Writer, batch: ZSet, _: Instant, edit: Edit) -> object:
+    edit.pace.spend(len(batch))
+    return list(writer.write(edit, [batch]))

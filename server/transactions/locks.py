@@ -63,14 +63,17 @@ class Locks:
 
     def are_shared(self, resources: Iterable[Hashable]) -> bool:
         """Whether any of these, which are held, has more than one holder."""
-        return max(map(len, map(self._holders.__getitem__, resources)), default=0) > 1
+        for resource in resources:  # noqa: SIM110 - A generator would cost each write twice as much.
+            if len(self._holders[resource]) > 1:
+                return True
+        return False
 
     def try_share(self, owner: Owner, resource: Hashable) -> bool:
         if resource in owner.resources:
             return True
-        if resource in self._queued or (resource in self._holders and self.is_exclusive(resource)):
+        if resource in self._queued or True in (holders := self._holders.setdefault(resource, {})).values():
             return False
-        self._grant(owner, resource, False)
+        owner.resources[resource] = holders[owner] = False
         return True
 
     def would_wait(self, owner: Owner, resource: Hashable, exclusive: bool) -> bool:
@@ -97,7 +100,7 @@ class Locks:
                 if not rivals and not ahead:
                     break
                 await self.wait(owner, (rivals or ahead)[0], invocation, started, gives_way=not rivals)
-            self._grant(owner, resource, exclusive)
+            owner.resources[resource] = self._holders.setdefault(resource, {})[owner] = exclusive
         finally:
             if exclusive:
                 self._queued[resource].remove(owner)
@@ -142,6 +145,3 @@ class Locks:
         owner.resources = dict(keep) if keep else {}
         if owner.waiters:
             owner.wake_waiters()
-
-    def _grant(self, owner: Owner, resource: Hashable, exclusive: bool) -> None:
-        owner.resources[resource] = self._holders.setdefault(resource, {})[owner] = exclusive

@@ -66,7 +66,7 @@ class Compiled:
         raise NotImplementedError
 
     def take(self, transaction: Transaction, batch: ZSet, invocation: Invocation) -> Awaitable[object]:
-        """A part of COPY's input."""
+        """Rows that it did not compute here: a part of COPY's input, or several clients' at once."""
         raise NotImplementedError
 
 
@@ -81,6 +81,7 @@ class Transaction:
     # Most only read, and never set the rest.
     read_only = False
     repeatable_read = False
+    is_one_statement = False  # The client has already asked for the commit.
     has_counted = False  # It has moved a sequence, and its commit waits for that to be stored.
     changes = NO_CHANGES
     fills: tuple[Fill, ...] = ()

@@ -9,7 +9,7 @@ from storage.kernel.rows import Rows
 from storage.trace import EMPTY
 from tests.support.traces import RowMaker, ints, listed, negated, pairs_of, rows_of, summed
 
-COUNTS = [0, 1, 2, 24, 25, 200, 3000]
+COUNTS = [0, 1, 2, 32, 33, 200, 3000]
 
 
 @pytest.mark.parametrize("seed", range(42))
