@@ -60,6 +60,7 @@ def test_serve_takes_variables_beside_a_users_own_modules_and_stops_cleanly(stop
         (tmp_path / f"{name}.py").write_text("raise SystemExit('this belongs to the user')")
     port = free_port()
     variables = {"TIDEWELL_DATA": "some/where", "TIDEWELL_PORT": port, "TIDEWELL_HOST": "127.0.0.1"}
+    variables["TIDEWELL_HTTP_PORT"] = 0  # The next port may be one that a client has just used.
     with running(sys.executable, "-m", "tidewell", "serve", cwd=tmp_path, **variables) as server:
         address = address_in(server.stdout)
         assert f"127.0.0.1:{port}" in address
