@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from storage.errors import Damaged, Expired, StoreError
 from storage.kernel.memory import mapped, release_freed_memory
 from storage.kernel.segment import Run, Segment
-from storage.memory import Budget
+from storage.memory import Budget, used
 from storage.space import Purpose
 from storage.store import Store
 from storage.trace import EMPTY, Trace, merged, size_when_merged
@@ -86,7 +86,9 @@ class Compactor:
 
     def _release_pages(self) -> None:
         """A page that was read once, as by a merge, would otherwise stay resident for good."""
-        if time.monotonic() > self._next_release and mapped() > self._mapped + Budget.limit // 32:
+        if time.monotonic() < self._next_release:
+            return
+        if (size := mapped()) > self._mapped + Budget.limit // 32 and size + used() > Budget.limit // 2:
             began = time.thread_time()
             self._store.release_pages()
             self._next_release = time.monotonic() + _RELEASE_REST * (time.thread_time() - began)
