@@ -4,7 +4,7 @@
 larger one has its bytes in `pages` and their number in `extents`, and any number of traces may list it. Pages
 that none lists were written ahead of a commit, or are still in a snapshot. They are freed when the last
 reference to their segment goes, after a restart, or when a write needs their room. A small commit goes to the
-journal instead, and is listed by the next transaction.
+journal instead, and is listed by the next commit that does not.
 
 The kernel keeps a page's address while its segment lives, with no read transaction open. That is safe:
 - each page is padded to fill one of LMDB's overflow pages, so it never sits in a leaf, which would be copied;
@@ -33,7 +33,7 @@ import msgspec
 from storage.directory import Use, claim, sync
 from storage.environment import DATA_FILE, PAGE_HEADER, Environment
 from storage.errors import Damaged, DiskFull, Expired, StoreError
-from storage.journal import NO_MARK, Journal, journaled, new_mark
+from storage.journal import JOURNAL_BYTES, NO_MARK, Journal, journaled, new_mark
 from storage.kernel.checksum import sealed_pages, sealed_record
 from storage.kernel.merge import small_difference
 from storage.kernel.segment import Pages, Segment
@@ -46,6 +46,7 @@ __all__ = ["DiskFull", "Store", "StoreError"]
 _INLINE_BYTES = 1600  # With the rest of its record, still shares a B-tree leaf.
 _RESIDENT_BYTES = 32 << 10  # Smaller segments will soon be merged, so they also stay in memory.
 _COMPARED_BYTES, _JOURNALED_ROWS = 160 << 10, 256  # Of each trace, for a commit to go to the journal.
+_MOST_PROMISED = 2 << 20
 _FREED_PER_WRITE = 32  # Pages, beyond as many as the write takes.
 _FREED_AT_ONCE = 1024
 _KEY_COST, _LISTING_COST = 64, 2048  # About the most bytes of a leaf that each takes.
@@ -68,16 +69,12 @@ class Usage(NamedTuple):
 class _Write(msgspec.Struct):
     """One LMDB transaction, and what must be noted in memory if it commits."""
 
-    traces: dict[int, Trace]  # To be listed.
+    traces: dict[int, Trace] | None = None  # To be listed, with those of the journal. None leaves it be.
     txn: Any = None
     pages: int = 0
     extents: dict[Segment, Extent] = {}
     listed: list[tuple[int, Segment, bytes]] = []
     unlisted: list[tuple[int, Segment]] = []
-
-
-def _nothing(_: _Write) -> None:
-    """For a write that only does what all do: list what the journal holds, and free garbage."""
 
 
 class Store:
@@ -93,7 +90,11 @@ class Store:
         self._wanted = self._lacking = 0  # Bytes, for the write that was refused last.
         self._next_sweep = 0.0
         self._keys: dict[tuple[int, Segment], bytes] = {}  # Of each listing.
-        self._writing = threading.Lock()
+        self._committing = threading.Lock()  # Taken first. The journal needs no other, so no spill delays it.
+        self._writing = threading.Lock()  # For LMDB.
+        self._promised = self._journal_credit = (
+            0  # Room that is kept for listing the journal; what is unspent.
+        )
         self._garbage: Garbage = deque()
         self._replaced: WeakValueDictionary[tuple[int, float], Segment] = WeakValueDictionary()
         self._encode = msgspec.msgpack.Encoder().encode
@@ -107,6 +108,7 @@ class Store:
             self._lost = environment.survey.lost
             loaded = load(environment, self._pages, self._garbage)
             self._journaled = journaled(directory, loaded.mark, loaded.traces)  # Where LMDB is behind.
+            self._promised = 2 * JOURNAL_BYTES if self._journaled else 0
             self._journal = Journal(directory) if use is Use.SERVE else None
         except (lmdb.Error, Damaged, ValueError, OSError) as error:
             lock.close()
@@ -123,12 +125,12 @@ class Store:
 
     def close(self) -> None:
         """Reading a trace's pages is an error after this."""
-        with self._writing:
+        with self._committing, self._writing:
             journal, self._journal = self._journal, None
             if journal is not None:
                 journal.close()
                 with suppress(StoreError):  # The journal then stays valid.
-                    self._write(_nothing, Purpose.RELIEF, 0)
+                    self._write(self._list_journal, Purpose.RELIEF, 0)
             self._pages.close(self._environment)
             self._environment = None
 
@@ -141,13 +143,14 @@ class Store:
         """Makes these the durable versions of their traces, all or none."""
 
         def change(write: _Write) -> None:
-            write.traces.update(traces)
+            write.traces = {**self._journaled, **traces}
             if counters is not None:
                 write.txn.put(COUNTERS_KEY, sealed_record(COUNTERS_KEY, 0, self._encode(counters)))
 
-        with self._writing:
+        with self._committing:
             if counters is not None or not self._commit_to_journal(traces):
-                self._write_with_room(change, purpose, 0.0)
+                with self._writing:
+                    self._write_with_room(change, purpose, 0.0)
             if counters is not None:
                 self.counters = counters
 
@@ -155,7 +158,7 @@ class Store:
         """Only if they are small changes, and the room to list them later is certain."""
         if self._journal is None or self._journal.mark == NO_MARK:
             return False
-        changes, credit = {}, self._credit
+        changes, credit = {}, self._journal_credit
         for trace_id, trace in traces.items():
             old = self._journaled.get(trace_id) or self._listed.get(trace_id, EMPTY)
             try:
@@ -168,9 +171,13 @@ class Store:
             credit -= segments * _LISTING_COST + size // _INLINE_BYTES * self._page_cost
         if credit < 0 or not self._journal.append(changes):
             return False
-        self._credit = credit
+        self._journal_credit = credit
         self._journaled.update(traces)
         return True
+
+    def _list_journal(self, write: _Write) -> None:
+        """It always stores a new mark, so LMDB counts the commit even if there is nothing else in it."""
+        write.traces = self._journaled
 
     @property
     def traces(self) -> dict[int, Trace]:
@@ -179,7 +186,7 @@ class Store:
 
     def committed(self) -> tuple[dict[int, Trace], dict[str, int]]:
         """The traces and counters of one commit."""
-        with self._writing:
+        with self._committing:
             return self.traces, self.counters
 
     def spill(self, segments: Iterable[Segment], purpose: Purpose = Purpose.GROWTH) -> None:
@@ -190,9 +197,18 @@ class Store:
             for segment in wanted:
                 self._extent_of(write, segment)
 
-        if wanted:
+        def change_without_promises(write: _Write) -> None:
+            self._list_journal(write)
+            change(write)
+
+        if not wanted:
+            return
+        try:
             with self._writing:
-                self._write_with_room(change, purpose, _PUBLISHING_SECONDS)
+                self._write(change, purpose, _FREED_PER_WRITE)
+        except DiskFull:
+            with self._committing, self._writing:
+                self._write_with_room(change_without_promises, purpose, _PUBLISHING_SECONDS)
 
     def distrust(self) -> None:
         """The system may have dropped a page and read it again, so each is checked anew at its next use."""
@@ -209,7 +225,7 @@ class Store:
     def collect_garbage(self, max_pages: int = _FREED_AT_ONCE) -> None:
         """Every write also frees more pages than it takes, so this is for idle times."""
         with self._writing:
-            self._write(_nothing, Purpose.RELIEF, max_pages)
+            self._write(lambda _: None, Purpose.RELIEF, max_pages)
 
     def usage(self) -> Usage:
         with self._env.begin() as txn:
@@ -255,7 +271,7 @@ class Store:
             self._sweep()
         found = bool(self._garbage or self._cooling)
         while self._garbage or self._cooling:
-            self._write(_nothing, Purpose.RELIEF, _FREED_AT_ONCE)
+            self._write(self._list_journal, Purpose.RELIEF, _FREED_AT_ONCE)
         return found
 
     def _sweep(self) -> None:
@@ -287,18 +303,14 @@ class Store:
         if self.flaw:
             raise Damaged(f"{self.flaw}, so it can only be read")
         freed: list[tuple[int, int]] = []
-        write, mark = _Write(dict(self._journaled)), NO_MARK if self._journal is None else new_mark()
-        if self._journal is not None:
-            self._journal.restart(NO_MARK)  # After a failure, the disk may hold either mark.
+        write = _Write()
         try:
             with self._env.begin(self._listings, write=True) as txn:
                 write.txn = txn
                 change(write)
-                for trace_id, trace in write.traces.items():
-                    self._write_trace(write, trace_id, trace)
-                txn.put(MARK_KEY, sealed_record(MARK_KEY, 0, mark))
+                mark = NO_MARK if write.traces is None else self._list(write, write.traces)
                 self._credit -= write.pages * self._page_cost + len(write.listed) * _LISTING_COST
-                if self._credit <= 0 or self._journaled:
+                if self._credit <= 0 or write.traces is not None:
                     self._measure(environment, write, purpose)
                 cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
         except BaseException as error:
@@ -315,17 +327,34 @@ class Store:
             kind = DiskFull if environment.is_full(error) else StoreError
             raise kind(f"could not write to the data directory: {error}") from error
         self._cooling = cooling
-        if self._journal is not None:
-            self._journal.restart(mark)
+        if write.traces is not None:
+            self._note_listed(write.traces, mark)
         self._note_written(write)
 
-    def _note_written(self, write: _Write) -> None:
-        for trace_id, trace in write.traces.items():
+    def _list(self, write: _Write, traces: Mapping[int, Trace]) -> bytes:
+        """Returns the journal's next mark."""
+        mark = NO_MARK
+        if self._journal is not None:
+            mark = new_mark()
+            self._journal.restart(NO_MARK)  # After a failure, the disk may hold either mark.
+        for trace_id, trace in traces.items():
+            self._write_trace(write, trace_id, trace)
+        write.txn.put(MARK_KEY, sealed_record(MARK_KEY, 0, mark))
+        return mark
+
+    def _note_listed(self, traces: Mapping[int, Trace], mark: bytes) -> None:
+        for trace_id, trace in traces.items():
             if trace.runs:
                 self._listed[trace_id] = trace
             else:
                 self._listed.pop(trace_id, None)
-        self._journaled = {}
+        self._journaled, self._promised = {}, 0
+        if self._journal is not None:
+            self._journal.restart(mark)
+            self._promised = self._journal_credit = max(min(self._credit, _MOST_PROMISED), 0)
+            self._credit -= self._promised
+
+    def _note_written(self, write: _Write) -> None:
         for segment, extent in write.extents.items():
             segment.home = extent
             if segment.size > _RESIDENT_BYTES:
@@ -341,10 +370,9 @@ class Store:
 
     def _measure(self, environment: Environment, write: _Write, purpose: Purpose) -> None:
         used = environment.used(write.txn) + self._cooling * self._page_size
-        spare = self._space.spare(used, Purpose.GROWTH)
-        if spare >= 0:
-            self._credit = spare
-        elif write.pages or (write.listed and purpose is not Purpose.RELIEF):
+        used += self._promised if write.traces is None else 0
+        self._credit = self._space.spare(used, Purpose.GROWTH)
+        if self._credit < 0 and (write.pages or (write.listed and purpose is not Purpose.RELIEF)):
             self._wanted, self._lacking = write.pages * self._page_size, -self._space.spare(used, purpose)
             if self._lacking > 0:
                 raise DiskFull(f"could not write to the data directory: {self._space.obstacle(used)}")

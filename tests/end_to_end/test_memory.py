@@ -1,8 +1,5 @@
 """A write's rows are freed when it is done, not when the collector of cycles next happens to run."""
 
-from functools import partial
-
-from server.operations.memory import set_limit
 from tests.support.memory import kilobytes
 from tests.support.server import Server
 from tests.support.waiting import eventually
@@ -24,7 +21,7 @@ def test_rows_that_are_not_kept_do_not_pile_up(tidewell_server, tidewell):
 
 
 def test_pages_that_were_read_do_not_stay_resident(tmp_path):
-    with Server(tmp_path / "data", prepare=partial(set_limit, 256 << 20)) as server, server.connect() as db:
+    with Server(tmp_path / "data", memory=256 << 20) as server, server.connect() as db:
         db.execute("CREATE TABLE t AS SELECT n, repeat('x', 1000) AS line FROM generate_series(1, 150000) n")
         assert db.execute("SELECT sum(length(line)) FROM t").fetchone() == (150_000_000,)
         eventually(lambda: kilobytes(server.pid, "RssFile") < 130_000)  # The program's code is half.

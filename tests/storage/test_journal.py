@@ -15,6 +15,7 @@ from storage.kernel.merge import small_difference
 from storage.store import DiskFull, Store, StoreError
 from storage.trace import EMPTY
 from tests.support.traces import RowMaker, contents, negated, rows_of, summed
+from tests.support.waiting import in_background
 
 NUMBERS = count()
 
@@ -194,3 +195,15 @@ def test_no_commit_is_journaled_under_a_mark_that_lmdb_may_have_replaced(store, 
         store.commit({}, {"time": 2})
     add(store, b"a/")
     assert found_in(crashed(store)) == both(b"a/")
+
+
+def test_a_small_commit_does_not_wait_for_a_spill(store, monkeypatch):
+    def commit_meanwhile(*arguments, usual=store._extent_of):
+        in_background(add, store, b"b/").result(60)
+        return usual(*arguments)
+
+    add(store, b"a/")
+    monkeypatch.setattr(store, "_extent_of", commit_meanwhile)
+    store.spill(EMPTY.add(rows_of([(b"large/" + bytes(100_000), 1)])).segments())
+    add(store, b"c/")
+    assert found_in(crashed(store)) == both(b"a/", b"b/", b"c/")
