@@ -92,9 +92,7 @@ class Store:
         self._keys: dict[tuple[int, Segment], bytes] = {}  # Of each listing.
         self._committing = threading.Lock()  # Taken first. The journal needs no other, so no spill delays it.
         self._writing = threading.Lock()  # For LMDB.
-        self._promised = self._journal_credit = (
-            0  # Room that is kept for listing the journal; what is unspent.
-        )
+        self._journal_credit = 0  # What is unspent of the room that is promised for listing the journal.
         self._garbage: Garbage = deque()
         self._replaced: WeakValueDictionary[tuple[int, float], Segment] = WeakValueDictionary()
         self._encode = msgspec.msgpack.Encoder().encode
@@ -108,7 +106,7 @@ class Store:
             self._lost = environment.survey.lost
             loaded = load(environment, self._pages, self._garbage)
             self._journaled = journaled(directory, loaded.mark, loaded.traces)  # Where LMDB is behind.
-            self._promised = 2 * JOURNAL_BYTES if self._journaled else 0
+            self._promised = 2 * JOURNAL_BYTES if self._journaled else 0  # Bytes.
             self._journal = Journal(directory) if use is Use.SERVE else None
         except (lmdb.Error, Damaged, ValueError, OSError) as error:
             lock.close()
