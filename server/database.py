@@ -157,8 +157,7 @@ class Database:
         # A change of definitions has a tick to itself, so that all of a tick's rows fit one catalog.
         versioned = dataflow_of(self.catalog).versioned
         shares = only_rows and (not versioned or versioned.isdisjoint(changes.added))
-        ticks = self._ticks
-        tick = ticks[-1] if shares and ticks and ticks[-1].open else self._new_tick()
+        tick = self._open_tick() if shares else self._new_tick()
         tick.commits.append(changes)
         if tick.changes is NO_CHANGES:
             tick.changes = changes

@@ -1,7 +1,7 @@
 """The rows of the last few small commits, which LMDB does not list yet.
 
 A commit to LMDB syncs twice, and rewrites several pages. One to the journal is a single synced write. Each
-LMDB transaction takes in all that the journal holds and gives it a new mark, which disowns its old records.
+commit to LMDB takes in all that the journal holds and gives it a new mark, which disowns its old records.
 """
 
 from __future__ import annotations

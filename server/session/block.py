@@ -118,8 +118,8 @@ class Block:
 
     def end_implicit(self) -> Awaitable[None] | None:
         """As `commit`. One that has only read has nothing to wait for."""
-        if (transaction := self.transaction) is not None:
-            if transaction.has_written or transaction.has_effects or self._settings.values.lasting:
+        if self.transaction is not None:
+            if self.transaction.has_effects or self._settings.values.lasting:
                 return self.commit()
             self.transaction = None
         self._finish(committed=True)

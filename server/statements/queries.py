@@ -68,7 +68,7 @@ class Reading:
         if self.locked:
             locker = RowLocker(edit, lambda: [rival.claims for rival in transaction.rivals(self.locked)])
             environment = replace(environment, rows=locker)
-        return self.circuit.rows(self.step(instant, environment, edit.params, edit.pace, edit.added.spill))
+        return self.rows(instant, environment, edit.params, edit.pace, edit.added.spill)
 
     def rows(
         self,

@@ -144,9 +144,8 @@ class Transaction:
             await database.sync()
         if not self.has_written:
             self.has_written, self._lost_ticks = True, database.lost_ticks
-        elif self._lost_ticks != database.lost_ticks:
-            raise database.last_loss
-        if compiled and (catalog := self.catalog) is not compiled.catalog and not compiled.fits(catalog):
+        self._check_nothing_lost()
+        if compiled is not None and not compiled.fits(self.catalog):
             raise StalePlan
 
     async def at_rest(self) -> None:
@@ -184,8 +183,7 @@ class Transaction:
         may_be_small: bool = True,
     ) -> T:
         """Does the work until it neither meets a lock nor relies on a row that has changed."""
-        database = self.database
-        owner = self._owner = self._owner or Owner(database.now())
+        database, owner = self.database, self.owner
         for table in tables:
             if self._snapshot is not None or not database.locks.try_share(owner, table):
                 await self.lock(table, invocation)
@@ -317,16 +315,13 @@ class Transaction:
 
     def commit(self) -> asyncio.Future[None] | None:
         """Others may build on its writes at once. The future is done once they are durable and in views."""
-        database, changes = self.database, self.changes
-        if not self.has_written:
-            if not self.has_effects:
-                return None
-        elif self._lost_ticks != database.lost_ticks:
-            raise database.last_loss
-        durable = database.accept(changes)
-        if durable is None or changes.only_rows:
-            self.changes = NO_CHANGES
-            self._release()
+        if not self.has_effects:
+            return None
+        self._check_nothing_lost()
+        changes = self.changes
+        durable = self.database.accept(changes)
+        if changes.only_rows or durable is None:
+            self.rollback()
         else:  # Until the new catalog is published, nobody may write or define under the old one.
             durable.add_done_callback(lambda _: self._release())
         return durable
@@ -341,6 +336,10 @@ class Transaction:
             self.database.locks.release(self._owner)
             if self.fills:
                 self.database.fills.transactions.discard(self)
+
+    def _check_nothing_lost(self) -> None:
+        if self.has_written and self._lost_ticks != self.database.lost_ticks:
+            raise self.database.last_loss
 
 
 class _Attempt(Struct, Generic[T]):
