@@ -12,7 +12,7 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -69,7 +69,7 @@ def serve(
     stop: Future[None] = Future()
 
     def request_stop(*_: object) -> None:
-        if not stop.done():
+        with suppress(InvalidStateError):  # A second signal, which may even interrupt this handler.
             stop.set_result(None)
 
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -102,6 +102,27 @@ def test_demo_prints_changes_and_lets_others_join_in(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+SIGNALLED_AT_EVERY_CALL = """
+import signal, sys
+from tidewell.commands import demo
+
+def signal_once_trading(frame, event, argument):
+    if frame.f_code is demo.trade.__code__:
+        sys.setprofile(lambda *_: signal.raise_signal(signal.SIGTERM))
+
+sys.setprofile(signal_once_trading)
+demo.run(0)
+sys.setprofile(None)
+"""
+
+
+def test_demo_stops_wherever_a_signal_finds_it(tmp_path):
+    with running(sys.executable, "-c", SIGNALLED_AT_EVERY_CALL, TMPDIR=tmp_path) as demo:
+        assert demo.communicate(timeout=60)[1] == ""
+        assert demo.returncode == 0
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_demo_draws_a_table_on_a_terminal_until_ctrl_c(tmp_path):
     screen, terminal = pty.openpty()
     with (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import random
 import signal
 import tempfile
-import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -87,21 +87,21 @@ Below is the view takings, a join and GROUP BY over sales, as SUBSCRIBE reports 
 
 
 def run(port: int) -> None:
-    stopping = threading.Event()
+    signals: list[int] = []  # Not an Event: a handler may interrupt the very thread that holds its lock.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stopping.set())
+        signal.signal(number, lambda received, _: signals.append(received))
     try:
         with (
             tempfile.TemporaryDirectory(prefix="tidewell-demo-") as data,
             ChildServer(Path(data), port, http=True) as server,
         ):
-            trade_and_watch(server.dsn, server.http_url, stopping)
+            trade_and_watch(server.dsn, server.http_url, lambda: bool(signals))
     except Exception:
-        if not stopping.is_set():  # Ctrl-C reaches the server too, which may hang up first.
+        if not signals:  # Ctrl-C reaches the server too, which may hang up first.
             raise
 
 
-def trade_and_watch(dsn: str, http_url: str | None, stopping: threading.Event) -> None:
+def trade_and_watch(dsn: str, http_url: str | None, is_stopping: Callable[[], bool]) -> None:
     with psycopg.connect(dsn, autocommit=True) as market, psycopg.connect(dsn) as feed:
         market.execute(SCHEMA)
         feed.execute("DECLARE changes CURSOR FOR SUBSCRIBE takings")
@@ -112,12 +112,12 @@ def trade_and_watch(dsn: str, http_url: str | None, stopping: threading.Event) -
         console = Console()
         with live_table(console) if console.is_terminal else plain_lines() as display:
             sale = 0
-            while not stopping.is_set():
+            while not is_stopping():
                 sale += 1
                 trade(market, sale)
                 rows = feed.execute("FETCH ALL changes WITH (TIMEOUT = '100ms')").fetchall()
                 display([(diff, tuple(row)) for _, diff, *row in rows])
-                stopping.wait(PAUSE_SECONDS)
+                time.sleep(PAUSE_SECONDS)
 
 
 def trade(market: psycopg.Connection[Row], sale: int) -> None:
