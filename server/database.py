@@ -1,6 +1,6 @@
 """The database: its latest snapshot, and the queue of ticks that leads to the next.
 
-Everything here happens on the event loop, apart from `_write`. One tick runs at a time, and the commits that
+Everything here happens on the event loop, apart from `_write` and `_commit`. One tick runs at a time, and the commits that
 arrive meanwhile share the next, so the busier the server is, the less each commit costs.
 """
 
@@ -92,7 +92,7 @@ class Database:
         self.changelogs = Changelogs(self.counters, catalog)
         self.connectors = Runtime(self, directory, paused)
         self._ticks: deque[Tick] = deque()  # Only the first may have started.
-        self._to_write: SimpleQueue[tuple[Tick, bool] | None] = SimpleQueue()
+        self._to_write: SimpleQueue[Tick | None] = SimpleQueue()
         self._writer = threading.Thread(target=self._write, name="writer", daemon=True)
         self._compactor = Compactor(store, lambda: self.published.traces, self._merged)
 
@@ -214,14 +214,17 @@ class Database:
             tick.expiring = [table for table in tick.expiring if not self._keeps_rows(table)]
         tick.logs = self.changelogs.work_for(tick.before, tick.changes, tick.time, now)
         try:
-            computed = self._compute_if_small(tick)
+            tick.computed = self._compute_if_small(tick)
+            if tick.computed and tick.written and self.counters.version == self._stored_version:
+                # Its rows are in this core's cache. The writer thread would take twice as long over them.
+                tick.prepared = self._store.prepare(tick.written)
         except Exception as error:
             self._finish_tick(tick, error)
             return
-        if computed and not tick.written and self.counters.version == self._stored_version:
+        if tick.computed and not tick.written and self.counters.version == self._stored_version:
             self._finish_tick(tick, None)
         else:
-            self._to_write.put((tick, computed))
+            self._to_write.put(tick)
 
     def _keeps_rows(self, table: int) -> bool:
         """A new index or view must not be built from rows that then leave without its hearing of it."""
@@ -238,25 +241,28 @@ class Database:
         return True
 
     def _write(self) -> None:
-        while (job := self._to_write.get()) is not None:
-            tick, computed = job
+        while (tick := self._to_write.get()) is not None:
             failure = None
             try:
-                purpose = purpose_of(tick)
-                if not computed:
-                    spill = partial(self._store.spill, purpose=purpose)
-                    tick.compute(Pace(), Meter(time.perf_counter_ns), spill, self._store.room(Purpose.GROWTH))
-                # Counters keep a commit out of the journal, which could not tell a new layout from the old.
-                if self.counters.version == self._stored_version and not tick.changes.entries:
-                    self._store.commit(tick.written, None, purpose)
-                else:
-                    version, counters = self.counters.copy()
-                    self._store.commit(tick.written, counters, purpose)
-                    self._stored_version = version
+                if tick.prepared is None or not self._store.commit_prepared(tick.prepared):
+                    self._commit(tick)
             except Exception as error:
                 failure = error
             self._loop.call_soon_threadsafe(self._finish_tick, tick, failure)
-            del job, tick, failure  # They would keep old pages from being freed.
+            del tick, failure  # They would keep old pages from being freed.
+
+    def _commit(self, tick: Tick) -> None:
+        purpose = purpose_of(tick)
+        if not tick.computed:
+            spill = partial(self._store.spill, purpose=purpose)
+            tick.compute(Pace(), Meter(time.perf_counter_ns), spill, self._store.room(Purpose.GROWTH))
+        # Counters keep a commit out of the journal, which could not tell a new layout from the old.
+        if self.counters.version == self._stored_version and not tick.changes.entries:
+            self._store.commit(tick.written, None, purpose)
+        else:
+            version, counters = self.counters.copy()
+            self._store.commit(tick.written, counters, purpose)
+            self._stored_version = version
 
     def _finish_tick(self, tick: Tick, failure: Exception | None) -> None:
         if failure is not None:

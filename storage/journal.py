@@ -10,30 +10,43 @@ import fcntl
 import os
 import struct
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from storage.errors import Damaged
+from storage.errors import Damaged, Expired
 from storage.kernel.checksum import opened_record, sealed_record
+from storage.kernel.merge import small_difference
 from storage.kernel.rows import Rows
+from storage.space import INLINE_BYTES, JOURNAL_BYTES, LISTING_COST
 from storage.trace import EMPTY, Trace
 
 JOURNAL_FILE = "journal"
-JOURNAL_BYTES = 256 << 10
 NO_MARK = b""
 _PLACE = struct.Struct(">8sI")  # A mark, and where in the file a record is.
 _HEAD_BYTES = 8 + 24  # The mark, and the head of a sealed record.
 _BLOCK = 4096
+_COMPARED_BYTES, _MOST_ROWS = 160 << 10, 256  # Of each trace in a commit.
 
 Row = tuple[bytes, int, int]  # With its key's size, and its weight.
 Record = dict[int, list[Row]]  # What each trace gains and loses.
 
 
+class Entry(msgspec.Struct):
+    """A commit that is ready to be written, if no other comes first."""
+
+    traces: Mapping[int, Trace]
+    mark: bytes
+    place: int
+    record: bytes
+    room: int  # What it leaves of the promise.
+
+
 class Journal:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, page_cost: int) -> None:
+        self._page_cost = page_cost
         path = directory / JOURNAL_FILE
         self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_DSYNC, 0o600)
         # Written out ahead, so that a sync has no size or block list to store. A full disk leaves it short.
@@ -48,17 +61,40 @@ class Journal:
     def close(self) -> None:
         os.close(self._file)
 
-    def restart(self, mark: bytes) -> None:
-        """Once LMDB has the mark. With none, it takes no records."""
-        self.mark, self._end = mark, 0
+    def restart(self, mark: bytes, room: int = 0) -> None:
+        """Once LMDB has the mark, and has promised this many bytes to list what follows.
 
-    def append(self, changes: Record) -> bool:
-        """Returns whether they are durable. If not, it takes no more until it is restarted."""
+        With no mark, it takes no records.
+        """
+        self._end, self._room = 0, room
+        self._mark = mark  # Last, because `entry` reads it first, and takes no lock.
+
+    def entry(self, traces: Mapping[int, Trace], committed: Callable[[int], Trace]) -> Entry | None:
+        """None unless they are small changes, and the room to list them later is certain."""
+        mark, place, room = self._mark, self._end, self._room
+        if mark == NO_MARK:
+            return None
+        changes: Record = {}
+        for trace_id, trace in traces.items():
+            try:
+                found = small_difference(trace.runs, committed(trace_id).runs, _COMPARED_BYTES, _MOST_ROWS)
+            except (Damaged, Expired):  # Such a segment can still be dropped, unread.
+                return None
+            if found is None:
+                return None
+            changes[trace_id], segments, size = found
+            room -= segments * LISTING_COST + size // INLINE_BYTES * self._page_cost
         body = self._encode(changes)
-        mark, self.mark, place = self.mark, NO_MARK, self._end
         record = mark + sealed_record(_PLACE.pack(mark, place), len(body), body)
-        if place + len(record) > self._size:
+        fits = room >= 0 and place + len(record) <= self._size
+        return Entry(traces, mark, place, record, room) if fits else None
+
+    def append(self, entry: Entry) -> bool:
+        """Returns whether it is durable. After a failed write it takes no more until it is restarted."""
+        mark, place, record = entry.mark, entry.place, entry.record
+        if mark != self._mark or place != self._end:  # Another commit has come between.
             return False
+        self._mark = NO_MARK
         try:
             if os.pwrite(self._file, record, place) < len(record):
                 return False
@@ -68,7 +104,8 @@ class Journal:
             with suppress(OSError):  # It may be whole all the same, and LMDB may refuse the commit too.
                 os.pwrite(self._file, bytes(len(mark)), place)
             return False
-        self.mark, self._end = mark, place + len(record)
+        self._end, self._room = place + len(record), entry.room
+        self._mark = mark
         return True
 
 

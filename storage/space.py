@@ -12,8 +12,10 @@ from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-from storage.journal import JOURNAL_BYTES
 
+JOURNAL_BYTES = 256 << 10
+INLINE_BYTES = 1600  # A segment up to this is in its listing, which still shares a B-tree leaf.
+LISTING_COST = 2048  # About the most bytes of a leaf that a listing takes.
 _OTHER_FILES = JOURNAL_BYTES + (128 << 10)
 _LEAST_RESERVE, _MOST_RESERVE = 1 << 20, 256 << 20
 _LEAST_STEP, _MOST_STEP = 1 << 20, 64 << 20

@@ -33,23 +33,20 @@ import msgspec
 from storage.directory import Use, claim, sync
 from storage.environment import DATA_FILE, PAGE_HEADER, Environment
 from storage.errors import Damaged, DiskFull, Expired, StoreError
-from storage.journal import JOURNAL_BYTES, NO_MARK, Journal, journaled, new_mark
+from storage.journal import NO_MARK, Entry, Journal, journaled, new_mark
 from storage.kernel.checksum import sealed_pages, sealed_record
-from storage.kernel.merge import small_difference
 from storage.kernel.segment import Pages, Segment
 from storage.listings import COUNTERS_KEY, KEY, MARK_KEY, Extent, Garbage, Listing, load
-from storage.space import Purpose, Space
+from storage.space import INLINE_BYTES, JOURNAL_BYTES, LISTING_COST, Purpose, Space
 from storage.trace import EMPTY, Trace
 
 __all__ = ["DiskFull", "Store", "StoreError"]
 
-_INLINE_BYTES = 1600  # With the rest of its record, still shares a B-tree leaf.
 _RESIDENT_BYTES = 32 << 10  # Smaller segments will soon be merged, so they also stay in memory.
-_COMPARED_BYTES, _JOURNALED_ROWS = 160 << 10, 256  # Of each trace, for a commit to go to the journal.
 _MOST_PROMISED = 2 << 20
 _FREED_PER_WRITE = 32  # Pages, beyond as many as the write takes.
 _FREED_AT_ONCE = 1024
-_KEY_COST, _LISTING_COST = 64, 2048  # About the most bytes of a leaf that each takes.
+_KEY_COST = 64  # About the most bytes of a leaf that a page's key takes.
 _LEAST_ROOM = 128 << 10  # With less than this, a store that was full still is.
 _PUBLISHING_SECONDS = 1.0  # What the last commit replaced may be the newest snapshot for this long.
 _SWEEP_SECONDS = 1.0
@@ -92,7 +89,6 @@ class Store:
         self._keys: dict[tuple[int, Segment], bytes] = {}  # Of each listing.
         self._committing = threading.Lock()  # Taken first. The journal needs no other, so no spill delays it.
         self._writing = threading.Lock()  # For LMDB.
-        self._journal_credit = 0  # What is unspent of the room that is promised for listing the journal.
         self._garbage: Garbage = deque()
         self._replaced: WeakValueDictionary[tuple[int, float], Segment] = WeakValueDictionary()
         self._encode = msgspec.msgpack.Encoder().encode
@@ -107,7 +103,7 @@ class Store:
             loaded = load(environment, self._pages, self._garbage)
             self._journaled = journaled(directory, loaded.mark, loaded.traces)  # Where LMDB is behind.
             self._promised = 2 * JOURNAL_BYTES if self._journaled else 0  # Bytes.
-            self._journal = Journal(directory) if use is Use.SERVE else None
+            self._journal = Journal(directory, self._page_cost) if use is Use.SERVE else None
         except (lmdb.Error, Damaged, ValueError, OSError) as error:
             lock.close()
             raise StoreError(f'cannot open data directory "{directory}": {error}') from error
@@ -132,6 +128,21 @@ class Store:
             self._pages.close(self._environment)
             self._environment = None
 
+    def prepare(self, traces: Mapping[int, Trace]) -> Entry | None:
+        """All the work of a small commit but its writing. It waits for no other thread."""
+        return self._journal and self._journal.entry(traces, self._committed)
+
+    def _committed(self, trace_id: int) -> Trace:
+        return self._journaled.get(trace_id) or self._listed.get(trace_id, EMPTY)
+
+    def commit_prepared(self, entry: Entry) -> bool:
+        """If it returns False, nothing is committed, and `commit` may still succeed."""
+        with self._committing:
+            if self._journal is None or not self._journal.append(entry):
+                return False
+            self._journaled.update(entry.traces)
+            return True
+
     def commit(
         self,
         traces: Mapping[int, Trace],
@@ -145,33 +156,12 @@ class Store:
             if counters is not None:
                 write.txn.put(COUNTERS_KEY, sealed_record(COUNTERS_KEY, 0, self._encode(counters)))
 
-        with self._committing:
-            if counters is not None or not self._commit_to_journal(traces):
-                with self._writing:
-                    self._write_with_room(change, purpose, 0.0)
+        if counters is None and (entry := self.prepare(traces)) and self.commit_prepared(entry):
+            return
+        with self._committing, self._writing:
+            self._write_with_room(change, purpose, 0.0)
             if counters is not None:
                 self.counters = counters
-
-    def _commit_to_journal(self, traces: Mapping[int, Trace]) -> bool:
-        """Only if they are small changes, and the room to list them later is certain."""
-        if self._journal is None or self._journal.mark == NO_MARK:
-            return False
-        changes, credit = {}, self._journal_credit
-        for trace_id, trace in traces.items():
-            old = self._journaled.get(trace_id) or self._listed.get(trace_id, EMPTY)
-            try:
-                found = small_difference(trace.runs, old.runs, _COMPARED_BYTES, _JOURNALED_ROWS)
-            except Damaged:  # A damaged segment can still be dropped, unread.
-                return False
-            if found is None:
-                return False
-            changes[trace_id], segments, size = found
-            credit -= segments * _LISTING_COST + size // _INLINE_BYTES * self._page_cost
-        if credit < 0 or not self._journal.append(changes):
-            return False
-        self._journal_credit = credit
-        self._journaled.update(traces)
-        return True
 
     def _list_journal(self, write: _Write) -> None:
         """It always stores a new mark, so LMDB counts the commit even if there is nothing else in it."""
@@ -307,7 +297,7 @@ class Store:
                 write.txn = txn
                 change(write)
                 mark = NO_MARK if write.traces is None else self._list(write, write.traces)
-                self._credit -= write.pages * self._page_cost + len(write.listed) * _LISTING_COST
+                self._credit -= write.pages * self._page_cost + len(write.listed) * LISTING_COST
                 if self._credit <= 0 or write.traces is not None:
                     self._measure(environment, write, purpose)
                 cooling = self._free(txn, free + write.pages, freed) if self._garbage else 0
@@ -348,9 +338,9 @@ class Store:
                 self._listed.pop(trace_id, None)
         self._journaled, self._promised = {}, 0
         if self._journal is not None:
-            self._journal.restart(mark)
-            self._promised = self._journal_credit = max(min(self._credit, _MOST_PROMISED), 0)
+            self._promised = max(min(self._credit, _MOST_PROMISED), 0)
             self._credit -= self._promised
+            self._journal.restart(mark, self._promised)
 
     def _note_written(self, write: _Write) -> None:
         for segment, extent in write.extents.items():
@@ -411,7 +401,7 @@ class Store:
         for run in added:
             run_id = 0
             for segment in run.segments:
-                extent_id = self._extent_of(write, segment).id if segment.size > _INLINE_BYTES else 0
+                extent_id = self._extent_of(write, segment).id if segment.size > INLINE_BYTES else 0
                 run_id = run_id or extent_id
                 if (trace_id, segment) not in self._keys:
                     key = spare_keys.pop() if spare_keys else KEY.pack(next(self._ids))

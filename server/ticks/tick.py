@@ -23,6 +23,7 @@ from server.ticks.retention import expire, note_arrivals
 from server.ticks.stored_catalog import CATALOG_TRACE, catalog_changes
 from server.workers import storage_error
 from storage.errors import Damaged, Expired, StoreError
+from storage.journal import Entry
 from storage.kernel.rows import Rows
 from storage.trace import EMPTY, Trace
 from storage.workspace import Spill
@@ -45,6 +46,8 @@ class Tick:
     deltas: Deltas
     started: float
     meter: Meter
+    computed = False  # Before it reaches the writer thread,
+    prepared: Entry | None = None  # which then may have only this to write.
 
     def __init__(self) -> None:
         self.changes: Changes = NO_CHANGES

@@ -6,7 +6,7 @@ import time
 import pytest
 from psycopg.errors import DiskFull, SnapshotTooOld
 
-from storage.journal import JOURNAL_BYTES
+from storage.space import JOURNAL_BYTES
 from tests.support.server import FORK, Server
 from tests.support.waiting import eventually, in_background
 
