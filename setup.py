@@ -10,6 +10,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True}
+DIRECTIVES["binding"] = False  # The interpreter has quicker calls for plain built-in functions.
 
 
 class BuildKernels(build_ext):

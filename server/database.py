@@ -1,7 +1,7 @@
 """The database: its latest snapshot, and the queue of ticks that leads to the next.
 
-Everything here happens on the event loop, apart from `_write` and `_commit`. One tick runs at a time, and the commits that
-arrive meanwhile share the next, so the busier the server is, the less each commit costs.
+Everything here happens on the event loop, apart from `_write` and `_commit`. One tick runs at a time, and the
+commits that arrive meanwhile share the next, so the busier the server is, the less each commit costs.
 """
 
 from __future__ import annotations
@@ -192,7 +192,7 @@ class Database:
     def _new_tick(self) -> Tick:
         if not self._ticks:
             self._loop.call_soon(self._start_tick)  # After the other connections that are ready now.
-        self._ticks.append(Tick())
+        self._ticks.append(Tick(self._loop))
         return self._ticks[-1]
 
     def _note_pending(self) -> None:
@@ -276,16 +276,21 @@ class Database:
         self._compactor.consider(tick.written)
         self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
         self.connectors.follow(tick.after.catalog, tick.logs.counts)
+        if tick.changes.entries:
+            self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
+        for waiter in tick.waiters:
+            waiter.set_result(None)
+        self._loop.call_soon(self._count, tick)
+        if self._ticks:
+            self._loop.call_soon(self._gather, None, _GATHERING_TURNS)
+
+    def _count(self, tick: Tick) -> None:
+        """Once its writers have their answers. What the tick replaced is freed only then, too."""
         self.statistics.note(tick)
         if tick.changes.entries:
             self.statistics.forget_dropped(
                 tick.after.catalog, {fill.view.id for fill in self.fills.current()}
             )
-            self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
-        for waiter in tick.waiters:
-            waiter.set_result(None)
-        if self._ticks:
-            self._loop.call_soon(self._gather, None, _GATHERING_TURNS)
 
     def _gather(self, accepted: int | None, turns: int) -> None:
         """Starts the next tick once a turn of the loop has brought it nothing more.

@@ -12,7 +12,6 @@ from contextlib import suppress
 from enum import IntEnum
 from pathlib import Path
 
-
 JOURNAL_BYTES = 256 << 10
 INLINE_BYTES = 1600  # A segment up to this is in its listing, which still shares a B-tree leaf.
 LISTING_COST = 2048  # About the most bytes of a leaf that a listing takes.

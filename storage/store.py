@@ -130,7 +130,7 @@ class Store:
 
     def prepare(self, traces: Mapping[int, Trace]) -> Entry | None:
         """All the work of a small commit but its writing. It waits for no other thread."""
-        return self._journal and self._journal.entry(traces, self._committed)
+        return journal.entry(traces, self._committed) if (journal := self._journal) else None
 
     def _committed(self, trace_id: int) -> Trace:
         return self._journaled.get(trace_id) or self._listed.get(trace_id, EMPTY)

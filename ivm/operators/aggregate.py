@@ -15,7 +15,7 @@ from ivm.batches.layout import has_equal_forms, keys_at, layout
 from ivm.batches.parts import gathered
 from ivm.batches.pile import Pile, batches_of, whole_keys
 from ivm.batches.zset import Ints, Sizes, Vector, ZSet, from_numbers, nulls, present, spread
-from ivm.operators.accumulators import Change, Collect, accumulator_for
+from ivm.operators.accumulators import Accumulator, Change, Collect, accumulator_for
 from ivm.operators.loops import has_zero, keys_found, new_counts
 from ivm.operators.step import NewTrace, Operator, Step, layout_of, positions_of, without_failed
 from ivm.operators.user_aggregate import UserAggregate
@@ -53,15 +53,13 @@ class Aggregate(Operator):
 
         # A group's row: its keys, each accumulator's columns (the first is its result), and its row count.
         types = [key.type for key in node.keys]
-        self._spans: list[slice] = []
+        self._spans: dict[Accumulator, slice] = {}
         for accumulator in self._accumulators:
-            self._spans.append(slice(len(types), len(types) + len(accumulator.types)))
+            self._spans[accumulator] = slice(len(types), len(types) + len(accumulator.types))
             types += accumulator.types
         self._layout = layout((*types, INT8), keys_at(range(len(node.keys))))
-        failures = [
-            span.stop - 1 for span, each in zip(self._spans, self._accumulators, strict=True) if each.may_fail
-        ]
-        self._shown = [*range(len(node.keys)), *(span.start for span in self._spans), *failures]
+        failures = [span.stop - 1 for each, span in self._spans.items() if each.may_fail]
+        self._shown = [*range(len(node.keys)), *(span.start for span in self._spans.values()), *failures]
         self._output_layout = layout(tuple(column.type for column in node.columns) + (TEXT,) * len(failures))
 
     def changes(self, step: Step) -> Iterator[ZSet]:
@@ -134,14 +132,14 @@ class Aggregate(Operator):
         old, old_groups = self._layout.decode(old_rows), keys_found(starts)
         change = Change(batch, groups, keys, old_groups)
         columns = self._group_keys(step, change, firsts, old)
-        for accumulator, span in zip(self._accumulators, self._spans, strict=True):
+        for accumulator, span in self._spans.items():
             columns += accumulator.update(step, change, old.columns[span])
         sizes = new_counts(count, old.columns[-1], old_groups, groups, batch.weights, (), ())
         new = ZSet.of([*columns, from_numbers(sizes)], self._layout.kinds, count)
         if self._keys and has_zero(sizes):
             # While an update is only half seen, a group with no rows may still have something in its sums.
             alive = sizes != 0
-            for accumulator, span in zip(self._accumulators, self._spans, strict=True):
+            for accumulator, span in self._spans.items():
                 alive |= accumulator.holds_anything(new.columns[span])
             new = new.filter(alive)
         step.state.add(self.trace, Rows.concat([old_rows.negated(), self._layout.encode(new)]))

@@ -18,7 +18,7 @@ from ivm.batches.zset import Ints, Mask, Sizes, ZSet, from_numbers, is_true, nul
 from ivm.catalog import Catalog
 from ivm.expr.evaluate import Evaluator, as_filter, can_raise
 from ivm.expr.nodes import Expr, columns_in
-from ivm.operators.loops import add_weights, pair_up
+from ivm.operators.loops import add_weights, pair_up, products
 from ivm.operators.sieve import Sieve
 from ivm.operators.step import FAIR_PAIRS, NewTrace, Operator, Step, positions_of
 from ivm.plan import nodes
@@ -250,7 +250,8 @@ def _bounded(
 
 
 def beside(left: ZSet, right: ZSet) -> ZSet:
-    return ZSet([*left.columns, *right.columns], [*left.kinds, *right.kinds], left.weights * right.weights)
+    weights = products(left.weights, right.weights)
+    return ZSet([*left.columns, *right.columns], [*left.kinds, *right.kinds], weights)
 
 
 def verdicts(join: JoinKind, rows: ZSet, matched: Mask, other_kinds: Sequence[Kind], is_left: bool) -> ZSet:

@@ -26,6 +26,7 @@ def new_counts(
 def keys_found(starts: Ints) -> Ints:
     """The places of the keys under which a lookup found rows."""
 
+def products(left: Ints, right: Ints) -> Ints: ...
 def count_copies(weights: Ints) -> int:
     """How many rows are inserted or retracted."""
 

@@ -55,11 +55,12 @@ def count_values(cnp.ndarray totals, cnp.ndarray groups, cnp.ndarray weights, co
     cdef Reader values
     cdef Value value
     for place in range(len(columns)):
-        values, weights = values_for(columns[place], kinds[place], weights), weights.copy()
-        weight = ints_of(weights)
+        values, kept = values_for(columns[place], kinds[place], weights), new_ints(count)
+        earlier, weight = weight, ints_of(kept)
         for at in range(count):
             read(&values.source, at, &value)
-            weight[at] *= not value.null
+            weight[at] = 0 if value.null else earlier[at]
+        weights = kept
     for at in range(count):
         total[group[at]] += weight[at]
 
@@ -94,8 +95,28 @@ def keys_found(cnp.ndarray starts):
     return places
 
 
-def count_copies(cnp.ndarray weights):
-    cdef cnp.ndarray packed = cnp.PyArray_FROM_OTF(weights, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
+cdef cnp.ndarray packed_ints(cnp.ndarray numbers):
+    if cnp.PyArray_TYPE(numbers) == cnp.NPY_INT64 and cnp.PyArray_IS_C_CONTIGUOUS(numbers):
+        return numbers
+    return cnp.PyArray_FROM_OTF(numbers, cnp.NPY_INT64, cnp.NPY_ARRAY_IN_ARRAY)
+
+
+def products(cnp.ndarray left not None, cnp.ndarray right not None):
+    if len(left) != len(right):
+        raise ValueError("the vectors differ in length")
+    left, right = packed_ints(left), packed_ints(right)
+    cdef cnp.ndarray result = new_ints(len(left))
+    cdef const int64_t* a = ints_of(left)
+    cdef const int64_t* b = ints_of(right)
+    cdef int64_t* product = ints_of(result)
+    cdef Py_ssize_t at
+    for at in range(len(result)):
+        product[at] = a[at] * b[at]
+    return result
+
+
+def count_copies(cnp.ndarray weights not None):
+    cdef cnp.ndarray packed = packed_ints(weights)
     cdef const int64_t* weight = ints_of(packed)
     cdef uint64_t total = 0
     cdef Py_ssize_t at

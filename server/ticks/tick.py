@@ -49,7 +49,8 @@ class Tick:
     computed = False  # Before it reaches the writer thread,
     prepared: Entry | None = None  # which then may have only this to write.
 
-    def __init__(self) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
         self.changes: Changes = NO_CHANGES
         self.commits: list[Changes] = []  # What those are the sum of.
         self.timers = False  # Some view has work that the clock has given it.
@@ -60,7 +61,7 @@ class Tick:
         self.waiters: list[asyncio.Future[None]] = []
 
     def new_waiter(self) -> asyncio.Future[None]:
-        self.waiters.append(waiter := asyncio.get_running_loop().create_future())
+        self.waiters.append(waiter := self._loop.create_future())
         return waiter
 
     @property

@@ -5,6 +5,7 @@ all its bits inverted if it sorts descending. Floats, numerics and intervals hav
 not identical: a FOLDED field gives those the same bytes, and cannot be decoded.
 """
 
+cimport cython
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memchr, memcpy
@@ -15,9 +16,9 @@ from storage.kernel.buffer cimport (
 )
 from storage.kernel.columns cimport (
     BYTES, FLOAT64, FREE, INT64, MAX_SCALE, NUMERIC, NUMERIC_ROOM, TEXT,
-    Builder, Reader, Sink, Source, Value, builder, print_scaled, read, reader, write,
+    Builder, Reader, Sink, Source, Value, as_object, builder, print_scaled, read, reader, write,
 )
-from storage.kernel.memory cimport Memory
+from storage.kernel.memory cimport Memory, room
 from storage.kernel.rows cimport Row, Rows, ints_of, packed_rows
 
 cdef enum:
@@ -26,6 +27,7 @@ cdef enum:
     LARGE_INT = 0xF0  # Plus the number of bytes that follow.
     NEGATIVE_INT = 0x10  # Minus the number of bytes that follow.
     PRESENT = 0x01
+    FIRST_BYTES = 200
     MAX_ROW_BYTES = 1 << 30
 
 cdef enum:  # The first byte of a folded numeric.
@@ -289,6 +291,7 @@ cdef inline void get_field(Input* source, const Field* field, Value* value, Buff
         get_span(source, 16, value, scratch)
 
 
+@cython.final
 cdef class Codec:
     cdef Memory table
     cdef const Field* fields
@@ -308,8 +311,8 @@ cdef class Codec:
     def encode(self, columns, cnp.ndarray weights):
         cdef const int64_t* weight = ints_of(weights)
         cdef Py_ssize_t count = len(weights), index
-        cdef Memory sources = Memory.__new__(Memory)
-        cdef Memory table = Memory.__new__(Memory), data = Memory.__new__(Memory)
+        cdef Memory sources = room(self.count * sizeof(Source))
+        cdef Memory table = room(count * sizeof(Row)), data = room(FIRST_BYTES)
         cdef list readers = []
         cdef Reader column
         cdef int at
@@ -319,8 +322,6 @@ cdef class Codec:
                 raise ValueError("the columns and the weights differ in length")
             readers.append(column)
             append(&sources.buffer, &column.source, sizeof(Source))
-        sources.check()
-        reserve(&table.buffer, count * sizeof(Row))
         cdef Buffer* out = &data.buffer
         cdef size_t start = 0
         cdef bint has_nul = False, too_large = False
@@ -347,40 +348,63 @@ cdef class Codec:
         return packed_rows(table, data, False)
 
     def decode(self, Rows rows not None, wanted, bint as_lists):
-        cdef list builders = [None] * self.count
-        cdef Memory sinks = Memory.__new__(Memory), scratch = Memory.__new__(Memory)
+        cdef list columns = [None] * self.count
         cdef int at, needed = 0
-        cdef Sink* sink
         for at in wanted:
             if not 0 <= at < self.count or self.fields[at].folded:
                 raise ValueError(f"field {at} cannot be decoded")
-            builders[at] = builder(self.fields[at].kind, rows.count)
+            columns[at] = [] if as_lists else builder(self.fields[at].kind, rows.count)
             needed = max(needed, at + 1)
-        for at in range(needed):
-            sink = NULL if builders[at] is None else &(<Builder>builders[at]).sink
-            append(&sinks.buffer, &sink, sizeof(Sink*))
-        sinks.check()
+        cdef Memory scratch = room(0)
+        if as_lists:
+            broken = self.fill_lists(rows, columns, needed, &scratch.buffer)
+        else:
+            broken = self.fill_builders(rows, columns, needed, &scratch.buffer)
+        scratch.check()
+        if broken:
+            raise ValueError("a stored row does not match its layout")
+        return [columns[at] if as_lists else (<Builder>columns[at]).array() for at in wanted]
+
+    cdef inline void get(self, Input* source, int at, Value* value, Buffer* scratch) noexcept nogil:
+        if self.widened and source.at == source.end:
+            value.null = True
+        else:
+            get_field(source, self.fields + at, value, scratch)
+
+    cdef bint fill_lists(self, Rows rows, list lists, int needed, Buffer* scratch) except -1:
+        """Returns whether a row is broken, as `fill_builders` does."""
         cdef Input source = Input(NULL, NULL, 0, False)
         cdef Py_ssize_t index
         cdef Value value
+        cdef int at
+        for index in range(rows.count):
+            source.at = rows.rows[index].data
+            source.end = source.at + rows.rows[index].size
+            for at in range(needed):
+                self.get(&source, at, &value, scratch)
+                if lists[at] is not None and not source.broken:
+                    (<list>lists[at]).append(as_object(self.fields[at].kind, &value))
+        return source.broken
+
+    cdef bint fill_builders(self, Rows rows, list builders, int needed, Buffer* scratch) except -1:
+        cdef Memory sinks = room(needed * sizeof(Sink*))
+        cdef Sink* sink
+        cdef Py_ssize_t index
+        cdef Value value
+        cdef int at
+        for at in range(needed):
+            (<Sink**>sinks.buffer.data)[at] = NULL if builders[at] is None else &(<Builder>builders[at]).sink
+        cdef Input source = Input(NULL, NULL, 0, False)
         thread = drop_gil(rows.count)
         for index in range(rows.count):
             source.at = rows.rows[index].data
             source.end = source.at + rows.rows[index].size
             for at in range(needed):
-                if self.widened and source.at == source.end:
-                    value.null = True
-                else:
-                    get_field(&source, self.fields + at, &value, &scratch.buffer)
+                self.get(&source, at, &value, scratch)
                 sink = (<Sink**>sinks.buffer.data)[at]
                 if sink != NULL and not source.broken:
                     write(sink, &value)
                     if index + 1 == SAMPLE_ROWS and sink.offsets.size:
                         reserve_by_sample(sink.data, rows.count - SAMPLE_ROWS)
         take_gil(thread)
-        scratch.check()
-        if source.broken:
-            raise ValueError("a stored row does not match its layout")
-        if as_lists:
-            return [(<Builder>builders[at]).values() for at in wanted]
-        return [(<Builder>builders[at]).array() for at in wanted]
+        return source.broken

@@ -69,6 +69,7 @@ cdef class Builder:
     cdef list values(self)
 
 
+cdef object as_object(int kind, const Value* value)
 cdef Reader reader(object vector, int kind)
 cdef Builder builder(int kind, size_t capacity)
 cdef void write(Sink* sink, const Value* value) noexcept nogil

@@ -8,6 +8,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from storage.kernel.buffer cimport append, drop_gil, reserve, take_gil
+from storage.kernel.memory cimport room
 
 import pyarrow as pa
 
@@ -109,6 +110,7 @@ cdef object as_object(int kind, const Value* value):
     return PyBytes_FromStringAndSize(<const char*>value.data, value.size)
 
 
+@cython.no_gc
 @cython.freelist(32)
 cdef class Reader:
     pass
@@ -125,9 +127,7 @@ cdef Reader reader(object vector, int kind):
     cdef Py_ssize_t at
     self.owner, self.count, self.source.kind = vector, len(vector), kind
     if type(vector) is list:
-        self.converted = Memory.__new__(Memory)
-        reserve(&self.converted.buffer, self.count * sizeof(Value))
-        self.converted.check()
+        self.converted = room(self.count * sizeof(Value))
         self.source.values = <Value*>self.converted.buffer.data
         for at in range(self.count):
             from_object(kind, (<list>vector)[at], <Value*>self.source.values + at)
@@ -217,9 +217,7 @@ cdef void write(Sink* sink, const Value* value) noexcept nogil:
 
 
 cdef Memory filled(size_t size, int byte):
-    cdef Memory memory = Memory.__new__(Memory)
-    reserve(&memory.buffer, size)
-    memory.check()
+    cdef Memory memory = room(size)
     memset(memory.buffer.data, byte, size)
     memory.buffer.size = size
     return memory
@@ -229,7 +227,7 @@ cdef Builder builder(int kind, size_t capacity):
     cdef Builder self = Builder.__new__(Builder)
     self.validity = filled((capacity + 7) // 8, 0xFF)
     self.data = filled((capacity + 7) // 8 if kind == BOOL else capacity * WIDTHS[kind], 0)
-    self.offsets = Memory.__new__(Memory)
+    self.offsets = room(0)
     self.sink = Sink(kind, NO_SCALE, 0, 0, &self.validity.buffer, &self.data.buffer, &self.offsets.buffer)
     if has_offsets(&self.sink):
         reserve(self.sink.offsets, 8 * (capacity + 1))
@@ -237,6 +235,7 @@ cdef Builder builder(int kind, size_t capacity):
     return self
 
 
+@cython.no_gc
 @cython.freelist(32)
 cdef class Builder:
     cdef object array(self):

@@ -2,9 +2,10 @@
 
 cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free
 
-from storage.kernel.buffer cimport reserve
+from storage.kernel.buffer cimport leading_zeros, reserve
 
 # By default glibc hands each batch's buffers back to the system, and faulting them in again costs more than
 # filling them does. One arena lets every thread reuse what another freed.
@@ -39,12 +40,31 @@ cdef extern from *:
     #else
     static long long resident_bytes(int of_files) { return 0; }
     #endif
+
+    #ifdef __SANITIZE_ADDRESS__
+    #define KEEPS_BLOCKS 0
+    #else
+    #define KEEPS_BLOCKS 1
+    #endif
     """
+    bint KEEPS_BLOCKS  # A sanitizer must see each buffer's true size and end.
     long long resident_bytes(bint of_files)
     void keep_freed_memory()
     void trim_freed_memory() nogil
 
 keep_freed_memory()
+
+# A one-row write goes through two hundred small buffers, and malloc would take a twentieth of its time.
+cdef enum:
+    LEAST_BITS = 6
+    MOST_BITS = 11
+    SHELF_BLOCKS = 32
+
+cdef struct Shelf:
+    int count
+    uint8_t* blocks[SHELF_BLOCKS]
+
+cdef Shelf[MOST_BITS + 1] shelves  # Each holds spare blocks of a power of two bytes. The GIL guards them.
 
 
 def used():
@@ -60,7 +80,7 @@ def release_freed_memory():
         trim_freed_memory()
 
 
-@cython.freelist(32)
+@cython.freelist(64)
 cdef class Memory:
     cdef int check(self) except -1:
         if self.buffer.failed or not reserve(&self.buffer, 0):
@@ -72,4 +92,23 @@ cdef class Memory:
         PyBuffer_FillInfo(view, self, self.buffer.data, self.buffer.size, True, flags)
 
     def __dealloc__(self):
-        free(self.buffer.data)
+        cdef int bits = 63 - leading_zeros(self.buffer.capacity | 1)
+        if KEEPS_BLOCKS and LEAST_BITS <= bits <= MOST_BITS and shelves[bits].count < SHELF_BLOCKS:
+            shelves[bits].blocks[shelves[bits].count] = self.buffer.data
+            shelves[bits].count += 1
+        else:
+            free(self.buffer.data)
+
+
+cdef Memory room(size_t size):
+    """Empty, with room for this many bytes."""
+    cdef Memory memory = Memory.__new__(Memory)
+    cdef int bits = max(64 - leading_zeros(size | 1), <int>LEAST_BITS)
+    if KEEPS_BLOCKS and bits <= MOST_BITS:
+        size = (1 << bits) - 1
+        if shelves[bits].count:
+            shelves[bits].count -= 1
+            memory.buffer.data, memory.buffer.capacity = shelves[bits].blocks[shelves[bits].count], size + 1
+    if not reserve(&memory.buffer, size):
+        raise MemoryError
+    return memory

@@ -19,7 +19,7 @@ def small_difference(
 ) -> tuple[list[tuple[bytes, int, int]], int, int] | None:
     """The rows of `later` minus `earlier`; then the segments, and their bytes, of the runs that are new.
 
-    None if the runs that they do not share take more than `max_bytes`, or there may be over `max_rows`.
+    None if the runs that they do not share take more than `max_bytes`, or there are over `max_rows`.
     """
 
 def lookup(

@@ -3,20 +3,24 @@
 Rows are read in place and copied out, so no result points into the memory map.
 """
 
+cimport cython
 cimport numpy as cnp
 from cpython.pystate cimport PyThreadState
 from cpython.ref cimport PyObject
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free
+from libc.string cimport memset
 
 from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, take_gil
 from storage.kernel.cursor cimport Cursor, Key, advance, enter, may_hold, order_of, retreat, seek
-from storage.kernel.memory cimport Memory
-from storage.kernel.rows cimport Row, Rows, ints_of, new_ints, packed_rows
+from storage.kernel.memory cimport Memory, room
+from storage.kernel.rows cimport Row, Rows, ints_of, new_ints, packed_rows, sum_of
 from storage.kernel.segment cimport Run, count_one, reading_epoch
 
 cdef enum:
     LONG_STRETCH = 32  # Of cancelled rows.
+    FIRST_BYTES = 200
+    FEW_ROWS = 256
 
 cdef struct Effort:
     int64_t rows  # Read so far, cancelled ones too. A long one counts as several.
@@ -110,6 +114,8 @@ cdef inline void open_prefix(Merge* merge, Key prefix, size_t key_size, bint fil
             enqueue(merge, merge.cursors + at)
 
 
+@cython.no_gc
+@cython.freelist(8)
 cdef class Reading:
     """The cursors of one call, and what it has copied out."""
 
@@ -117,18 +123,16 @@ cdef class Reading:
     cdef Effort effort
     cdef list errors
     cdef object held
-    cdef Memory table, data
+    cdef Memory cursors, table, data
 
     def __cinit__(self, tuple runs not None, tuple negated not None):
         cdef Cursor* cursor
         cdef Run run
         cdef Py_ssize_t count = len(runs) + len(negated)
         self.errors, self.held = [], (runs, negated, reading_epoch())
-        self.table, self.data = Memory.__new__(Memory), Memory.__new__(Memory)
-        self.data.check()
-        self.merge.cursors = <Cursor*>calloc(count + 1, sizeof(Cursor) + sizeof(Cursor*))
-        if self.merge.cursors == NULL:
-            raise MemoryError
+        self.table, self.data = room(FIRST_BYTES), room(FIRST_BYTES)
+        self.cursors = room(count * (sizeof(Cursor) + sizeof(Cursor*)))
+        self.merge.cursors = <Cursor*>memset(self.cursors.buffer.data, 0, count * sizeof(Cursor))
         self.merge.effort, self.merge.subtracts = &self.effort, len(negated) > 0
         self.merge.queue = <Cursor**>(self.merge.cursors + count)
         for run in runs + negated:
@@ -141,7 +145,6 @@ cdef class Reading:
         cdef Py_ssize_t at
         for at in range(self.merge.count):
             free(self.merge.cursors[at].scratch.data)
-        free(self.merge.cursors)
 
     cdef Rows rows(self):
         if self.errors:
@@ -167,11 +170,17 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
     return reading.rows(), merge.queued > 0
 
 
-def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t max_bytes, max_rows):
+cdef bint is_one_tiny_run(tuple runs):
+    cdef Run run = runs[0] if len(runs) == 1 else None
+    return run is not None and run.count == 1 and run.rows < FEW_ROWS and run.shapes[0].base != NULL
+
+
+def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t max_bytes, Py_ssize_t max_rows):
     cdef tuple gained = tuple([each for each in later if each not in earlier])
     cdef tuple lost = tuple([each for each in earlier if each not in later])
     cdef Py_ssize_t segments = 0, size = 0
     cdef Run run
+    cdef Rows rows
     for run in gained:
         segments += run.count
         size += run.size
@@ -180,8 +189,11 @@ def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t ma
         max_bytes -= run.size
     if max_bytes < 0:
         return None
-    rows, more = scan(gained, lost, b"", None, max_rows, INT64_MAX)
-    return None if more and len(rows) == max_rows else ([rows[at] for at in range(len(rows))], segments, size)
+    if is_one_tiny_run(gained) and is_one_tiny_run(lost):
+        rows = sum_of((<Run>gained[0]).in_place(), (<Run>lost[0]).in_place(), -1)
+    else:
+        rows = scan(gained, lost, b"", None, max_rows + 1, INT64_MAX)[0]
+    return None if rows.count > max_rows else ([rows[at] for at in range(rows.count)], segments, size)
 
 
 def lookup(

@@ -3,7 +3,8 @@
 cimport cython
 from libc.string cimport memcpy, memset
 
-from storage.kernel.buffer cimport append, compare, drop_gil, hash_bytes, reserve, take_gil
+from storage.kernel.buffer cimport append, compare, drop_gil, hash_bytes, take_gil
+from storage.kernel.memory cimport room
 from storage.kernel.sort cimport sort_rows
 
 cnp.import_array()
@@ -19,13 +20,6 @@ cdef int64_t* ints_of(cnp.ndarray array) except NULL:
     if not cnp.PyArray_IS_C_CONTIGUOUS(array):
         raise TypeError("expected a contiguous vector")
     return <int64_t*>cnp.PyArray_DATA(array)
-
-
-cdef Memory room(size_t size):
-    cdef Memory memory = Memory.__new__(Memory)
-    reserve(&memory.buffer, size)
-    memory.check()
-    return memory
 
 
 cdef Rows new_rows(Py_ssize_t capacity, object owner, bint consolidated):
@@ -51,6 +45,27 @@ cdef Rows packed_rows(Memory table, Memory data, bint consolidated):
     return self
 
 
+cdef Rows sum_of(Rows left, Rows right, int sign):
+    """Both are consolidated, and so is left + sign * right."""
+    cdef Rows total = new_rows(left.count + right.count, (left.owner, right.owner), True)
+    cdef const Row* a = left.rows
+    cdef const Row* b = right.rows
+    cdef const Row* a_end = a + left.count
+    cdef const Row* b_end = b + right.count
+    cdef Row* out = total.rows
+    cdef int order
+    while a < a_end or b < b_end:
+        order = 1 if a == a_end else -1 if b == b_end else compare(a.data, a.size, b.data, b.size)
+        out[0] = a[0] if order <= 0 else Row(b.data, b.size, b.key_size, 0)
+        if order >= 0:
+            out.weight += sign * b.weight
+            b += 1
+        a += order <= 0
+        out += out.weight != 0
+    total.count = out - total.rows
+    return total
+
+
 cdef inline bint same_key(const Row* a, const Row* b) noexcept nogil:
     return a.key_size == b.key_size and compare(a.data, a.key_size, b.data, b.key_size) == 0
 
@@ -73,6 +88,8 @@ cdef size_t number_keys(
     return found
 
 
+@cython.final
+@cython.no_gc
 @cython.freelist(32)
 cdef class Rows:
     @staticmethod
@@ -185,7 +202,7 @@ cdef class Rows:
         result.rows, result.count = self.rows + start, stop - start
         return result
 
-    def consolidate(self):
+    cpdef Rows consolidate(self):
         if self.consolidated:
             return self
         cdef Rows result = new_rows(self.count, self.owner, True)

@@ -2,6 +2,7 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from storage.kernel.memory cimport Memory
+from storage.kernel.rows cimport Rows
 
 cdef extern from * nogil:
     """
@@ -70,6 +71,7 @@ cdef class Run:
     cdef readonly int64_t weight
     cdef readonly Py_ssize_t rows, retractions, size
     cdef readonly bytes first, last
+    cpdef Rows in_place(self)
 
 
 cdef object reading_epoch()

@@ -13,7 +13,8 @@ from posix.unistd cimport _SC_PAGESIZE, sysconf
 
 from storage.kernel.buffer cimport Buffer, append, compare, drop_gil, hash_bytes, reserve, take_gil
 from storage.kernel.checksum cimport TRAILER_BYTES, is_intact
-from storage.kernel.rows cimport Row, Rows, new_rows
+from storage.kernel.memory cimport room
+from storage.kernel.rows cimport Row, Rows, new_rows, sum_of
 
 cdef enum:
     FEW_ROWS = 64
@@ -160,11 +161,10 @@ cdef class Segment:
         if not rows.consolidated or not rows.count or not limit:
             raise ValueError("a segment needs consolidated rows")
         cdef Segment self = Segment.__new__(Segment)
-        cdef Memory data = Memory.__new__(Memory), fences = Memory.__new__(Memory)
-        cdef Buffer* out = &data.buffer
         cdef size_t at, expected = min(<size_t>rows.count * (rows.rows[0].size + 6), limit)
+        cdef Memory data = room(expected + expected // 8 + MAX_HEADER + FENCE_BYTES), fences = room(0)
+        cdef Buffer* out = &data.buffer
         thread = drop_gil(rows.count)
-        reserve(out, expected + expected // 8)
         cdef size_t count = write_rows(rows.rows, rows.count, limit, out, &fences.buffer)
         self.shape.rows_end = out.size
         append_zeros(out, -out.size % FENCE_BYTES)
@@ -278,7 +278,7 @@ cdef class Run:
     def __init__(self, segments):
         cdef Segment segment
         cdef Shape* shape
-        self.segments, self.table = tuple(segments), Memory.__new__(Memory)
+        self.segments, self.table = tuple(segments), room(0)
         if not self.segments:
             raise ValueError("a run needs a segment")
         for segment in self.segments:
@@ -315,11 +315,12 @@ cdef class Run:
         cdef Py_ssize_t kept = len(runs)
         if kept and rows.count < FEW_ROWS and (<Run?>runs[kept - 1]).size < tiny:
             kept -= 1
-            rows = Rows.concat(((<Run>runs[kept]).in_place(), rows))
-        rows = rows.consolidate()
+            rows = sum_of((<Run>runs[kept]).in_place(), rows.consolidate(), 1)
+        else:
+            rows = rows.consolidate()
         return runs[:kept] + (Run.of(rows, limit),) if rows.count else runs[:kept]
 
-    def in_place(self):
+    cpdef Rows in_place(self):
         cdef list owners = []
         cdef Rows rows = new_rows(self.rows, owners, True)
         cdef Segment segment

@@ -8,7 +8,7 @@ from itertools import count
 import lmdb
 from psycopg.errors import IoError
 
-import storage.store
+import storage.journal
 from storage.store import Store
 from storage.trace import Sizes
 from tests.support.server import FORK, Server
@@ -67,7 +67,7 @@ def inject(step):
         store._env = Faulty(store._env, step)
 
     Store.__init__, Sizes.spill_bytes = open_faulty, 1000
-    storage.store._COMPARED_BYTES = 1000  # The journal's failures have tests of their own.
+    storage.journal._COMPARED_BYTES = 1000  # The journal's failures have tests of their own.
 
 
 def fail(countdown, committed=False):

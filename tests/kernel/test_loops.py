@@ -68,6 +68,8 @@ def test_loops_over_integers(seed):
     starts = [0, *sorted(map(abs, numbers))]
     assert loops.count_copies(ints(numbers)) == sum(map(abs, numbers))
     assert loops.count_copies(ints(numbers)[::2]) == sum(map(abs, numbers[::2]))
+    products = loops.products(ints(numbers), ints(numbers)[::-1])
+    assert products.tolist() == [numbers[at] * numbers[~at] for at in range(seed)]
     assert loops.has_zero(ints(numbers)) == (0 in numbers)
     assert loops.keys_found(ints(starts)).tolist() == [
         at for at in range(seed) if starts[at] < starts[at + 1]

@@ -197,6 +197,16 @@ def test_no_commit_is_journaled_under_a_mark_that_lmdb_may_have_replaced(store, 
     assert found_in(crashed(store)) == both(b"a/")
 
 
+@pytest.mark.parametrize("counters", [None, {"time": 2}], ids=["to the journal", "to LMDB"])
+def test_a_prepared_commit_is_refused_once_another_has_come_first(store, counters):
+    early = store.prepare({1: EMPTY.add(rows_of([(b"early/", 1)]))})
+    store.commit(dict.fromkeys((1, 2), EMPTY.add(rows_of([(b"a/", 1)]))), counters)
+    assert not store.commit_prepared(early)
+    assert state(store) == found_in(crashed(store)) == both(b"a/")
+    assert store.commit_prepared(store.prepare({1: EMPTY, 2: EMPTY}))
+    assert state(store) == found_in(crashed(store)) == {}
+
+
 def test_a_small_commit_does_not_wait_for_a_spill(store, monkeypatch):
     def commit_meanwhile(*arguments, usual=store._extent_of):
         in_background(add, store, b"b/").result(60)
