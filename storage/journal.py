@@ -89,22 +89,27 @@ class Journal:
         fits = room >= 0 and place + len(record) <= self._size
         return Entry(traces, mark, place, record, room) if fits else None
 
-    def append(self, entry: Entry) -> bool:
-        """Returns whether it is durable. After a failed write it takes no more until it is restarted."""
+    def append(self, entry: Entry, committed: dict[int, Trace]) -> bool:
+        """Returns whether it is durable, and so in `committed`.
+
+        After a failed write it takes no more until it is restarted.
+        """
         mark, place, record = entry.mark, entry.place, entry.record
         if mark != self._mark or place != self._end:  # Another commit has come between.
             return False
         self._mark = NO_MARK
         try:
             if os.pwrite(self._file, record, place) < len(record):
-                return False
+                raise OSError("the write was cut short")
             if sys.platform == "darwin":
                 fcntl.fcntl(self._file, fcntl.F_FULLFSYNC)
         except OSError:
             with suppress(OSError):  # It may be whole all the same, and LMDB may refuse the commit too.
                 os.pwrite(self._file, bytes(len(mark)), place)
             return False
-        self._end, self._room = place + len(record), entry.room
+        committed.update(entry.traces)
+        self._room = entry.room
+        self._end = place + len(record)  # After those, so that an entry for this place is made from them.
         self._mark = mark
         return True
 

@@ -138,10 +138,7 @@ class Store:
     def commit_prepared(self, entry: Entry) -> bool:
         """If it returns False, nothing is committed, and `commit` may still succeed."""
         with self._committing:
-            if self._journal is None or not self._journal.append(entry):
-                return False
-            self._journaled.update(entry.traces)
-            return True
+            return self._journal is not None and self._journal.append(entry, self._journaled)
 
     def commit(
         self,

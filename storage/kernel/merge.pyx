@@ -20,7 +20,7 @@ from storage.kernel.segment cimport Run, count_one, reading_epoch
 cdef enum:
     LONG_STRETCH = 32  # Of cancelled rows.
     FIRST_BYTES = 200
-    FEW_ROWS = 256
+    FEW_BYTES = 16 << 10  # The store leaves such a segment in memory, so no other thread can move it.
 
 cdef struct Effort:
     int64_t rows  # Read so far, cancelled ones too. A long one counts as several.
@@ -172,7 +172,7 @@ def scan(tuple runs, tuple negated, bytes start not None, bytes stop, int64_t ma
 
 cdef bint is_one_tiny_run(tuple runs):
     cdef Run run = runs[0] if len(runs) == 1 else None
-    return run is not None and run.count == 1 and run.rows < FEW_ROWS and run.shapes[0].base != NULL
+    return run is not None and run.count == 1 and run.size < FEW_BYTES and run.shapes[0].base != NULL
 
 
 def small_difference(tuple later not None, tuple earlier not None, Py_ssize_t max_bytes, Py_ssize_t max_rows):

@@ -1,8 +1,10 @@
 """Small commits: what a crash leaves of them, whatever happens to the journal."""
 
 import errno
+import gc
 import os
 import shutil
+import sys
 from contextlib import closing, contextmanager
 from itertools import count
 from random import Random
@@ -176,9 +178,12 @@ class FailingLmdb:
         raise lmdb.Error("Input/output error")
 
 
-def test_a_commit_that_both_fail_does_not_return_after_a_crash(store, monkeypatch):
+@pytest.mark.parametrize("short", [False, True], ids=["an error", "short of what was there already"])
+def test_a_commit_that_both_fail_does_not_return_after_a_crash(store, monkeypatch, short):
     def fail(file, data, place, write=os.pwrite):
-        write(file, data, place)
+        written = write(file, data, place)
+        if short:
+            return written - 1
         raise OSError(errno.EIO, "Input/output error")
 
     add(store, b"a/")
@@ -205,6 +210,54 @@ def test_a_prepared_commit_is_refused_once_another_has_come_first(store, counter
     assert state(store) == found_in(crashed(store)) == both(b"a/")
     assert store.commit_prepared(store.prepare({1: EMPTY, 2: EMPTY}))
     assert state(store) == found_in(crashed(store)) == {}
+
+
+@pytest.mark.parametrize("counters", [None, {"time": 2}], ids=["to the journal", "to LMDB"])
+def test_a_commit_may_be_prepared_at_any_line_of_another(store, counters):
+    def prepare_at_one(frame, event, argument):
+        if next(countdown) == 0:
+            entries.append(store.prepare({1: EMPTY.add(rows_of([(b"second/", 1)]))}))
+        return prepare_at_one
+
+    for line in count():
+        store.commit({1: EMPTY}, {"time": 1})
+        first, countdown, entries = EMPTY.add(rows_of([(b"first/", 1)])), count(line, -1), []
+        sys.settrace(prepare_at_one)
+        try:
+            store.commit({1: first}, counters)
+        finally:
+            sys.settrace(None)
+        if not entries:
+            break
+        if entries[0] and store.commit_prepared(entries[0]):
+            assert state(store) == found_in(crashed(store)) == {1: {b"second/": 1}}
+
+
+@pytest.mark.parametrize("size", [100, 3000, 40_000])
+def test_a_segment_may_be_spilled_while_a_commit_is_prepared(store, size):
+    """Python 3.11 collects garbage inside a kernel, and a finalizer then lets other threads run."""
+
+    def spill_at_one(phase, _):
+        if phase == "stop":
+            if next(countdown) == 0:
+                store.spill([*earlier.segments(), *later.segments()])
+            hoard.extend([] for _ in range(100))  # A list that is reused would start no collection.
+
+    usual = gc.get_threshold()
+    for collection in range(20):
+        earlier, later = (EMPTY.add(rows_of([(key + bytes(size), 1)])) for key in (b"a/", b"b/"))
+        store.commit({1: EMPTY}, {"time": 1})
+        store.commit({1: earlier})
+        countdown, hoard = count(collection, -1), []
+        gc.callbacks.append(spill_at_one)
+        gc.set_threshold(1)
+        try:
+            entry = store.prepare({1: later})
+        finally:
+            gc.set_threshold(*usual)
+            gc.callbacks.remove(spill_at_one)
+        assert store.commit_prepared(entry)
+        assert found_in(crashed(store)) == {1: contents(later)}
 
 
 def test_a_small_commit_does_not_wait_for_a_spill(store, monkeypatch):
