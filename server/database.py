@@ -1,7 +1,8 @@
 """The database: its latest snapshot, and the queue of ticks that leads to the next.
 
-Everything here happens on the event loop, apart from `_write` and `_commit`. One tick runs at a time, and the
-commits that arrive meanwhile share the next, so the busier the server is, the less each commit costs.
+Everything here happens on the event loop, apart from `_write`, `_commit` and at times `_count`. One tick runs
+at a time, and the commits that arrive meanwhile share the next, so the busier the server is, the less each
+commit costs.
 """
 
 from __future__ import annotations
@@ -84,7 +85,9 @@ class Database:
         self.locks = Locks()
         self.pools = Pools(self)
         self.fills = Fills()
-        self.statistics = Statistics()
+        self._statistics = Statistics()
+        self._uncounted: tuple[Tick, float] | None = None  # With when it was published.
+        self._counting = threading.Lock()
         self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
         self.feed_workers = Workers(store.spill, _FEED_THREADS, refuses=False)
@@ -127,6 +130,13 @@ class Database:
     def last_loss(self) -> SqlError:
         """A new one each time: once raised, it would hold on to the refused rows through its frames."""
         return SqlError(self._loss.state, self._loss.message, hint=self._loss.hint)
+
+    @property
+    def statistics(self) -> Statistics:
+        """Any thread may ask. A writer's next statement can come before its tick's turn to be counted."""
+        if self._uncounted is not None:
+            self._count()
+        return self._statistics
 
     @staticmethod
     def now() -> int:
@@ -235,7 +245,7 @@ class Database:
         if not tick.looks_small:
             return False
         try:
-            tick.compute(Allowance(_INLINE_TICK_ROWS), self.statistics.meter_for_small(tick), None)
+            tick.compute(Allowance(_INLINE_TICK_ROWS), self._statistics.meter_for_small(tick), None)
         except TooMuchWork:
             return False
         return True
@@ -276,21 +286,26 @@ class Database:
         self._compactor.consider(tick.written)
         self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
         self.connectors.follow(tick.after.catalog, tick.logs.counts)
-        if tick.changes.entries:
-            self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
-        for waiter in tick.waiters:
-            waiter.set_result(None)
-        self._loop.call_soon(self._count, tick)
-        if self._ticks:
-            self._loop.call_soon(self._gather, None, _GATHERING_TURNS)
-
-    def _count(self, tick: Tick) -> None:
-        """Once its writers have their answers. What the tick replaced is freed only then, too."""
-        self.statistics.note(tick)
+        self._uncounted = tick, time.perf_counter()
         if tick.changes.entries:
             self.statistics.forget_dropped(
                 tick.after.catalog, {fill.view.id for fill in self.fills.current()}
             )
+            self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
+        for waiter in tick.waiters:
+            waiter.set_result(None)
+        self._loop.call_soon(self._count)
+        if self._ticks:
+            self._loop.call_soon(self._gather, None, _GATHERING_TURNS)
+
+    def _count(self) -> None:
+        """Once its writers have their answers. What the tick replaced is freed only then, too."""
+        with self._counting:
+            if self._uncounted is not None:
+                tick, published = self._uncounted
+                tick.started += time.perf_counter() - published  # What ran meanwhile is no part of its time.
+                self._statistics.note(tick)
+                self._uncounted = None
 
     def _gather(self, accepted: int | None, turns: int) -> None:
         """Starts the next tick once a turn of the loop has brought it nothing more.
@@ -310,7 +325,7 @@ class Database:
             self._loss = storage_error(failure)
         else:
             self._loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
-        self.statistics.failed_ticks += 1
+        self._statistics.failed_ticks += 1
         self.changelogs.abandon()
         lost = [self._ticks.popleft()]
         if lost[0].changes is not NO_CHANGES:
