@@ -15,6 +15,7 @@ from tests.random_queries.generator import Generator, numbered
 from tests.soak.clients import Follower
 from tests.support.compare import outcome
 
+MOST_ROWS = 3000  # In a view. With tiny sizes, reading many more takes long enough to pass for a stall.
 ALARMS = """
 CREATE FUNCTION alarms(t TABLE) RETURNS TABLE (id int, place int) LANGUAGE python AS $$
 from datetime import timedelta
@@ -50,6 +51,11 @@ def random_views(db, steps=60):
                 _redefine(db, g, views, followers)
             else:
                 db.change(*(scenario.draw_statement(g) for _ in range(g.choice([1, 1, 2, 4]))))
+            if any(
+                outcome(db.postgres, f"SELECT 1 FROM {name} OFFSET {MOST_ROWS} LIMIT 1").rows
+                for name in views
+            ):
+                break
             for name in g.some([*views, *scenario.TABLES], 2, 3):
                 want = db.compare(name)
                 if name in followers:
