@@ -239,6 +239,8 @@ class Conversation:
                 f'{supplied}, but prepared statement "{decode_text(statement_name)}" requires {required}'
             )
             raise SqlError(SqlState.PROTOCOL_VIOLATION, message)
+        if plan is None and self._block.failed:
+            raise in_failed_block()
         if name in self._portals.by_name:
             self._portals.claim(name)
         if plan is None:

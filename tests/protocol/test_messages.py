@@ -152,6 +152,13 @@ SEQUENCES = {
         parse(ROWS, "s") + run("BEGIN") + run("SELECT nope") + SYNC,
         *(each + SYNC for each in (parse(ROWS), bind(statement="s"), describe("S", "s"), run("COMMIT"))),
     ],
+    "empty queries in a failed block": [
+        run("BEGIN") + parse("", "s") + bind(statement="s", portal="p") + run("SELECT nope") + SYNC,
+        query(""),
+        *(each + SYNC for each in (run(""), bind(statement="s"), describe("S", "s"), describe("P", "p"))),
+        execute("p") + SYNC,
+        query("ROLLBACK"),
+    ],
     "a statement follows its table": [
         parse("SELECT * FROM t", "s") + SYNC,
         query("DROP TABLE t; CREATE TABLE t (id int, note text); INSERT INTO t VALUES (9)"),
