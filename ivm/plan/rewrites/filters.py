@@ -3,6 +3,7 @@
 A conjunct that cannot fail goes as far down as its columns allow. One that can fail must meet no row that
 it would not have met: it passes only nodes that discard nothing, and never overtakes an earlier conjunct.
 A copy of it that lets failing rows through goes below a join instead, so the join still stores few rows.
+Such a copy also goes below a set-returning call that can fail, which the conjunct may be there to guard.
 """
 
 from __future__ import annotations
@@ -31,14 +32,15 @@ from ivm.plan.nodes import (
     Window,
     Windows,
 )
-from ivm.plan.properties import equated_columns
+from ivm.plan.properties import can_fail, equated_columns, exactly_one_row
 from ivm.plan.restrictions import restriction
 from ivm.plan.rewrites.context import Context
 from ivm.plan.rewrites.implied import carry_over, confine, factor
 from ivm.plan.rewrites.projects import can_inline
-from ivm.plan.scalars import Conjunct, conjuncts, connect, filtered, negate, substitute
+from ivm.plan.scalars import Conjunct, conjuncts, connect, filtered, may_fail, negate, substitute
+from ivm.plan.time.now import reads_clock
 from ivm.plan.time.shapes import WindowKind
-from ivm.plan.tree import extend, map_children
+from ivm.plan.tree import extend, map_children, nodes
 from ivm.types import BOOL
 
 Conjuncts = list[Conjunct]
@@ -77,6 +79,8 @@ class _Pushdown:
                 down = _substituted(down, values)
             case Expand():
                 down, pending = _split(pending, _within(plan.input.columns))
+                if any(map(may_fail, plan.calls)):
+                    down += confine(filter(_is_timeless, pending), set(plan.input.columns))
             case Aggregate(keys=(_, *_)):
                 down, pending = _split(pending, _within(plan.keys))
             case Windows(shape=shape):
@@ -124,6 +128,8 @@ class _Pushdown:
         to_right: Conjuncts = []
         if isinstance(join, Apply):
             left = self.push(join.left, to_left)
+            if _may_need_guarding(join):
+                to_right, pending = _split(pending, _within(join.right.columns))
         else:
             to_right, rest = _split(_factored(join.condition), _within(join.right.columns))
             if join.kind is JoinKind.SEMI:
@@ -143,6 +149,18 @@ class _Pushdown:
             return []
         known = filter(None, (restriction(each.expr) for each in coming))
         return carry_over([*self._context.facts(source).restrictions, *known], pairs)
+
+
+def _is_timeless(conjunct: Conjunct) -> bool:
+    """A copy of one that reads the clock would give a view a second timer for each row."""
+    return not reads_clock(conjunct.expr)
+
+
+def _may_need_guarding(apply: Apply) -> bool:
+    """Once decorrelated, a subquery's own subqueries share their inputs, which no filter then reaches."""
+    if apply.kind is not JoinKind.INNER or apply.guard is not None or exactly_one_row(apply.right):
+        return False
+    return any(isinstance(node, Apply) and can_fail(node.right) for node in nodes(apply.right))
 
 
 def _absorb_mark(

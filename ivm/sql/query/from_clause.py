@@ -8,7 +8,7 @@ from dataclasses import replace
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.nodes import Coalesce, Column, Const, Expr
 from ivm.plan.nodes import Apply, Expand, Join, JoinKind, Plan, Query, Union
-from ivm.plan.tree import project
+from ivm.plan.tree import free_columns, project
 from ivm.sql import limits
 from ivm.sql.binder import Binder, Reference
 from ivm.sql.flink.joins import as_of, check_lifetimes, refuse_as_of, temporal_join, with_lifetime
@@ -40,8 +40,7 @@ def bind_from(nodes: Sequence[Node], scope: Scope) -> Source:
         _check_names([*scope.items, *(result.items if result else ())], source.items)
         if result is not None:
             lateral = _reads(binder.references[first:], result.plan)
-            plan = _combine(JoinKind.INNER, result.plan, source.plan, None, lateral)
-            source = Source(plan, result.items + source.items)
+            source = Source(_product(result.plan, source.plan, lateral), result.items + source.items)
         result = source
     check_lifetimes(scope)
     return result or Source(ONE_ROW, [])
@@ -81,6 +80,16 @@ def _are_namesakes(one: Item, other: Item) -> bool:
 
 def _reads(references: Sequence[Reference], plan: Plan) -> bool:
     return bool(references) and not set(plan.columns).isdisjoint(each.column for each in references)
+
+
+def _product(left: Plan, right: Plan, lateral: bool) -> Plan:
+    """a, f(a.x) JOIN b => (a, f(a.x)) JOIN b, so that WHERE can keep rows of f from the join."""
+    if lateral and isinstance(right, Join | Apply) and right.kind in (JoinKind.INNER, JoinKind.LEFT):
+        is_guarded, outer = isinstance(right, Apply) and right.guard is not None, set(left.columns)
+        if not is_guarded and outer & free_columns(right.left):
+            reads = isinstance(right, Apply) or bool(outer & free_columns(right.right))
+            return _combine(right.kind, _product(left, right.left, True), right.right, right.condition, reads)
+    return _combine(JoinKind.INNER, left, right, None, lateral)
 
 
 def _combine(kind: JoinKind, left: Plan, right: Plan, condition: Expr | None, lateral: bool) -> Plan:

@@ -29,3 +29,9 @@ SELECT * FROM json_to_recordset('[{"a": 1, "b": "x"}, {"a": 2}]') AS r (a int, b
 SELECT * FROM ROWS FROM (json_to_recordset('[{"a": 1}]') AS (a int), generate_series(1, 2)) r;
 SELECT * FROM unnest(ARRAY[(1, 'a'::text), (2, 'b'::text)]) AS r (n int, letter text);
 SELECT d::date, count(o.id) FROM generate_series(timestamp '2024-01-01', '2024-04-01', '1 month') d LEFT JOIN orders o ON date_trunc('month', placed) = d GROUP BY d;
+SELECT id, part.key FROM products, jsonb_each(specs) e LEFT JOIN LATERAL jsonb_each(e.value) part ON true WHERE e.key = 'size';
+SELECT p.id, n, o.id FROM products p, generate_series(1, p.id) n LEFT JOIN orders o ON o.customer_id = n JOIN t ON t.a = n;
+SELECT p.id, n, u.b FROM products p, u RIGHT JOIN generate_series(1, p.id) n ON u.a = n;
+SELECT id, s.* FROM products, LATERAL (SELECT e.key, part.value FROM jsonb_each(specs) e LEFT JOIN LATERAL jsonb_each(e.value) part ON true) s WHERE s.key = 'size';
+SELECT id, n FROM products, generate_series(1, 6, id - 2) n WHERE id * 2 <> 4;
+SELECT id, colour FROM products, jsonb_array_elements(coalesce(specs -> 'colours', specs)) colour WHERE (specs ->> 'watts')::int > 100;
