@@ -12,7 +12,8 @@ from ivm.expr.overloads import plain
 from ivm.sql.binder import Binder
 from ivm.sql.bound.tables import Place
 from ivm.sql.flink.types import ALIASES, constructed
-from ivm.sql.parsing.tree import Node, bare_name, error_at, integer_of, literal_text, strings, unwrap
+from ivm.sql.parsing.tree import Node, error_at, strings, unwrap
+from ivm.sql.parsing.type_names import type_modifier
 from ivm.system import objects, relations
 from ivm.types import UNKNOWN, SqlType, array_of, definition, describe, record_of, type_named
 from ivm.types import find_type as find_builtin_type
@@ -130,7 +131,7 @@ def find_type(binder: Binder, type_name: Node) -> SqlType:
         if own := constructed(name, type_name.get("typmods", ()), partial(find_type, binder)):
             return array_of(own) if "arrayBounds" in type_name else own
         name = ALIASES.get(name, name)
-        modifiers = [_type_modifier(node) for node in type_name.get("typmods", ())]
+        modifiers = [type_modifier(node) for node in type_name.get("typmods", ())]
         return type_named(name, modifiers, "arrayBounds" in type_name)
     except SqlError as error:
         if error.position is None:
@@ -164,20 +165,6 @@ def find_routines(binder: Binder, parts: Sequence[str]) -> Sequence[Routine]:
     if schema is not None:
         find_schema(binder, schema)
     return binder.namespace.routines(schema, name)
-
-
-def _type_modifier(node: Node) -> int:
-    value = integer_of(node)
-    if value is not None:
-        return value
-    text = literal_text(node["A_Const"]) if "A_Const" in node else bare_name(node)
-    if text is None:
-        raise SqlError(SqlState.SYNTAX_ERROR, "type modifiers must be simple constants or identifiers")
-    if not text.isdecimal() or len(text) > 9:
-        raise SqlError(
-            SqlState.INVALID_TEXT_REPRESENTATION, f'invalid input syntax for type integer: "{text}"'
-        )
-    return int(text)
 
 
 def check_collation(names: Sequence[Node], type: SqlType, location: int | None) -> None:

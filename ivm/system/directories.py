@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -13,13 +12,20 @@ from ivm.catalog.namespace import Namespace
 from ivm.errors import SqlError, SqlState
 from ivm.identifiers import dotted_parts, quoted
 from ivm.system.objects import Class, Derived, NamedType, find_member, find_routines, holder
-from ivm.types import SqlType, TypeDefinition, array_of, definition, definitions, describe, find_type
+from ivm.types import (
+    SqlType,
+    TypeDefinition,
+    array_of,
+    definition,
+    describe,
+    find_type,
+    is_missing_type,
+    type_named,
+)
 from ivm.types.arrays import ArrayType
 from ivm.types.object_names import Directory, ObjectNameType
 
 _LONGEST_NAME = 8192
-_ALIASES = {"int": "int4", "dec": "numeric", "decimal": "numeric", "float": "float8", "char": "bpchar"}
-_DECORATION = re.compile(r'("[^"]*+")|\([\d\s,]*+\)|(\[\d*+\]|\sarray\b)', re.IGNORECASE)
 _SIGNATURE = re.compile(r'((?:"[^"]*+"|[^"(])++)\((.*)\)\s*+', re.DOTALL)
 _ARGUMENT = re.compile(r'(?:"[^"]*+"|\([^()]*+\)|[^,])++')
 
@@ -36,7 +42,11 @@ def _only_part(text: str) -> str:
 
 
 def _split(namespace: Namespace, text: str) -> tuple[str | None, str]:
-    *qualifiers, name = parts = dotted_parts(text)
+    return _qualified(namespace, dotted_parts(text))
+
+
+def _qualified(namespace: Namespace, parts: Sequence[str]) -> tuple[str | None, str]:
+    *qualifiers, name = parts
     if len(parts) > 3:
         message = f"improper qualified name (too many dotted names): {'.'.join(parts)}"
         raise SqlError(SqlState.SYNTAX_ERROR, message)
@@ -82,31 +92,32 @@ class Classes(_Directory):
         )
 
 
-@cache
-def _by_sql_name() -> dict[str, SqlType]:
-    names = {form.sql_name: SqlType(form.oid) for form in definitions()}
-    return names | {alias: type for alias, name in _ALIASES.items() if (type := find_type(name))}
-
-
 class Types(_Directory):
     def get(self, oid: int) -> NamedType | None:
         return holder(self.catalog, oid).types.get(oid)
 
     def find(self, text: str) -> int:
-        text = text[:_LONGEST_NAME]
-        is_array = any(match[2] for match in _DECORATION.finditer(text))
-        bare = _DECORATION.sub(lambda match: match[1] or " ", text).strip()
-        type = _by_sql_name().get(" ".join(bare.lower().split()))
-        if type is None:
-            schema, name = _split(self.namespace, bare)
-            type = find_type(name) if schema in (None, "pg_catalog") else None
-            member = None if type else find_member(self.namespace, "type", schema, name)
-            if isinstance(member, Relation) and not is_array:
-                return Derived.ROW_TYPE + member.id
-            if (type := member.type if isinstance(member, UserType) else type) is None:
-                spelled = (f"{schema}.{name}" if schema else name) + "[]" * is_array
-                raise NotFound(SqlState.UNDEFINED_OBJECT, f'type "{spelled}" does not exist')
-        return (array_of(type) if is_array else type).oid
+        from ivm.sql.parsing.type_names import parse_type_name  # Its package imports this module.
+
+        parts, modifiers, has_bounds = parse_type_name(text[:_LONGEST_NAME])
+        is_array = has_bounds
+        schema, name = _qualified(self.namespace, parts)
+        may_be_built_in = schema in (None, "pg_catalog")
+        if may_be_built_in and find_type(name):
+            return type_named(name, modifiers, is_array).oid
+        member = find_member(self.namespace, "type", schema, name)
+        if member is None and name.startswith("_") and not is_array:  # What pg_type calls an array.
+            member, is_array = find_member(self.namespace, "type", schema, name[1:]), True
+        if member is not None and modifiers:
+            raise SqlError(SqlState.SYNTAX_ERROR, f'type modifier is not allowed for type "{name}"')
+        if isinstance(member, Relation) and not is_array:
+            return Derived.ROW_TYPE + member.id
+        if isinstance(member, UserType):
+            return (array_of(member.type) if is_array else member.type).oid
+        if may_be_built_in and is_missing_type(name):
+            raise NotFound(SqlState.FEATURE_NOT_SUPPORTED, f"type {name} is not supported")
+        spelled = ".".join(parts) + "[]" * has_bounds
+        raise NotFound(SqlState.UNDEFINED_OBJECT, f'type "{spelled}" does not exist')
 
     def is_visible(self, found: NamedType) -> bool:
         if found.member is None:

@@ -88,10 +88,14 @@ def find_type(name: str) -> SqlType | None:
     return SqlType(found.oid) if found else None
 
 
+def is_missing_type(name: str) -> bool:
+    return name.removeprefix("_") in _UNSUPPORTED
+
+
 def type_named(name: str, modifiers: Sequence[int] = (), array: bool = False) -> SqlType:
     found = _BY_NAME.get(name)
     if found is None:
-        if name.removeprefix("_") in _UNSUPPORTED:
+        if is_missing_type(name):
             raise unsupported(f"type {name}")
         raise SqlError(SqlState.UNDEFINED_OBJECT, f'type "{name}{"[]" if array else ""}" does not exist')
     type = SqlType(found.oid, found.typmod(modifiers) if modifiers else -1)

@@ -1,5 +1,7 @@
 """The types that only the columns of system relations have."""
 
+import re
+
 from ivm.environment import Locale
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.types.arrays import Array, ArrayType
@@ -7,6 +9,9 @@ from ivm.types.base import SqlType, TypeDefinition
 from ivm.types.integers import OID, SMALLINT, Oid
 from ivm.types.parts import bad_binary
 from ivm.types.strings import Text
+
+_C_INTEGER = re.compile(r"\s*+([+-]?)(?:0[xX]([0-9a-fA-F]++)|(0[0-7]*+)|([0-9]++))", re.ASCII)
+_MOST_DIGITS = 30  # In any base, so many are beyond 64 bits.
 
 
 class Vector(ArrayType):
@@ -45,6 +50,14 @@ class TransactionId(Oid):
     def __init__(self) -> None:
         super().__init__()
         self.name, self.sql_name, self.oid, self.array_oid = "xid", "xid", 28, 1011
+
+    def parse(self, text: str, locale: Locale) -> int:
+        """PostgreSQL 15 keeps the low half of what C's strtoul() reads, and refuses nothing."""
+        if (match := _C_INTEGER.match(text)) is None:
+            return 0
+        digits = (match[2] or match[3] or match[4]).lstrip("0")[:_MOST_DIGITS]
+        value = int(digits or "0", 16 if match[2] else 8 if match[3] else 10)
+        return self.greatest if value >> 64 else (-value if match[1] == "-" else value) & self.greatest
 
 
 class NodeTree(Text):

@@ -88,6 +88,18 @@ now() = current_timestamp, now() = 'now', current_date = 'today', localtimestamp
 pg_typeof(localtime(0)), pg_typeof(current_user), pg_typeof(1.5), pg_typeof('a'), pg_typeof('a'::char(2)), pg_typeof(ARRAY[1]), pg_typeof(now())::text
 pg_typeof(1) = 'int'::regtype, 'varchar(3)'::regtype::oid, format_type(1700, 327686), format_type(1042, NULL), age(current_date) = '0'
 'nothing'::regtype
+'float(10)'::regtype, 'interval day to second'::regtype, 'national char varying(3)'::regtype, 'int ARRAY[3]'::regtype, 'int [ ] /* c */'::regtype, 'numeric(5,-2)'::regtype
+''::regtype
+'int int'::regtype
+'timestamp with'::regtype
+'setof int'::regtype
+'int IS NULL; COMMENT ON TYPE text'::regtype
+'int4(3)'::regtype
+'varchar(0)'::regtype
+'float(0)'::regtype
+to_regtype('23')
+to_regclass('1259'), to_regrole('10'), to_regtype('_nothing')
+'0x1F'::xid, '010'::xid, '089'::xid, ' 12abc'::xid, ''::xid, '-1'::xid, '4294967297'::xid, '-99999999999999999999999'::xid
 current_schema, current_setting('timezone'), current_setting('no.such', true), set_config('a.b', 'c', true), pg_sleep(0), pg_is_in_recovery()
 current_setting('no_such')
 version() LIKE 'PostgreSQL 15%', pg_backend_pid() > 0, current_user = session_user, current_database() = current_catalog

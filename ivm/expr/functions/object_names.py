@@ -47,8 +47,10 @@ def _from_text(form: ObjectNameType, environment: Environment, text: str) -> Obj
 
 
 def _if_found(form: ObjectNameType, environment: Environment, text: str) -> ObjectName | None:
+    """Unlike a cast, it takes digits for a name."""
+    directory = DIRECTORIES[form.name](namespace_of(session_of(environment)))
     try:
-        return _from_text(form, environment, text)
+        return form.within(directory).of_oid(directory.find(text))
     except NotFound:
         return None
 
