@@ -23,9 +23,9 @@ from ivm.sql.ddl.roles import bind_access
 from ivm.sql.dml.copy import check_copy_form, copy_options, copy_relation
 from ivm.sql.dml.insert import bind_insert
 from ivm.sql.dml.modify import bind_delete, bind_update
+from ivm.sql.flink.missing import unsupported_statement
 from ivm.sql.flink.tables import create_table
 from ivm.sql.options import boolean_option, option_text
-from ivm.sql.parsing.dialect import unsupported_statement
 from ivm.sql.parsing.parser import Parsed, parse
 from ivm.sql.parsing.tokens import tokenize
 from ivm.sql.parsing.tree import Node, bodies, error_at, unwrap

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ivm.catalog import Routine
 from ivm.catalog.namespace import Namespace
 from ivm.environment import Locale
+from ivm.expr.functions import variadic
 from ivm.expr.nodes import And, Call, Case, Coalesce, Column, Const, Expr, IsNull, Not, Or, Param, Relabel
 from ivm.expr.registry import display_name
 from ivm.identifiers import quoted, quoted_text
@@ -194,6 +195,9 @@ class Deparser:
                 return f"{name.upper()}({unit.upper()}, {self.listed(others)})"
             case "read_timestamp", args:
                 return f"to_timestamp({self.listed(args)})"
+            case _, (*fixed, array) if call.function in variadic.KEYS.values():
+                listed = ", ".join([*map(self.text, fixed), f"VARIADIC {self.text(array)}"])
+                return f"{name}({listed})"
             case _, () if _WITHOUT_BRACKETS.fullmatch(name):
                 return name.upper()
         return f"{_KEYWORDS.get(name) or quoted(name)}({self.listed(call.args)})"

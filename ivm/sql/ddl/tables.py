@@ -36,6 +36,28 @@ _TABLE_FIELDS = {
     "accessMethod": "a table access method",
 }
 _ON_COMMIT = {"ONCOMMIT_DELETE_ROWS": OnCommit.DELETE_ROWS, "ONCOMMIT_DROP": OnCommit.DROP}
+# They ask for what holds of every table.
+_ALREADY_SO = frozenset(
+    (
+        *("AT_SetLogged", "AT_DropCluster", "AT_DropOids", "AT_DisableRowSecurity", "AT_NoForceRowSecurity"),
+        *("AT_EnableTrigAll", "AT_EnableTrigUser", "AT_DisableTrigUser"),
+    )
+)
+# Those that the parser's own names for them do not spell.
+_ACTION_NAMES = {
+    "AT_AddInherit": "INHERIT",
+    "AT_AddOf": "OF",
+    "AT_AlterColumnGenericOptions": "ALTER COLUMN ... OPTIONS",
+    "AT_DropCluster": "SET WITHOUT CLUSTER",
+    "AT_DropInherit": "NO INHERIT",
+    "AT_DropOf": "NOT OF",
+    "AT_DropOids": "SET WITHOUT OIDS",
+    "AT_GenericOptions": "OPTIONS",
+    "AT_ResetOptions": "ALTER COLUMN ... RESET",
+    "AT_SetOptions": "ALTER COLUMN ... SET",
+    "AT_SetTableSpace": "SET TABLESPACE",
+    "AT_SetUnLogged": "SET UNLOGGED",
+}
 
 
 def on_commit(action: str, place: sql.Place, binder: Binder) -> OnCommit | None:
@@ -159,11 +181,16 @@ def alter_table(body: Node, parsed: Parsed, scope: Scope) -> sql.AlterTable | Sk
             raise wrong_kind(f"ALTER action {_action_name(command)} cannot be performed on", table, name)
     assert isinstance(table, Relation)
     formulas = Formulas(parsed, binder)
+    if is_temporary(binder, table.schema) and any(each["subtype"] == "AT_SetLogged" for each in commands):
+        message = f'cannot change logged status of table "{name}" because it is temporary'
+        raise SqlError(SqlState.INVALID_TABLE_DEFINITION, message)
+    commands = [command for command in commands if command["subtype"] not in _ALREADY_SO]
     return sql.AlterTable(tag, table.id, tuple(_alteration(command, table, formulas) for command in commands))
 
 
 def _action_name(command: Node) -> str:
-    return " ".join(re.findall("[A-Z][a-z]+", command["subtype"])).upper()
+    words = " ".join(re.findall("[A-Z][a-z]+", command["subtype"])).upper()
+    return _ACTION_NAMES.get(command["subtype"]) or words.replace("TRIG", "TRIGGER")
 
 
 def _alteration(command: Node, table: Relation, formulas: Formulas) -> sql.Alteration:

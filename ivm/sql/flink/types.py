@@ -23,6 +23,8 @@ _KEY_TYPES = ("text", "varchar", "int2", "int4", "int8", "bool", "date", "uuid")
 
 def constructed(name: str, modifiers: Sequence[Node], find: Callable[[Node], SqlType]) -> SqlType | None:
     """A ROW or a MAP, as `type_syntax` writes it."""
+    if name == "raw" and len(modifiers) == 2:
+        raise unsupported("RAW", hint="Use bytea.")
     if name not in (ROW, MAP) or not modifiers or not all("TypeCast" in each for each in modifiers):
         return None
     parts = [each["TypeCast"] for each in modifiers]

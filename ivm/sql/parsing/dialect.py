@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from ivm.errors import SqlError, SqlState, unsupported
+from ivm.errors import SqlError, SqlState
 from ivm.identifiers import always_quoted, quoted
 from ivm.secrets import SECRET_MARK
 from ivm.sql.flink import interval_syntax, query_syntax, table_syntax, type_syntax
@@ -274,53 +274,3 @@ def rewrite_statement(tokens: Tokens, *, as_postgres: bool) -> Rewrite:
     for rule in (interval_syntax.units,) if as_postgres else _RULES:
         rule(rewrite)
     return rewrite
-
-
-# By how they begin, each with what to do instead.
-_UNSUPPORTED_STATEMENTS = {
-    **dict.fromkeys(("alter source", "alter sink"), "Use ALTER TABLE, or ALTER JOB."),
-    **dict.fromkeys(
-        ("describe", "desc", "show columns"), r"Use psql's \d, or read information_schema.columns."
-    ),
-    **dict.fromkeys(("show tables", "show views"), r"Use psql's \d, or read information_schema.tables."),
-    **dict.fromkeys(
-        ("show databases", "show catalogs", "show current", "use", "create catalog", "drop catalog"),
-        r"There is one database. Use schemas, which psql's \dn lists, and SET search_path.",
-    ),
-    **dict.fromkeys(
-        ("add jar", "remove jar", "show jars", "load module", "unload module", "show modules"),
-        "Connectors are built in, and functions are written in SQL or Python.",
-    ),
-    "show create": "`tidewell dump` writes every definition.",
-    "explain plan for": "Leave out PLAN FOR.",
-}
-_UNSUPPORTED_CLAUSES = {
-    "match_recognize (": "MATCH_RECOGNIZE",
-    "=> table (": "a TABLE argument of a function outside FROM",
-}
-
-
-def unsupported_statement(phrase: str, position: int | None = None) -> SqlError | None:
-    hint = _UNSUPPORTED_STATEMENTS.get(phrase)
-    return None if hint is None else unsupported(phrase.upper(), hint=hint, position=position)
-
-
-def unsupported_syntax(tokens: Tokens, error: SqlError) -> SqlError | None:
-    """For a statement that does not parse: the streaming SQL in it, if that is the reason."""
-    for phrase in _UNSUPPORTED_STATEMENTS:
-        if tokens.match(0, phrase):
-            return unsupported_statement(phrase, tokens[0].start + 1)
-    for index in tokens.places("qualify"):
-        # It is a valid name too. The parser stops at it, or takes it for an alias and stops just after.
-        if index + 1 < len(tokens) and error.position in (
-            tokens[index].start + 1,
-            tokens[index + 1].start + 1,
-        ):
-            hint = "Compute the window function in a subquery, and filter that with WHERE."
-            return unsupported("QUALIFY", hint=hint, position=tokens[index].start + 1)
-    for phrase, construct in _UNSUPPORTED_CLAUSES.items():
-        first = phrase.split()[0]
-        for index, word in enumerate(tokens.words):
-            if word == first and tokens.match(index, phrase):
-                return unsupported(construct, position=tokens[index].start + 1)
-    return None

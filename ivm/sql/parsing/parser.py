@@ -13,8 +13,9 @@ from pglast.parser import ParseError, parse_sql_json
 from ivm.errors import SqlError, SqlState
 from ivm.sql.flink import hints
 from ivm.sql.flink.interval_syntax import may_have_units
+from ivm.sql.flink.missing import unsupported_syntax
 from ivm.sql.limits import MAX_STATEMENT_CHARACTERS, too_deep
-from ivm.sql.parsing.dialect import Extension, Rewrite, rewrite_statement, unsupported_syntax
+from ivm.sql.parsing.dialect import Extension, Rewrite, rewrite_statement
 from ivm.sql.parsing.literal_rows import LiteralRows, find_literal_rows
 from ivm.sql.parsing.tokens import Source, Tokens, split_statements, tokenize
 from ivm.sql.parsing.tree import Node, descendants, start_of, unwrap

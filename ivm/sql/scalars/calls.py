@@ -8,8 +8,10 @@ from ivm.errors import SqlError, SqlState, unsupported
 from ivm.expr.aggregates import Grouping, is_aggregate
 from ivm.expr.aggregates.definitions import Define
 from ivm.expr.containers import fields, make_record
+from ivm.expr.functions import variadic
 from ivm.expr.nodes import Call, Const, Expr
-from ivm.expr.registry import display_name, overloads
+from ivm.expr.overloads import ANY, plain
+from ivm.expr.registry import declaration, display_name, overloads
 from ivm.expr.resolve import set_columns
 from ivm.plan.nodes import SortKey
 from ivm.sql import limits
@@ -24,7 +26,7 @@ from ivm.sql.scalars import windows
 from ivm.sql.scalars.inlining import RoutineCall, choose_routine, routine_value
 from ivm.sql.scalars.python_calls import is_boxed, python_aggregate
 from ivm.sql.scope import Clause, Level, Scope, named_columns
-from ivm.types import UNKNOWN, definition
+from ivm.types import definition
 
 LATERAL_HINT = "You might be able to move the set-returning function into a LATERAL FROM item."
 
@@ -143,14 +145,22 @@ def _arguments(nodes: Sequence[Node], scope: Scope) -> tuple[list[Expr], list[st
 
 
 def _unpacked_call(binder: Binder, name: str, args: Sequence[Expr]) -> Expr:
-    """f(VARIADIC ARRAY[a, b]) => f(a, b)"""
-    *fixed, last = args
-    if definition(last.type).element is None and last.type != UNKNOWN:
-        raise error_at(binder.locate(last), SqlState.DATATYPE_MISMATCH, "VARIADIC argument must be an array")
-    listed = isinstance(last, Call) and display_name(last.function) == "make_array"
-    if not isinstance(last, Call) or not listed or not any(each.variadic for each in overloads(name)):
-        raise unsupported("VARIADIC with anything but ARRAY[...], for a built-in function,")
-    return binder.function(name, [*fixed, *last.args])
+    """f(VARIADIC ARRAY[a, b]) => f(a, b). Any other array is taken apart for each row."""
+    *fixed, last = map(binder.settled, args)
+    listed = next((each for each in overloads(name) if each.key in variadic.KEYS), None)
+    if listed is None:  # As in PostgreSQL, the word then means nothing.
+        return binder.function(name, args)
+    packed = declaration(variadic.KEYS[listed.key])
+    targets = [each.type for each in packed.parameters]
+    if listed.parameters[-1].type == ANY:
+        if definition(last.type).element is None:
+            message = "VARIADIC argument must be an array"
+            raise error_at(binder.locate(last), SqlState.DATATYPE_MISMATCH, message)
+        targets[-1] = last.type
+    binder.choose(name, args, [tuple(map(plain, targets))] if len(args) == len(targets) else [])
+    if isinstance(last, Call) and display_name(last.function) == "make_array" and last.args:
+        return binder.function(name, [*fixed, *last.args])
+    return Call(packed.result, packed.key, tuple(map(binder.cast, args, targets)))
 
 
 def _filter(body: Node, scope: Scope) -> Expr | None:

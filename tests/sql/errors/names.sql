@@ -53,3 +53,5 @@ SELECT t.upper FROM t;
 SELECT t.text FROM t;
 SELECT t.name FROM t;
 SELECT qualify FROM t WHERE WHERE;
+SELECT modify, after, floor(a) FROM t WHERE TO;
+ALTER TABLE t ADD first int int;

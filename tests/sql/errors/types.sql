@@ -72,3 +72,6 @@ SELECT * FROM json_to_record('{}');
 SELECT * FROM generate_series(1, 2) AS g (a int);
 SELECT * FROM json_each('{}') AS g (a int);
 SELECT * FROM json_to_record('{}') AS g (a int, a int);
+SELECT concat(VARIADIC '{a}');
+SELECT concat('a', VARIADIC ARRAY['b']);
+SELECT jsonb_extract_path('[1]', VARIADIC ARRAY[0]);

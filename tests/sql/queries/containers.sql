@@ -27,3 +27,6 @@ SELECT a, b, (a, b) IN ((1, 10), (2, NULL)), (a, b) BETWEEN (1, 11) AND (3, 0) A
 SELECT (max(ARRAY[b, a]))[2] FROM t;
 SELECT (placed, interval '1 day') OVERLAPS (timestamp '2024-02-01', timestamp '2024-02-15') FROM orders;
 SELECT concat_ws('-', VARIADIC ARRAY[name, category]), format('%s+%s', VARIADIC ARRAY[id, 2]), jsonb_extract_path(specs, VARIADIC ARRAY['size', 'ml']) FROM products;
+SELECT concat(VARIADIC tags), concat_ws(category, VARIADIC tags), format('%L', VARIADIC tags || name), format('x', VARIADIC tags), num_nulls(VARIADIC tags || category), num_nonnulls(VARIADIC tags) FROM products;
+SELECT jsonb_build_array(VARIADIC tags), json_build_object(VARIADIC tags || tags)::text, jsonb_extract_path_text(specs, VARIADIC '{size,ml}'), jsonb_extract_path(specs, VARIADIC tags || category), cardinality(VARIADIC tags) FROM products;
+SELECT concat(VARIADIC ARRAY[[id, 2], [3, NULL]]), concat(VARIADIC ARRAY[]::int[]), jsonb_build_array(VARIADIC array_fill(shipped, ARRAY[101])) FROM orders;
