@@ -5,6 +5,7 @@ python examples/kafka/shop.py [BROKER]
 
 import json
 import sys
+import time
 from datetime import datetime, timedelta
 
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -36,11 +37,16 @@ def send(address, seconds):
 
 
 def print_revenue(address):
-    consumer = Consumer({"bootstrap.servers": address, "group.id": "shop"})
-    partitions = consumer.list_topics("revenue", timeout=30).topics["revenue"].partitions
+    """Waits for the pipeline's first message, and ends once it has been quiet for 15 seconds."""
+    consumer = Consumer({"bootstrap.servers": address, "group.id": "shop", "allow.auto.create.topics": True})
+    while not (partitions := consumer.list_topics("revenue", timeout=30).topics["revenue"].partitions):
+        time.sleep(0.2)  # The broker makes the topic only after it has answered.
     consumer.assign([TopicPartition("revenue", each, 0) for each in partitions])
-    while (message := consumer.poll(15)) is not None:
+    while (message := consumer.poll(1)) is None:
+        pass
+    while message is not None:
         print(message.error() or message.value().decode())
+        message = consumer.poll(15)
 
 
 if __name__ == "__main__":
