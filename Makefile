@@ -88,7 +88,7 @@ $(BIN)/python:
 
 # An editable install builds the kernels too.
 .venv/package.stamp: pyproject.toml requirements-dev.txt | $(BIN)/python
-	@echo "Installing Tidewell into .venv and compiling its kernels; this takes a minute or two."
+	@echo "Installing Tidewell into .venv and compiling its kernels; this takes a few minutes."
 	$(PIP) install --constraint requirements-dev.txt setuptools cython numpy
 	$(PIP) install --constraint requirements-dev.txt --no-build-isolation --editable .
 	@touch $@ .venv/kernels.stamp

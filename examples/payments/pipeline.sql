@@ -1,4 +1,6 @@
 -- Start the server in this directory, or with it on PYTHONPATH, so that it finds settle.py.
+--   PYTHONPATH=examples/payments tidewell serve
+--   tidewell run examples/payments/pipeline.sql
 
 CREATE TABLE orders (id bigint, amount numeric(12, 2), ts timestamp, WATERMARK FOR ts AS ts - INTERVAL '5' SECOND);
 CREATE TABLE payments (order_id bigint, amount numeric(12, 2), ts timestamp, WATERMARK FOR ts AS ts - INTERVAL '5' SECOND);

@@ -1,6 +1,6 @@
 -- Sorts reviews into topics as they arrive, with a small model that runs on this machine, and keeps each
 -- topic's rating up to date. The first run downloads the model, 90 MB, from Hugging Face.
---   pip install 'tidewell[onnx]'
+--   pip install '.[onnx]'
 --   tidewell run examples/reviews/pipeline.sql
 --   python examples/reviews/customers.py &
 --   tidewell watch by_topic
