@@ -15,7 +15,7 @@ from ivm.operators.circuit import Circuit
 from ivm.operators.remember import RememberLater
 from ivm.options import check_known, duration, invalid_option, switch
 from ivm.plan.ids import ColumnIds
-from ivm.plan.nodes import Process, Query, Remember
+from ivm.plan.nodes import Lifetime, Process, Query, Remember
 from ivm.plan.optimize import optimize
 from ivm.plan.properties import insert_only
 from ivm.plan.time.frontiers import NEVER
@@ -188,6 +188,10 @@ def _materialized(view: Relation, options: Options, draft: Draft) -> Relation:
         if table.retention is not None and table.id in draft.published.catalog.entries:
             detail = "Rows that have already left the table will never be in the view."
             draft.warn(f'table "{table.name}" has a retention', detail)
+    forgets = any(isinstance(node, Lifetime | Process) for node in nodes(query.plan))
+    if ttl and "state_ttl" in options and not forgets:
+        detail = "It frees only the state of joins, groups and rankings whose input is append-only."
+        draft.warn("state_ttl has no effect on this query", detail)
     if windows_over_waiting_rows(query.plan, draft.catalog):
         draft.warn(f'the windows of "{view.name}" never close, so their state is never freed', WAITING)
     view = replace(view, indexes=(Index(draft.new_id(), None, ()),), changelog=draft.new_id())

@@ -92,6 +92,19 @@ def test_hint_for_a_new_state_ttl(db):
     assert "OR REPLACE" in refusal(db, "ALTER MATERIALIZED VIEW v SET (state_ttl = '1 h')").message_hint
 
 
+def test_a_state_ttl_that_frees_nothing_is_warned_of(db):
+    warnings = []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    db.execute("CREATE TABLE log (a int) WITH (append_only)")
+    db.execute(
+        "CREATE MATERIALIZED VIEW u WITH (state_ttl = '1 h') AS SELECT a, count(*) FROM log GROUP BY 1"
+    )
+    db.execute(f"SET 'table.exec.state.ttl' = '1 h'; CREATE MATERIALIZED VIEW v AS {COUNTS}")
+    assert warnings == []
+    db.execute(f"CREATE MATERIALIZED VIEW w WITH (state_ttl = '1 h') AS {COUNTS}")
+    assert warnings == ["state_ttl has no effect on this query"]
+
+
 def test_hint_names_the_time_that_is_too_early(db):
     for clauses, advice in {"UP TO 1": "Give UP TO a later", "AFTER 1 UP TO 2": "Leave out AFTER"}.items():
         error = refusal(db, f"SUBSCRIBE t {clauses}")
