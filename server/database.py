@@ -1,8 +1,7 @@
 """The database: its latest snapshot, and the queue of ticks that leads to the next.
 
-Everything here happens on the event loop, apart from `_write`, `_commit` and at times `_count`. One tick runs
-at a time, and the commits that arrive meanwhile share the next, so the busier the server is, the less each
-commit costs.
+Everything here happens on the event loop, apart from `_write` and `_commit`. One tick runs at a time, and the
+commits that arrive meanwhile share the next, so the busier the server is, the less each commit costs.
 """
 
 from __future__ import annotations
@@ -85,9 +84,7 @@ class Database:
         self.locks = Locks()
         self.pools = Pools(self)
         self.fills = Fills()
-        self._statistics = Statistics()
-        self._uncounted: tuple[Tick, float] | None = None  # With when it was published.
-        self._counting = threading.Lock()
+        self.statistics = Statistics()
         self.sequences = Sequences(self.counters, catalog)
         self.workers = Workers(store.spill, _STATEMENT_THREADS)
         self.feed_workers = Workers(store.spill, _FEED_THREADS, refuses=False)
@@ -131,13 +128,6 @@ class Database:
         """A new one each time: once raised, it would hold on to the refused rows through its frames."""
         return SqlError(self._loss.state, self._loss.message, hint=self._loss.hint)
 
-    @property
-    def statistics(self) -> Statistics:
-        """Any thread may ask. A writer's next statement can come before its tick's turn to be counted."""
-        if self._uncounted is not None:
-            self._count()
-        return self._statistics
-
     @staticmethod
     def now() -> int:
         return time.time_ns() // 1000
@@ -169,13 +159,9 @@ class Database:
         shares = only_rows and (not versioned or versioned.isdisjoint(changes.added))
         tick = self._open_tick() if shares else self._new_tick()
         tick.commits.append(changes)
-        if tick.changes is NO_CHANGES:
-            tick.changes = changes
-            self.pending = (*self.pending, changes)
-        else:
-            tick.changes = tick.changes.plus_rows(changes)
-            self.pending = (*self.pending[:-1], tick.changes)
-        tick.open, self.redefining = only_rows, self.redefining or not only_rows
+        tick.changes = changes if tick.changes is NO_CHANGES else tick.changes.plus_rows(changes)
+        tick.open = only_rows
+        self._note_pending()
         return self.fills.paced(changes, tick.new_waiter()) if self.fills.brakes else tick.new_waiter()
 
     def _refuse(self, changes: Changes) -> asyncio.Future[None] | None:
@@ -245,7 +231,7 @@ class Database:
         if not tick.looks_small:
             return False
         try:
-            tick.compute(Allowance(_INLINE_TICK_ROWS), self._statistics.meter_for_small(tick), None)
+            tick.compute(Allowance(_INLINE_TICK_ROWS), self.statistics.meter_for_small(tick), None)
         except TooMuchWork:
             return False
         return True
@@ -286,7 +272,7 @@ class Database:
         self._compactor.consider(tick.written)
         self.changelogs.publish(tick.before, tick.after, tick.logs, tick.deltas)
         self.connectors.follow(tick.after.catalog, tick.logs.counts)
-        self._uncounted = tick, time.perf_counter()
+        self.statistics.note(tick)
         if tick.changes.entries:
             self.statistics.forget_dropped(
                 tick.after.catalog, {fill.view.id for fill in self.fills.current()}
@@ -294,18 +280,9 @@ class Database:
             self.sequences.forget_dropped(tick.before.catalog, tick.after.catalog)
         for waiter in tick.waiters:
             waiter.set_result(None)
-        self._loop.call_soon(self._count)
+        self._loop.call_soon(id, tick)  # So that what it replaced is freed after the answers, not before.
         if self._ticks:
             self._loop.call_soon(self._gather, None, _GATHERING_TURNS)
-
-    def _count(self) -> None:
-        """Once its writers have their answers. What the tick replaced is freed only then, too."""
-        with self._counting:
-            if self._uncounted is not None:
-                tick, published = self._uncounted
-                tick.started += time.perf_counter() - published  # What ran meanwhile is no part of its time.
-                self._statistics.note(tick)
-                self._uncounted = None
 
     def _gather(self, accepted: int | None, turns: int) -> None:
         """Starts the next tick once a turn of the loop has brought it nothing more.
@@ -325,7 +302,7 @@ class Database:
             self._loss = storage_error(failure)
         else:
             self._loss = SqlError(SqlState.INTERNAL_ERROR, f"could not commit: {failure!r}")
-        self._statistics.failed_ticks += 1
+        self.statistics.failed_ticks += 1
         self.changelogs.abandon()
         lost = [self._ticks.popleft()]
         if lost[0].changes is not NO_CHANGES:

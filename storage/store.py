@@ -43,7 +43,7 @@ from storage.trace import EMPTY, Trace
 __all__ = ["DiskFull", "Store", "StoreError"]
 
 _RESIDENT_BYTES = 32 << 10  # Smaller segments will soon be merged, so they also stay in memory.
-_MOST_PROMISED = 2 << 20
+_MOST_PROMISED = 8 << 20  # Enough to list a journal that is full of one-row writes.
 _FREED_PER_WRITE = 32  # Pages, beyond as many as the write takes.
 _FREED_AT_ONCE = 1024
 _KEY_COST = 64  # About the most bytes of a leaf that a page's key takes.

@@ -270,3 +270,13 @@ def test_metrics_follow_the_relations_and_are_all_documented(locked_server, admi
         re.sub("^tidewell_|_(bucket|count|sum)$", "", name) for name, *_ in after if "process" not in name
     }
     assert {name for name in names if f"`{name}`" not in page} == set()
+
+
+def test_the_next_statement_of_a_message_finds_a_write_counted(tidewell):
+    tidewell.execute("CREATE TABLE counted (n int); CREATE MATERIALIZED VIEW copied AS TABLE counted")
+    counts = "SELECT t.rows_written, v.rows_out FROM tidewell.tables t, tidewell.views v"
+    for written in (1, 2):
+        cursor = tidewell.execute(f"BEGIN; INSERT INTO counted VALUES (1); COMMIT; {counts}")
+        while cursor.nextset():
+            pass
+        assert cursor.fetchall() == [(written, written)]
