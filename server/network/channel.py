@@ -23,6 +23,7 @@ MAX_BACKLOG_BYTES = 8 << 20  # Of input; beyond it the socket is not read.
 MAX_UNSENT_BYTES = 64 << 10  # Of output, besides the kernel's; beyond it the coroutine waits for the client.
 STEPS_PER_TURN = 256  # Messages, statements or batches that one client gets before the others have a turn.
 
+_MOST_HELD = 16
 _LARGE_MESSAGE_BYTES = 4 << 20
 _SOCKET_EVENT = object()
 _Packet = TypeVar("_Packet")
@@ -32,8 +33,31 @@ class Disconnected(Exception):
     """The client has gone, or the server is hanging up."""
 
 
+class Outbox:
+    """Answers that leave together, at the end of a turn of the loop.
+
+    A write between every two requests would wake a client, and push the interpreter out of the caches.
+    """
+
+    def __init__(self) -> None:
+        self.last_answered = 0  # A channel's identity.
+        self._held: list[Channel] = []
+
+    def hold(self, channel: Channel) -> None:
+        if not self._held:
+            channel.loop.call_soon(self._empty)
+        self._held.append(channel)
+        if len(self._held) == _MOST_HELD:
+            self._empty()
+
+    def _empty(self) -> None:
+        held, self._held = self._held, []
+        for channel in held:
+            channel.flush()
+
+
 class Channel(asyncio.Protocol):
-    def __init__(self, converse: Callable[[Channel], Coroutine[Any, Any, None]]) -> None:
+    def __init__(self, converse: Callable[[Channel], Coroutine[Any, Any, None]], outbox: Outbox) -> None:
         self.reader = MessageReader()
         self.ended = False
         self.farewell: SqlError | None = None  # Why the server hung up.
@@ -44,6 +68,8 @@ class Channel(asyncio.Protocol):
         self._output: list[bytes] = []
         self.send = self._output.append
         self._converse = converse
+        self._outbox = outbox
+        self._just_asked = False  # The coroutine has waited for nothing since its input came.
         self.loop = asyncio.get_running_loop()
         self._awaits_socket = False
         self._steps = 0
@@ -63,7 +89,9 @@ class Channel(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         self.reader.feed(data)
         if self._awaits_socket:
+            self._just_asked = True
             self._resume()
+            self._just_asked = False
         elif self.reader.backlog > MAX_BACKLOG_BYTES:
             self._pause_reading()
 
@@ -186,6 +214,15 @@ class Channel(asyncio.Protocol):
             if not self._transport.is_closing():
                 self._transport.write(b"".join(self._output))
             self._output.clear()
+
+    def flush_answer(self) -> None:
+        """At once, unless several clients are asking and this one has not had to wait so far."""
+        outbox, reader = self._outbox, self.reader
+        earlier, outbox.last_answered = outbox.last_answered, id(self)
+        if self._just_asked and earlier != outbox.last_answered and not reader.ready and not reader.backlog:
+            outbox.hold(self)
+        else:
+            self.flush()
 
     def step(self) -> bool:
         """Counts a piece of work, and tells whether to `give_way` before the next."""

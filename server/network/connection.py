@@ -15,7 +15,7 @@ from ivm.catalog.access import Role
 from ivm.errors import SqlError, SqlState, unsupported
 from ivm.sql.names import DATABASES
 from server.database import Database
-from server.network.channel import Channel, Disconnected
+from server.network.channel import Channel, Disconnected, Outbox
 from server.network.reports import as_sql_error, report
 from server.security.admission import Admission
 from server.security.login import check_connect, log_in
@@ -49,18 +49,22 @@ class Connections:
         self.admission = admission
         self._open: dict[Channel, asyncio.Future[None]] = {}  # Each future is done when its client is.
         self._starting: dict[Channel, asyncio.TimerHandle] = {}  # Not logged in yet, the oldest first.
+        self._outbox = Outbox()
         self._process_ids = itertools.count(1)
         self.closing = False
 
     def accept(self) -> Channel:
-        return Channel(partial(self._serve, self._greet))
+        return Channel(partial(self._serve, self._greet), self._outbox)
 
     def attach(self, identity: Identity, settings: dict[str, str]) -> Channel:
         """For a client that has logged in by other means. Its session starts once it is connected."""
         if self.closing:
             raise SqlError(SqlState.ADMIN_SHUTDOWN, "the server is stopping")
         return Channel(
-            partial(self._serve, lambda channel: self._run_session(channel, identity, DATABASES[0], settings))
+            partial(
+                self._serve, lambda channel: self._run_session(channel, identity, DATABASES[0], settings)
+            ),
+            self._outbox,
         )
 
     async def close(self) -> None:

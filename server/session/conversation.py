@@ -133,7 +133,7 @@ class Conversation:
             self._send(backend.READY_IDLE)
         block.in_script, self._session.resting = False, True
         self._session.ready_at = time()
-        self._channel.flush()
+        self._channel.flush_answer()
         if seconds := values.idle_in_transaction_timeout if block.explicit else values.idle_timeout:
             farewell = _idle_too_long(block.explicit)
             self._idle_timer = asyncio.get_running_loop().call_later(seconds, self._channel.hang_up, farewell)

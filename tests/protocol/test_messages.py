@@ -1,7 +1,11 @@
 """Sequences of messages, well formed or not, get the answers that PostgreSQL gives."""
 
+import os
 import random
+import signal
+import socket
 import struct
+from contextlib import ExitStack
 
 import pytest
 
@@ -9,6 +13,7 @@ from tests.support.raw import (
     COPY_DONE,
     FLUSH,
     SYNC,
+    Raw,
     bind,
     close,
     copy_data,
@@ -276,3 +281,18 @@ def test_damaged_messages_never_cause_an_internal_error(tidewell_server, tidewel
 def test_a_now_literal_is_not_as_old_as_the_previous_statement(tidewell):
     (earlier,) = tidewell.execute("SELECT clock_timestamp()").fetchone()
     assert tidewell.execute("SELECT 'now'::timestamptz > %s", [earlier]).fetchone() == (True,)
+
+
+def test_clients_that_ask_in_the_same_instant_get_what_each_would_alone(tidewell_server):
+    texts = [f"SELECT {n} / {n % 5}" if n % 7 else f"SELECT {n}, pg_sleep(0.01)" for n in range(50)]
+    with ExitStack() as stack:
+        clients = [stack.enter_context(Raw(tidewell_server)).log_in() for _ in texts]
+        alone = list(map(Raw.ask, clients, texts))
+        os.kill(tidewell_server.pid, signal.SIGSTOP)
+        for number, (client, text) in enumerate(zip(clients, texts, strict=True)):
+            client.send(query(text) * (1 + number % 2))
+        clients[2].socket.shutdown(socket.SHUT_RDWR)
+        os.kill(tidewell_server.pid, signal.SIGCONT)
+        for number, client in enumerate(clients):
+            for _ in range(0 if number == 2 else 1 + number % 2):
+                assert client.until("Z") == alone[number]
