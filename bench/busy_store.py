@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from bench import shop
-from bench.harness import check, copy_in, new_tidewell, pgbench, seconds, settle
+from bench.harness import check, copy_in, new_tidewell, seconds, settle, take_turns
 from bench.results import Result, at_least, at_most
 
 INSERTED, UPDATED, DELETED = 4000, 3000, 3000  # In each commit.
@@ -86,7 +86,6 @@ def during_a_merge(bench):
 
 
 def beside_other_views(bench):
-    rates = [], []
     with new_tidewell() as alone, new_tidewell() as crowded:
         for server, views in ((alone, 0), (crowded, OTHER_VIEWS)):
             with server.connect() as tidewell:
@@ -94,8 +93,6 @@ def beside_other_views(bench):
                 for number in range(views):
                     query = f"SELECT region, count(*) FROM customers WHERE id > {number} GROUP BY region"
                     tidewell.execute(f"CREATE MATERIALIZED VIEW other_{number} AS {query}")
-        for _ in range(bench.repeats):
-            for server, found in zip((alone, crowded), rates, strict=True):
-                found.append(pgbench(server, shop.INSERT_ONE, 1, bench.size(3, 1))[1])
+        beside, without, _ = take_turns(bench, crowded, alone, shop.INSERT_ONE, 1)
     work = f"One-row INSERT beside {OTHER_VIEWS} views that it does not touch"
-    yield Result(work, "rows/s", rates[1], "Without them", rates[0], at_least(0.95))
+    yield Result(work, "rows/s", beside, "Without them", without, at_least(0.95))

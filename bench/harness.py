@@ -7,6 +7,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import mean
 
 import psycopg
 
@@ -95,3 +96,19 @@ def pgbench(server, script, clients, duration):
         raise RuntimeError(f"pgbench failed:\n{done.stderr}")
     count = re.search(r"actually processed: (\d+)", done.stdout)[1]
     return int(count), float(re.search(r"tps = ([\d.]+)", done.stdout)[1])
+
+
+def take_turns(bench, server, peer, script, clients):
+    """The server's rate in each repeat, the peer's, and how many statements the server ran.
+
+    They alternate every second, so that a drift in the machine's speed meets both alike.
+    """
+    ours, theirs, count = [], [], 0
+    for _ in range(bench.repeats):
+        turns = [
+            [pgbench(each, script, clients, 1) for each in (server, peer)] for _ in range(bench.size(5, 1))
+        ]
+        ours.append(mean(rate for (_, rate), _ in turns))
+        theirs.append(mean(rate for _, (_, rate) in turns))
+        count += sum(done for (done, _), _ in turns)
+    return ours, theirs, count

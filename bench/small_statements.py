@@ -1,22 +1,12 @@
 """One-row writes and reads, driven by pgbench."""
 
 from bench import shop
-from bench.harness import check, new_tidewell, pgbench, settle
+from bench.harness import check, new_tidewell, settle, take_turns
 from bench.results import Result, at_least
 
 ORDERS = 50_000
 READ = "SELECT orders, cents FROM spending WHERE customer = {}"
 POINT_READ = f"\\set customer random(1, {shop.CUSTOMERS})\n{READ.format(':customer')};"
-
-
-def take_turns(bench, server, script, clients):
-    """Tidewell's rates, PostgreSQL's, and how many statements Tidewell ran."""
-    duration = bench.size(4, 1)
-    ours, theirs = [], []
-    for _ in range(bench.repeats):
-        ours.append(pgbench(server, script, clients, duration))
-        theirs.append(pgbench(bench.postgres, script, clients, duration))
-    return [rate for _, rate in ours], [rate for _, rate in theirs], sum(count for count, _ in ours)
 
 
 def inserts(bench):
@@ -26,7 +16,7 @@ def inserts(bench):
         inserted = 0
         for clients, who, share in [(1, "1 client", 0.35), (16, "16 clients", 0.5)]:
             settle(postgres)
-            ours, theirs, count = take_turns(bench, server, shop.INSERT_ONE, clients)
+            ours, theirs, count = take_turns(bench, server, bench.postgres, shop.INSERT_ONE, clients)
             inserted += count
             shop.check_spending(tidewell, postgres, inserted)
             work = f"One-row INSERT under a join and GROUP BY, {who}"
@@ -45,7 +35,7 @@ def indexed_spending(tidewell, postgres):
 def point_reads(bench):
     with new_tidewell() as server, server.connect() as tidewell, bench.postgres.connect() as postgres:
         indexed_spending(tidewell, postgres)
-        ours, theirs, _ = take_turns(bench, server, POINT_READ, 16)
+        ours, theirs, _ = take_turns(bench, server, bench.postgres, POINT_READ, 16)
         check(tidewell, "SELECT * FROM spending", postgres, "SELECT * FROM spending")
         for customer in range(0, shop.CUSTOMERS, 37):
             got, want = (

@@ -232,8 +232,9 @@ class Dataflow:
                 deltas[trace_id] = added
             elif trace_id in self.by_trace and added.runs:
                 deltas[trace_id] = (added.rows(),) if added.is_tiny else _Difference(added, EMPTY)
-        for trace_id in changes.emptied.intersection(self.by_trace):
-            deltas[trace_id] = _Difference(state[trace_id], state.base.get(trace_id, EMPTY))
+        for trace_id in changes.emptied:
+            if trace_id in self.by_trace:
+                deltas[trace_id] = _Difference(state[trace_id], state.base.get(trace_id, EMPTY))
         return deltas
 
     @staticmethod
