@@ -211,13 +211,14 @@ class Database:
         tick.logs = self.changelogs.work_for(tick.before, tick.changes, tick.time, now)
         try:
             tick.computed = self._compute_if_small(tick)
-            if tick.computed and tick.written and self.counters.version == self._stored_version:
+            has_only_rows_to_store = tick.computed and self.counters.version == self._stored_version
+            if has_only_rows_to_store and tick.written:
                 # Its rows are in this core's cache. The writer thread would take twice as long over them.
                 tick.prepared = self._store.prepare(tick.written)
         except Exception as error:
             self._finish_tick(tick, error)
             return
-        if tick.computed and not tick.written and self.counters.version == self._stored_version:
+        if has_only_rows_to_store and not tick.written:
             self._finish_tick(tick, None)
         else:
             self._to_write.put(tick)

@@ -107,14 +107,15 @@ for _pair in product(("text", "name"), repeat=2):
 for _pair in product(("float4", "float8"), repeat=2):
     declare(_pair[0], _pair[1], _nan_last, _float_columns)
 declare("numeric", "numeric", _nan_last, _numeric_columns)
-declare("bpchar", "bpchar", _by(lambda text: text.rstrip(" ")), _in_one_pass("bpchar", "bpchar"))
+_unpadded = _by(lambda text: text.rstrip(" "))
+declare("bpchar", "bpchar", _unpadded, _in_one_pass("bpchar", "bpchar"))
 declare("interval", "interval", _by(interval.span), _by(interval.spans))
 for _type, _name in product(("text", "bpchar"), ("<", "<=", ">", ">=")):
     _compare, _kernel = OPERATORS[_name]
     family.add(
         f"~{_name}~({_type}, {_type}) -> bool",
         "Comparison by code point, as the plain operators make it.",
-        _by(lambda text: text.rstrip(" "))(_compare) if _type == "bpchar" else _compare,
+        _unpadded(_compare) if _type == "bpchar" else _compare,
         _in_one_pass(_type, _type)(_kernel),
         can_raise=False,
     )
